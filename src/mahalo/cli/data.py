@@ -10,8 +10,10 @@ import numpy as np
 import polars as pl
 
 from mahalo.cli import terminal
+from mahalo.cli.flags import is_standard_output
 from mahalo.errors import DataError, name_columns, warn
 from mahalo.files import models
+from mahalo.files.atomic import check_place
 from mahalo.files.options import ReadOptions
 from mahalo.files.reader import InputTable, open_table
 from mahalo.files.source import Batch
@@ -117,11 +119,16 @@ def check_targets(
     files: Sequence[Path], output: Path | None = None, model: Path | None = None, json: bool = False
 ) -> None:
     """Before any work, refuse files to write that cannot be written or would destroy another."""
-    if output and not check_output(output, files) and json:
-        raise DataError("--json and -o - both need standard output. Name a file for -o.")
+    check_standard_output(output, json)
+    if output:
+        check_output(output, files)
     if model is None:
         return
     if model.resolve() in {path.resolve() for path in [*files, output] if path}:
         raise DataError(f"{model} cannot be both the model and a table. Give each its own name.")
-    if not model.parent.is_dir() or (model.exists() and not model.is_file()):
-        raise DataError(f"{model} cannot hold a model: name a file in a folder that exists.")
+    check_place(model)
+
+
+def check_standard_output(output: Path | None, json: bool) -> None:
+    if json and is_standard_output(output):
+        raise DataError("--json and -o - both need standard output. Name a file for -o.")

@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from mahalo.cli import flags
-from mahalo.cli.data import read
+from mahalo.cli.data import check_standard_output, read
 from mahalo.cli.terminal import as_flags, note
 from mahalo.errors import DataError
-from mahalo.files.atomic import replacing
+from mahalo.files.atomic import check_place, replacing
 from mahalo.files.options import ReadOptions
 from mahalo.files.writer import is_among
 
@@ -26,7 +26,9 @@ def report(
     json: flags.Json = False,
 ) -> None:
     """Write one page on the rows: rescalings, outliers, and clusters or classes."""
-    _check_target(files, output, json)
+    check_standard_output(output, json)
+    if not flags.is_standard_output(output):
+        _check_target(files, output)
     data = read(files, reading.labelled_by(label))
     from mahalo.report import Study, render, write_parts  # Only this command loads matplotlib.
 
@@ -45,13 +47,9 @@ def report(
         data.say_json(output=str(output), answers={p.question: p.answer for p in parts})
 
 
-def _check_target(files: list[Path], output: Path, json: bool) -> None:
-    if flags.is_standard_output(output):
-        if json:
-            raise DataError("--json and -o - both need standard output. Name a file for -o.")
-    elif is_among(output, files):
+def _check_target(files: list[Path], output: Path) -> None:
+    if is_among(output, files):
         raise DataError(f"{output} is the input. Give the report another name.")
-    elif output.suffix.lower() not in (".html", ".htm"):
+    if output.suffix.lower() not in (".html", ".htm"):
         raise DataError(f"The report is a web page, so its name must end in .html, not {output}.")
-    elif not output.parent.is_dir() or (output.exists() and not output.is_file()):
-        raise DataError(f"{output} cannot be written: name a file in a folder that exists.")
+    check_place(output)

@@ -14,12 +14,10 @@ from typing import Any
 
 import numpy as np
 import typer
-from rich.cells import cell_len
 
 from mahalo.errors import DataError, DataWarning
+from mahalo.model.display import aligned, printable
 
-# Control characters, and the marks that reverse the direction of text.
-_ACTIVE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _KEYWORD = re.compile(
     r"`?(?<![\w'])(missing|shrinkage|family|origin|rotation|ddof|off_support|alpha|min_size)="
     r""""?([\w-]+(?:\.\d+)?)"?(?:(,? (?:or|and) )"(\w+)")?`?"""
@@ -34,9 +32,8 @@ _PHRASES = {
 }
 
 
-def inert(text: str) -> str:
-    """Spell out the characters on which a terminal would act."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+def _inert(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def as_flags(message: str) -> str:
@@ -99,27 +96,17 @@ progress = ProgressBar()
 
 def say(text: str = "") -> None:
     """Print a result."""
-    print(inert(text))
+    print(_inert(text))
 
 
 def note(text: str) -> None:
     """Print a remark, apart from the result."""
     progress.clear()
-    print(inert(text), file=sys.stderr)
+    print(_inert(text), file=sys.stderr)
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Print aligned columns: the first to the left, and the others to the right."""
-    table = [[_cell(value) for value in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for first, *rest in table:
-        gaps = [" " * (w - cell_len(cell)) for cell, w in zip([first, *rest], widths, strict=True)]
-        say("  ".join([first + gaps[0], *map(str.__add__, gaps[1:], rest)]).rstrip())
-
-
-def _cell(value: Any) -> str:
-    text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
-    return inert(text).replace("\n", "\\n")
+    print(aligned(header, rows))
 
 
 def say_json(result: dict[str, Any]) -> None:

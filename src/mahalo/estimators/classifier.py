@@ -13,10 +13,10 @@ from sklearn.utils.validation import column_or_1d
 
 from mahalo.errors import DataError
 from mahalo.estimators.base import Estimator
-from mahalo.methods.classification import Recipe
+from mahalo.methods.classification import Recipe, labelled_rows
 from mahalo.methods.classification.evidence import Evidence
 from mahalo.model.mixture import Mixture
-from mahalo.rows import Table, add, as_rows
+from mahalo.rows import Table, add
 from mahalo.rows.arrays import Array
 from mahalo.rows.inputs import as_vector
 from mahalo.rows.labels import in_order
@@ -122,14 +122,12 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         recipe = Recipe(
             self.family, self.pooled, self.priors, self.shrinkage, self.ddof, self.missing
         )
-        if y is None:
-            raise DataError("A classifier requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         earlier = None if first else self.evidence_
         columns = None if earlier is None else earlier.groups.total().columns
         gather = functools.partial(_gather, recipe.cross, earlier.sample.total if earlier else 0)
-        evidence = as_rows(X, columns, weights=weights, labels=y).reduce(gather, add, numbered=True)
+        evidence = labelled_rows(X, y, weights, columns).reduce(gather, add, numbered=True)
         evidence = evidence if earlier is None else earlier + evidence
         declared = None if first else self._declared
         if classes is not None:

@@ -7,6 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mahalo.errors import DataError
+
+
+def check_place(path: Path) -> None:
+    """Refuse a path at which no file can be made."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise DataError(f"{path} cannot be written: name a file in a folder that exists.")
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mahalo.errors import DataError, name_columns, warn
 from mahalo.files import formats, sinks
 from mahalo.files.arrays import MatrixSource
-from mahalo.files.atomic import replacing
+from mahalo.files.atomic import check_place, replacing
 from mahalo.files.reader import InputTable
 from mahalo.files.source import Batch, TextStyle
 
@@ -46,8 +46,7 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Path] = ()) -> s
             f"{path}: the extension picks the format. Use .csv, .tsv, .csv.gz, .parquet, .arrow, "
             ".npy or .xlsx, or - for standard output."
         )
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise DataError(f"{path} cannot be written: name a file in a folder that exists.")
+    check_place(path)
     if suffix == ".xlsx" and is_among(path, inputs):
         raise DataError(
             f"Writing over {path} would lose its other sheets, formulas and formats. "

@@ -17,7 +17,7 @@ from mahalo.model.sums import Sums
 from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats, Indices
 
-_MEANING = {
+MEANING = {
     "full": "whitening, which also removes correlations",
     "diagonal": "a scale for each column",
     "spherical": "one scale for all columns",
@@ -120,15 +120,15 @@ class Comparison(Printable):
         best, origin = self.recommended, self.recommended_origin
         place = "the mean" if origin_points.is_free(origin) else origin_label(origin)
         sentence = (
-            f"By BIC, the {best} family ({_MEANING[best]}) about {place} describes this data best"
+            f"By BIC, the {best} family ({MEANING[best]}) about {place} describes this data best"
         )
         simpler = list(SHAPES)[list(SHAPES).index(best) + 1 :]
         if not simpler:
             return f"{sentence}; the richer families gain too little to pay for their parameters."
         base = self.match(best, origin)
         first, *rest = ((name, self.match(name, origin) - base) for name in simpler)
-        costs = f"{first[0]} ({_MEANING[first[0]]}) costs {first[1]:.4g} nats per row more"
-        costs += "".join(f", and {name} ({_MEANING[name]}) {cost:.4g}" for name, cost in rest)
+        costs = f"{first[0]} ({MEANING[first[0]]}) costs {first[1]:.4g} nats per row more"
+        costs += "".join(f", and {name} ({MEANING[name]}) {cost:.4g}" for name, cost in rest)
         return f"{sentence}; {costs}."
 
     def summary(self) -> Summary:

@@ -1,7 +1,9 @@
 """How results print in a terminal and in a notebook. Users' text is only ever text."""
 
 import html
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
     from mahalo.model.gaussian import Gaussian
 
 MOST_ROWS = 12
+# Control characters, line breaks, marks that reverse the text, and what no encoding can hold.
+_ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,8 @@ class Summary:
     closing: str = ""
 
     def text(self) -> str:
-        table = [[cell(value) for value in row] for row in (self.header, *self.rows) if self.rows]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in table
-        ]
-        parts = (printable(self.heading), "\n".join(lines), printable(self.closing))
-        return "\n\n".join(filter(None, parts))
+        table = aligned(self.header, self.rows) if self.rows else ""
+        return "\n\n".join(filter(None, (printable(self.heading), table, printable(self.closing))))
 
     def html(self) -> str:
         def line(tag: str, row: Sequence[Any]) -> str:
@@ -55,8 +53,26 @@ class Printable:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that none can steer a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    """Spell out the characters on which a terminal or a page would act."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def aligned(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Columns of text: the first to the left, and the others to the right."""
+    table = [[cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(_screen_width, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for row in table:
+        gaps = [
+            " " * (width - _screen_width(text)) for text, width in zip(row, widths, strict=True)
+        ]
+        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
+    return "\n".join(lines)
+
+
+def _screen_width(text: str) -> int:
+    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in visible)
 
 
 def cell(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mahalo import plots
-from mahalo.methods.comparison import compare
+from mahalo.methods.comparison import MEANING, compare
 from mahalo.model.display import counted
 from mahalo.model.moments import MOST_FULL_COLUMNS, Moments
 from mahalo.model.shapes import SHAPES
@@ -15,11 +15,6 @@ from mahalo.report.page import Part, number
 from mahalo.report.study import Study
 
 _MOST_COLUMNS = 20
-_FAMILIES = {
-    "full": "Whitening, which also removes correlations",
-    "diagonal": "A scale for each column",
-    "spherical": "One scale for all columns",
-}
 
 
 def reading(study: Study, part: Part) -> None:
@@ -63,7 +58,8 @@ def rescaling(study: Study, part: Part) -> None:
     comparison = compare(study.chunks, origins, missing=study.missing)
     several = len(comparison.columns or ()) > 1
     if several:
-        part.answer = f"{_FAMILIES[comparison.recommended]} (the {comparison.recommended} family)."
+        family = comparison.recommended
+        part.answer = f"{MEANING[family].capitalize()} (the {family} family)."
         part.say(comparison.verdict)
     else:
         part.answer = "With one column that varies, all three families are the same."

@@ -206,6 +206,11 @@ class Table(Rows):
             )
         return xp.isnan(values)
 
+    def usable(self) -> Mask:
+        """Which rows are complete and have some weight, as a host mask. Refuses infinity."""
+        complete = ~self.incomplete()
+        return complete if self.weights is None else complete & (to_host(self.weights) > 0)
+
     def incomplete(self) -> Mask:
         """Which rows have a missing cell, as a host mask. Refuses infinity."""
 

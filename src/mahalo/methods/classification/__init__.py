@@ -13,7 +13,7 @@ from mahalo.methods.classification.tuning import choose_shrinkage
 from mahalo.model import checks
 from mahalo.model.mixture import Mixture
 from mahalo.model.shapes import SHAPES
-from mahalo.rows import add, as_rows
+from mahalo.rows import Rows, add, as_rows
 from mahalo.rows.arrays import Floats
 
 
@@ -47,11 +47,15 @@ def fit_classifier(
         As in `fit`, except that `missing` can only be "drop".
     """
     recipe = Recipe(family, pooled, priors, shrinkage, ddof, missing)
-    if y is None:
-        raise DataError("A classifier requires y to be passed, but the target y is None.")
-    rows = as_rows(X, weights=weights, labels=y)
+    rows = labelled_rows(X, y, weights)
     gather = functools.partial(Evidence.of_table, cross=recipe.cross)
     return recipe.fit(rows.reduce(gather, add, numbered=True))
+
+
+def labelled_rows(X: Any, y: Any, weights: Any, columns: tuple[str, ...] | None = None) -> Rows:
+    if y is None:
+        raise DataError("A classifier requires y to be passed, but the target y is None.")
+    return as_rows(X, columns, weights=weights, labels=y)
 
 
 @dataclass(frozen=True)

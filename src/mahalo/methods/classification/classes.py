@@ -11,12 +11,14 @@ from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.groups import Groups, pooled
 from mahalo.model.moments import Moments
-from mahalo.model.shapes import Diagonal, Full, Shape
+from mahalo.model.shapes import Diagonal, Shape
+from mahalo.model.shapes.lifting import lifted
 from mahalo.model.sums import Sums
 from mahalo.rows.arrays import Floats
 
 # A column that varies between classes but within none gets this share of its whole variance.
 _LEAST_WITHIN = 1e-6
+_MOST_APART = 1e8
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,6 @@ class Classes:
     def of(cls, groups: Groups, kind: type[Shape], ddof: float, missing: str | None) -> "Classes":
         cross, moments = kind.needs_covariances, groups.total()
         total = usable.usable_sums(moments, cross, missing, has_em=False)
-        whole = _whole(kind, moments, total)
-        if not whole.rank:
-            raise DataError("Every column is constant, so nothing tells the classes apart.")
-        if whole.support:
-            warn(
-                f"Classes are told apart by {whole.rank:,} of {moments.width:,} columns, as "
-                f"{whole.support.describe(moments.columns)}."
-            )
         members = []
         for label, group in groups.members.items():
             sums = group.sums if missing == "drop" else group.used(cross)
@@ -59,9 +53,18 @@ class Classes:
                     'or use family="diagonal", which takes every observed cell.'
                 )
             members.append(sums)
-        within = pooled(members, ddof)[0].take(whole.kept)
+        within = pooled(members, ddof)[0]
+        whole = _whole(kind, moments, total, within)
+        if not whole.rank:
+            raise DataError("Every column is constant, so nothing tells the classes apart.")
+        if whole.support:
+            warn(
+                f"Classes are told apart by {whole.rank:,} of {moments.width:,} columns, as "
+                f"{whole.support.describe(moments.columns)}."
+            )
+        within = within.take(whole.kept)
         flat = within.variances <= moments.rounding(total)[whole.kept] ** 2
-        target = np.where(flat, _LEAST_WITHIN * whole.variances[whole.kept], within.variances)
+        target = np.where(flat, _LEAST_WITHIN * total.variances[whole.kept], within.variances)
         # A class says nothing of a column that it never has, so there it is like the others.
         means = np.array([np.where(sums.count > 0, sums.mean, total.mean) for sums in members])
         spreads = [_spread(sums.take(whole.kept), ddof, target) for sums in members]
@@ -98,27 +101,23 @@ class Classes:
         return gaussians
 
     def _shape(self, spread: Floats) -> Shape:
-        """A covariance of the kept columns, carried over to all columns along the support."""
-        whole, width = self.whole, self.moments.width
-        own = self.kind.best(spread, np.zeros(whole.rank))
-        if own.rank < whole.rank or whole.rank == width:
+        own = self.kind.best(spread, np.zeros(self.whole.rank))
+        if own.rank < self.whole.rank or not self.whole.support:
             return own
-        if isinstance(whole, Full):
-            lift = whole.root @ whole.whitener[:, whole.kept]
-            lift[whole.kept] = np.eye(whole.rank)
-            return Full(lift @ spread @ lift.T, np.sqrt(whole.factor.noise), independent=whole.kept)
-        lifted = np.zeros((width,) * spread.ndim)
-        lifted[np.ix_(*[whole.kept] * spread.ndim)] = spread
-        assert isinstance(whole, Diagonal)
-        return self.kind.best(lifted, np.where(whole.root > 0, 0.0, whole.rounding))
+        return lifted(self.kind, spread, self.whole)
 
 
-def _whole(kind: type[Shape], moments: Moments, total: Sums) -> Shape:
-    """The shape of all rows together, whose support the classes share."""
+def _whole(kind: type[Shape], moments: Moments, total: Sums, within: Sums) -> Shape:
+    """A shape with the support of all rows together, which the classes share."""
+    # With so few rows, dependent columns are an accident that new rows will not repeat.
     if kind.needs_covariances and total.count < 2 * usable.varying(moments, total).sum():
-        # With so few rows, dependent columns are an accident that new rows will not repeat.
         kind = Diagonal
-    return kind.best(total.spread, moments.rounding(total))
+    spread, rounding = total.spread, moments.rounding(total)
+    if kind.needs_covariances and (varying := usable.varying(moments, within)).any():
+        # Classes far apart would swamp the spread within them. Nearer, they span the same space.
+        nearer = _MOST_APART * (within.variances[varying] / total.variances[varying]).min()
+        spread = within.spread + nearer * spread if nearer < 1 else spread
+    return kind.best(spread, rounding)
 
 
 def _spread(sums: Sums, ddof: float, target: Floats) -> Floats:

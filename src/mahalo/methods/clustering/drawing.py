@@ -15,7 +15,7 @@ _MOST_STRAYS = 256
 
 def usable_sample(rows: Rows, size: int) -> Sample:
     """At most `size` of the complete rows that have some weight. `total` counts only those."""
-    return _sample(rows, size, _usable)
+    return _sample(rows, size, Table.usable)
 
 
 def with_strays(rows: Rows, sample: Sample) -> Sample:
@@ -39,11 +39,6 @@ def _weighted(sample: Sample, factor: float) -> Sample:
     return replace(sample, weights=weights * factor)
 
 
-def _usable(table: Table) -> Mask:
-    complete = ~table.incomplete()
-    return complete if table.weights is None else complete & (to_host(table.weights) > 0)
-
-
 def _outside(low: Floats, high: Floats, table: Table) -> Mask:
     def mark(block: Table, out: Array) -> None:
         values = np.asarray(block.values) if block.xp is np else block.values
@@ -51,7 +46,7 @@ def _outside(low: Floats, high: Floats, table: Table) -> Mask:
         out[...] = block.xp.any(below | above, axis=1)
 
     outside = np.array(to_host(table.fill(mark, dtype=np.dtype(bool))))
-    outside[outside] = _usable(table.take(outside))
+    outside[outside] = table.take(outside).usable()
     return outside
 
 

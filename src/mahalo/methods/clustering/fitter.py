@@ -10,7 +10,8 @@ from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.groups import Groups
 from mahalo.model.mixture import Mixture
-from mahalo.model.shapes import Diagonal, Full, Shape
+from mahalo.model.shapes import Shape
+from mahalo.model.shapes.lifting import lifted
 from mahalo.rows.arrays import Floats
 
 
@@ -46,19 +47,6 @@ class Fitter:
         return Fitted(Mixture(np.arange(len(sizes)), shares, gaussians), sizes, float(cost))
 
     def _shape(self, covariance: Floats) -> Shape:
-        """A covariance of the kept columns, extended to the others as in the whole data."""
-        whole, kept, rounding = self.plan.whole, self.plan.kept, self.plan.rounding
-        if whole is None:
-            return self.family.shape.best(np.array(covariance), 0 * rounding)
-        if whole.root.ndim == 2 and whole.support:
-            slopes = whole.root @ whole.whitener[:, kept]
-            slopes[kept] = np.eye(len(kept))
-            if covariance.ndim == 2 or np.count_nonzero(slopes) > len(kept):
-                dense = covariance if covariance.ndim == 2 else np.diag(covariance)
-                return Full(slopes @ dense @ slopes.T, rounding, independent=kept)
-        if covariance.ndim == 2:
-            return Full(covariance, rounding, independent=kept)
-        assert issubclass(self.family.shape, Diagonal)
-        variances = np.zeros(len(rounding))
-        variances[kept] = covariance
-        return self.family.shape(variances, rounding * (variances == 0))
+        if self.plan.whole is None:
+            return self.family.shape.best(np.array(covariance), 0 * self.plan.rounding)
+        return lifted(self.family.shape, covariance, self.plan.whole)

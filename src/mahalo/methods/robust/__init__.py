@@ -13,7 +13,7 @@ from mahalo.methods.robust.ties import Fences, Repeats, value_counts
 from mahalo.model.moments import Moments
 from mahalo.model.shapes import Full
 from mahalo.rows import Rows, Table, add
-from mahalo.rows.arrays import Floats, Mask, to_host
+from mahalo.rows.arrays import Floats, Mask
 from mahalo.rows.sampling import Sample
 from mahalo.rows.view import View
 
@@ -59,7 +59,7 @@ def fit_robust(rows: Rows, missing: str | None) -> RobustFit:
     usable.report_loss(counts, asked=missing == "drop")
     sample = Sample.of(rows, size)
     if counts.gaps or sample.weights is not None:
-        sample = Sample.of(View(rows, _usable_rows), size)
+        sample = Sample.of(View(rows, lambda table: table.take(table.usable())), size)
     repeats = Repeats.of(sample.values, sample.weights)
     values = sample.values[repeats.for_search(size)]
     if len(values) < fewest_rows(rows.width):
@@ -82,11 +82,6 @@ def fit_robust(rows: Rows, missing: str | None) -> RobustFit:
     binary = np.flatnonzero((distinct == 2) & ((1 - commonest) * len(values) > 1.5))
     two_valued = {int(column): np.unique(values[:, column]).tolist() for column in binary}
     return RobustFit(estimate, passes, screen is not None, two_valued, float(counts.sums.count))
-
-
-def _usable_rows(table: Table) -> Table:
-    counted = True if table.weights is None else to_host(table.weights) > 0
-    return table.take(~table.incomplete() & counted)
 
 
 def _passes(screen: Screen | None, fences: Fences, table: Table) -> Mask:

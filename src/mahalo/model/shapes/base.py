@@ -23,6 +23,7 @@ class Shape(ABC):
     needs_covariances: ClassVar[bool]
 
     variances: Floats
+    rounding: Floats  # The size of a rounding error in each column.
     kept: Indices  # The columns that are neither constant nor determined by earlier ones.
     whitener: Floats  # W, with |W x| the Mahalanobis length of x, in the cheapest rotation.
     root: Floats  # F, with Σ = F Fᵀ.
