@@ -38,8 +38,15 @@ class Costs:
 
     def __init__(self, sums: Sums, kept: Indices, own: Full | None) -> None:
         self.sums, self.kept, self.own = sums, kept, own
+        self._known: dict[tuple[str, bytes | None], float] = {}
 
     def log_det(self, family: str, offset: Floats | None) -> float:
+        key = (family, None if offset is None else offset.tobytes())
+        if key not in self._known:
+            self._known[key] = self._log_det(family, offset)
+        return self._known[key]
+
+    def _log_det(self, family: str, offset: Floats | None) -> float:
         kind, kept = SHAPES[family], self.kept
         if not kind.needs_covariances:
             offset = None if offset is None else offset[kept]
@@ -49,6 +56,9 @@ class Costs:
         squared = 0.0 if offset is None else float(np.sum((self.own.whitener @ offset) ** 2))
         pivots = self.own.root[kept, np.arange(len(kept))]
         return 2 * float(np.log(pivots).sum()) + math.log1p(squared)
+
+    def match(self, family: str, offset: Floats | None) -> float:
+        return max(0.5 * (self.log_det(family, offset) - self.log_det("full", None)), 0.0)
 
     def bic(self, family: str, offset: Floats | None) -> float:
         """Up to a constant."""
@@ -99,11 +109,12 @@ class Comparison(Printable):
         self.count = float(sums.count)
         self.columns = moments.columns and tuple(moments.columns[index] for index in own.kept)
         self.origins = list(origins)
-        cells = [(family, origin) for origin in origins for family in SHAPES]
-        bics = [self._costs.bic(family, self._offset(origin)) for family, origin in cells]
+        offsets = [(origin, self._offset(origin)) for origin in origins]
+        cells = [(family, origin, offset) for origin, offset in offsets for family in SHAPES]
+        bics = [self._costs.bic(family, offset) for family, _, offset in cells]
         self.matches = [
-            Match(family, origin, self.match(family, origin), bic - min(bics))
-            for (family, origin), bic in zip(cells, bics, strict=True)
+            Match(family, origin, self._costs.match(family, offset), bic - min(bics))
+            for (family, origin, offset), bic in zip(cells, bics, strict=True)
         ]
         best = min(reversed(self.matches), key=lambda cell: round(cell.bic, 6))
         self.recommended, self.recommended_origin = best.family, best.origin
@@ -111,8 +122,7 @@ class Comparison(Printable):
     def match(self, family: str, origin: Any = "mean") -> float:
         """What the best rescaling of this kind costs against full whitening, in nats per row."""
         checks.choice(family, SHAPES, "family")
-        log_det = self._costs.log_det
-        return max(0.5 * (log_det(family, self._offset(origin)) - log_det("full", None)), 0.0)
+        return self._costs.match(family, self._offset(origin))
 
     @property
     def verdict(self) -> str:

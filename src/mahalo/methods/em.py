@@ -13,7 +13,7 @@ from mahalo.model.moments import Moments
 from mahalo.model.shapes import Full
 from mahalo.model.sums import Sums
 from mahalo.rows import Rows, Table, add
-from mahalo.rows.arrays import Floats, to_host
+from mahalo.rows.arrays import Floats, any_in_row, to_host
 
 _MOST_PASSES = 500
 # The largest change of a mean, in deviations, or of a correlation, that counts as none.
@@ -90,7 +90,7 @@ def _expect(mean: Floats, shape: Full, table: Table) -> Sums:
 
     def of_block(block: Table) -> Sums:
         missing = block.missing()
-        rows = block.take(to_host(block.xp.any(missing, axis=1) & ~block.xp.all(missing, axis=1)))
+        rows = block.take(to_host(any_in_row(missing) & any_in_row(~missing)))
         weights = np.ones(rows.count) if rows.weights is None else to_host(rows.weights)
         if not weights.any():
             return Sums.empty(block.width, cross=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mahalo.model.factor import Factor
 from mahalo.rows.arrays import EPSILON, Floats
 
 # Up to this width the safer decomposition costs nothing worth saving.
@@ -18,33 +19,53 @@ _NO_SIGN = 1e-8
 class Axes:
     """Σ = vectors @ diag(deviations²) @ vectors.T, and the maps to and from those coordinates.
 
-    `vectors` and `backward` are d × rank; `forward` is rank × d.
+    `vectors` and `backward` are d × rank; `forward` is rank × d. `maps` holds those two where
+    the axes are too inexact to give them.
     """
 
     vectors: Floats
     deviations: Floats
-    forward: Floats
-    backward: Floats
+    maps: tuple[Floats, Floats] | None = None
+
+    @property
+    def forward(self) -> Floats:
+        return self.maps[0] if self.maps else (self.vectors / self.deviations).T
+
+    @property
+    def backward(self) -> Floats:
+        return self.maps[1] if self.maps else self.vectors * self.deviations
+
+    def symmetric(self, inverse: bool) -> Floats:
+        """Σ^(-1/2), or its `inverse`."""
+        if self.maps:
+            return self.backward @ self.vectors.T if inverse else self.vectors @ self.forward
+        # A matrix times its own transpose takes half as long.
+        half = self.vectors * self.deviations ** (0.5 if inverse else -0.5)
+        return half @ half.T
 
 
-def principal_axes(root: Floats, whitener: Floats, covariance: Floats, precision: float) -> Axes:
-    """The axes of a covariance, longest first, for data of this relative precision."""
+def principal_axes(
+    factor: Factor, covariance: Floats, scale: Floats | None, precision: float
+) -> Axes:
+    """The axes, longest first, with columns divided by `scale`, for data of this precision."""
+    root, whitener = factor.root, factor.whitener
+    if scale is not None:
+        root, whitener = root / scale[:, None], whitener * scale
+        covariance = covariance / scale / scale[:, None]
     width, rank = root.shape
     sizes = np.einsum("ij,ij->i", root, root)
     allowed_condition = max(_WHITE, precision / 10) / EPSILON
     if width == rank > _ALWAYS_SVD and sizes.max() < allowed_condition * sizes.min():
         values, vectors = np.linalg.eigh(covariance)
         if values[-1] < allowed_condition * values[0]:
-            vectors, deviations = vectors[:, ::-1], np.sqrt(values[::-1])
-            vectors = vectors * _signs(vectors)
-            return Axes(vectors, deviations, (vectors / deviations).T, vectors * deviations)
-
+            vectors = vectors[:, ::-1]
+            return Axes(vectors * _signs(vectors), np.sqrt(values[::-1]))
     # Any rotation of the whitener is white, so no error in the SVD can spoil that.
     vectors = np.zeros_like(root)
     vectors[sizes > 0], deviations, rotation = _svd(root[sizes > 0])
     signs = _signs(vectors)
     rotation = rotation * signs
-    return Axes(vectors * signs, deviations, rotation.T @ whitener, root @ rotation)
+    return Axes(vectors * signs, deviations, (rotation.T @ whitener, root @ rotation))
 
 
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:

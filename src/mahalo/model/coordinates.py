@@ -65,6 +65,16 @@ class Coordinates:
         table = table if order is None else table.select(order)
         return table.fill(functools.partial(scoring.project, affine), len(affine.matrix))
 
+    def squares(self, table: Table) -> Array:
+        """The squared coordinates, in a rotation that keeps the columns' order."""
+        affine = self._map(False, None)[0]
+
+        def fill(block: Table, out: Array) -> None:
+            scoring.project(affine, block, out)
+            out *= out
+
+        return table.fill(fill, table.width)
+
     def _rotated(self, inverse: bool) -> Rotated:
         if self.vectors is not None:
             return Rotated(self.vectors if inverse else np.linalg.inv(self.vectors))

@@ -6,11 +6,13 @@ import numpy as np
 
 from mahalo.errors import DataError
 from mahalo.model.moments import Moments
-from mahalo.model.scoring import LOG_TWO_PI
+from mahalo.model.scoring import LOG_TWO_PI, Scorer
 from mahalo.model.shapes import Full, Shape
 from mahalo.model.sums import Sums
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats
+from mahalo.rows.arrays import DOUBLE, Floats, to_host
+
+_FEW_ROWS_PER_COLUMN = 100
 
 
 def entropy(shape: Shape) -> float:
@@ -21,6 +23,14 @@ def entropy(shape: Shape) -> float:
 def cross_entropy(origin: Floats, shape: Shape, moments: Moments) -> float:
     """Infinite if the rows leave the support."""
     return _cross_entropy(origin, shape, moments, _complete_rows(moments, shape.needs_covariances))
+
+
+def of_few_rows(scorer: Scorer, table: Table) -> float | None:
+    """The cross-entropy from each row's density, where that is quicker than their moments."""
+    few = 0 < table.count < _FEW_ROWS_PER_COLUMN * table.width
+    if not few or scorer.shape.support or table.weights is not None or table.incomplete().any():
+        return None
+    return -float(to_host(table.fill(scorer.log_densities, dtype=DOUBLE)).mean())
 
 
 def match(origin: Floats, shape: Shape, moments: Moments) -> float:

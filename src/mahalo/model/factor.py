@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mahalo.rows import parallel
 from mahalo.rows.arrays import EPSILON, Floats, Indices
 
 # The error of a correlation in float64, in rounding steps, before the d steps of factoring it.
 _SUMMING_ERROR = 64
 # How many deviations of its rounding noise a row may lie off the support.
 SLACK = 8
-_DIRECT_INVERSE = 48
+_DIRECT_INVERSE, _PANEL = 32, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,5 +142,12 @@ def invert_lower(lower: Floats) -> Floats:
     inverse = np.zeros_like(lower)
     first = inverse[..., :half, :half] = invert_lower(lower[..., :half, :half])
     second = inverse[..., half:, half:] = invert_lower(lower[..., half:, half:])
-    inverse[..., half:, :half] = -(second @ lower[..., half:, :half]) @ first
+    corner = inverse[..., half:, :half]
+    # In panels, which skip the zeros of the two triangles.
+    for rows in parallel.spans(size - half, _PANEL):
+        corner[..., rows, :] = (
+            -second[..., rows, : rows.stop] @ lower[..., half : half + rows.stop, :half]
+        )
+    for columns in parallel.spans(half, _PANEL):
+        corner[..., columns] = corner[..., columns.start :] @ first[..., columns.start :, columns]
     return inverse

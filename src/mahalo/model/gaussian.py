@@ -1,6 +1,7 @@
 """A Gaussian, seen as a coordinate system."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mahalo.model import checks, display, entropy, neighbors, pairwise
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.given import basis_shape, given_shape
 from mahalo.model.moments import Moments
+from mahalo.model.sampler import Sampler
 from mahalo.model.scoring import Scorer
 from mahalo.model.shapes import Shape
 from mahalo.model.support import off_support_rows
@@ -80,6 +82,7 @@ class Gaussian(display.Printable):
     def _set(self, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
         self.scorer = Scorer(frozen(coordinates.origin), coordinates.shape)
+        self.sampler = Sampler(coordinates.origin, coordinates.shape)
         self.count: float | None = None
         self.dropped = self.shrinkage = 0.0
 
@@ -169,15 +172,13 @@ class Gaussian(display.Printable):
         return self._score(X, self.scorer.log_densities, -np.inf, off_support)
 
     def pdf(self, X: Any, *, off_support: str = "infinity") -> Array:
-        return np.e ** self.logpdf(X, off_support=off_support)
+        return self._score(X, self.scorer.densities, 0.0, off_support)
 
     def contributions(self, X: Any) -> Any:
         """Each column's share of D², of shape (n, d): the squared `zca-cor` coordinates."""
-        coordinates = Coordinates(self.mean, self.shape, "zca-cor", self.columns)
 
         def compute(table: Table) -> Array:
-            out = coordinates.of_table(table, inverse=False)
-            out *= out
+            out = self._by_column.squares(table)
             if (broken := self.off_support(table)) is not None:
                 for column in np.unique(broken[broken >= 0]):
                     cells = table.xp.asarray(out[:, int(column)], copy=True)
@@ -203,15 +204,13 @@ class Gaussian(display.Printable):
 
     def sample(self, n: int, rng: Any = None) -> Floats:
         """Draw `n` rows. `rng` is a NumPy generator or a seed."""
-        root = self.shape.root
-        size = (checks.whole_number(n, "n", 0), root.shape[-1])
-        normal = np.random.default_rng(rng).standard_normal(size)
-        rows: Floats = normal @ root.T if root.ndim == 2 else normal * root
-        rows += self.mean
-        return rows
+        return self.sampler.draw(checks.whole_number(n, "n", 0), np.random.default_rng(rng))
 
     def cross_entropy(self, X: Any) -> float:
         """The mean of `-logpdf` over rows or their `Moments`, in nats."""
+        X = X if isinstance(X, Moments) else self.rows(X)
+        if isinstance(X, Table) and (direct := entropy.of_few_rows(self.scorer, X)) is not None:
+            return direct
         moments = self._moments(X, self.shape.needs_covariances)
         return entropy.cross_entropy(self.mean, self.shape, moments)
 
@@ -256,6 +255,10 @@ class Gaussian(display.Printable):
             return out
 
         return checked
+
+    @cached_property
+    def _by_column(self) -> Coordinates:
+        return Coordinates(self.mean, self.shape, "zca-cor", self.columns)
 
     def _with(self, coordinates: Coordinates) -> "Gaussian":
         return self.assemble(coordinates, self.count, self.dropped, self.shrinkage)

@@ -13,8 +13,10 @@ from mahalo.model import checks
 from mahalo.model.display import MOST_ROWS, Printable, Summary, counted
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import new_row_p_values
-from mahalo.rows import Table
-from mahalo.rows.arrays import DOUBLE, Array, Mask, put, to_device, to_host, type_on_device
+from mahalo.model.linear import linear_scores
+from mahalo.rows import Table, kernels
+from mahalo.rows.affine import Affine
+from mahalo.rows.arrays import DOUBLE, Array, Mask, put, to_device, to_host
 from mahalo.rows.inputs import map_rows
 
 # Past this many deviations, only a row's direction decides which group is least unlikely.
@@ -162,17 +164,27 @@ class Mixture(Printable):
 
     def _scores(self, block: Table) -> Array:
         """log(share × density), a row for each group."""
-        like = block.empty()
-        dtype = type_on_device(DOUBLE, like)
-        scores = block.xp.empty((len(self.labels), block.count), dtype=dtype, device=like.device)
+        scores = self._room_for_scores(block)
         for index, (share, gaussian) in enumerate(
             zip(np.log(self.shares), self.gaussians, strict=True)
         ):
             gaussian.scorer.log_densities(block, scores[index, ...], float(share))
         return scores
 
+    def _room_for_scores(self, block: Table) -> Array:
+        like = block.block(slice(0, 0)).empty(dtype=DOUBLE)
+        return block.xp.empty((len(self.labels), block.count), dtype=like.dtype, device=like.device)
+
+    @functools.cached_property
+    def _linear(self) -> Affine | None:
+        return linear_scores([gaussian.scorer for gaussian in self.gaussians], self.shares)
+
     def _finite_scores(self, block: Table) -> Array:
-        """Scores of which each row's best is finite, also for empty and absurdly far rows."""
+        """Scores up to a constant for each row. Its best is finite, even if it is empty or far."""
+        if self._linear:
+            scores = self._room_for_scores(block)
+            if kernels.project(self._linear, block, scores.T):
+                return scores
         scores = self._scores(block)
         likeliest = int(self.shares.argmax())
         if math.isfinite(block.xp.sum(scores[likeliest, ...])):

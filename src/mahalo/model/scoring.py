@@ -10,7 +10,7 @@ from mahalo.model.incomplete import Observed, score_observed
 from mahalo.model.shapes import Shape
 from mahalo.rows import Table, kernels
 from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import DOUBLE, Array, Floats, Mask, put, to_host
+from mahalo.rows.arrays import DOUBLE, Array, Floats, Mask, any_in_row, put, to_host
 
 LOG_TWO_PI = math.log(2 * math.pi)
 
@@ -63,12 +63,16 @@ class Scorer:
             twice = observed.squared + observed.rank * LOG_TWO_PI + observed.log_det
             put(out, rows, log_share - 0.5 * twice)
 
+    def densities(self, block: Table, out: Array) -> None:
+        self.log_densities(block, out)
+        out[...] = block.xp.exp(out)
+
 
 def project(affine: Affine, block: Table, out: Array) -> None:
     """Fill `out` with mapped rows. A missing cell spoils every cell that it is mixed into."""
     if kernels.project(affine, block, out):
         return
-    incomplete = to_host(block.xp.any(block.missing(), axis=1))
+    incomplete = to_host(any_in_row(block.missing()))
     if affine.mixes:
         put(out, incomplete, np.nan)
 

@@ -9,7 +9,7 @@ import numpy as np
 from mahalo.errors import DataError, name_columns
 from mahalo.model.sums import Gaps, Sums
 from mahalo.rows import Table, kernels, parallel
-from mahalo.rows.arrays import DOUBLE, SINGLE, Floats, to_host
+from mahalo.rows.arrays import DOUBLE, SINGLE, Floats, any_in_row, to_host
 
 Summary: TypeAlias = tuple[Sums, Gaps | None]
 
@@ -86,7 +86,7 @@ def _sums(block: Table, anchor: Floats, cross: bool, dtype: np.dtype[Any]) -> Su
 
 def _gappy(block: Table, cross: bool, dtype: np.dtype[Any]) -> Summary:
     missing = block.missing()
-    incomplete = to_host(block.xp.any(missing, axis=1))
+    incomplete = to_host(any_in_row(missing))
     complete = block.take(~incomplete)
     sums = _sums(complete, _anchor(complete), cross, dtype)
     return sums, _gaps(block.take(incomplete)) if incomplete.any() else None

@@ -1,5 +1,6 @@
 """What differs between NumPy arrays and arrays on other devices."""
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -79,6 +80,13 @@ def precision_of(values: Array) -> float:
     xp = namespace(values)
     floating = values.dtype.kind == "f" if xp is np else xp.isdtype(values.dtype, "real floating")
     return max(float(xp.finfo(values.dtype).eps), EPSILON) if floating else EPSILON
+
+
+def any_in_row(mask: Array) -> Array:
+    """`any(axis=1)`, which NumPy is slow at when the rows are short."""
+    if isinstance(mask, np.ndarray) and 0 < mask.shape[1] < min(24, len(mask) // 64):
+        return functools.reduce(np.logical_or, mask.T)
+    return namespace(mask).any(mask, axis=1)
 
 
 def frozen(values: NDArray[Any]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mahalo.rows import portable
 from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import DOUBLE, SINGLE, Array, Floats
+from mahalo.rows.arrays import SINGLE, Array, Floats
 from mahalo.rows.table import Table
 
 # Loading numba takes about half a second, so only a large job starts it. Once it is there,
@@ -18,9 +18,9 @@ LARGE_FILE_CELLS = 1 << 27
 SMALL_CELLS = 1 << 14
 
 # Beyond these widths BLAS is as fast as the compiled loops.
-_WIDEST_PRODUCTS = {DOUBLE: 224, SINGLE: 48}
 _WIDEST_PROJECTION = 1000
 _WIDEST = 1536
+_NARROWEST_SINGLE = 48
 
 _loaded: ModuleType | None = None
 
@@ -41,7 +41,7 @@ def single_products_pay(table: Table) -> bool:
     return (
         table.xp is np
         and table.dtype == SINGLE
-        and _WIDEST_PRODUCTS[SINGLE] < table.width < table.count // 4
+        and _NARROWEST_SINGLE < table.width < table.count // 4
     )
 
 
@@ -49,8 +49,7 @@ def accumulate(
     table: Table, shift: Floats, cross: bool, dtype: np.dtype[Any]
 ) -> tuple[Floats, Floats]:
     """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares."""
-    kernels = form(table, _WIDEST_PRODUCTS[dtype]) if cross else form(table)
-    sums, products = kernels.accumulate(table.values, shift, table.weights, cross, dtype)
+    sums, products = form(table).accumulate(table.values, shift, table.weights, cross, dtype)
     return sums, products
 
 

@@ -1,12 +1,15 @@
 """The kernels in array API form: for small inputs, wide products (BLAS) and other devices."""
 
+import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from mahalo.rows.affine import Affine
 from mahalo.rows.arrays import DOUBLE, Array, Floats, namespace, to_device, to_host, type_on_device
+from mahalo.rows.base import add
 from mahalo.rows.columns import Columns
 from mahalo.rows.parallel import spans
 
@@ -52,19 +55,16 @@ def project(values: Array, affine: Affine, out: Array) -> bool:
     """Write the mapped rows to `out`. Return whether all of them are surely finite."""
     xp = namespace(values)
     high, low, matrix, after = _operands(affine, values)
-    check = 0.0
+    check, in_place = 0.0, xp is np and (after is None or out.dtype == high.dtype)
     for span in _spans(values, max(1024, 4 * values.shape[1]) if affine.mixes else 1):
-        mapped = _centred(values[span, ...], high, xp, low)
-        if xp is np and after is None:
-            step = np.matmul if affine.mixes else np.multiply
-            mapped = step(mapped, matrix.T, out=out[span])
-        else:
-            mapped = mapped @ matrix.T if affine.mixes else mapped * matrix
+        centred = _centred(values[span, ...], high, xp, low)
+        for outputs, part in _mapped(centred, affine, matrix, out[span] if in_place else None):
             if after is not None:
-                mapped += after
-            out[span, ...] = xp.astype(mapped, out.dtype, copy=False)
+                part += after[outputs]
+            if not in_place:
+                out[span, outputs] = xp.astype(part, out.dtype, copy=False)
         # Where columns mix, a cell that is not finite spoils the whole row.
-        check = check + xp.sum(mapped[:, -1] if affine.mixes else mapped)
+        check = check + xp.sum(part[:, -1] if affine.mixes else part)
     return math.isfinite(check)
 
 
@@ -74,19 +74,37 @@ def squared_norms(values: Array, affine: Affine, out: Array) -> bool:
     high, low, matrix, _ = _operands(affine, values)
     for span in _spans(values, 1024 if affine.mixes else 1):
         centred = _centred(values[span, ...], high, xp, low)
-        if not affine.mixes:
-            centred *= matrix
-            norms = sum_of_squares(centred, xp)
-        elif matrix.shape[0] <= _PANEL:
-            narrow = matrix.shape[0] < _NARROW
-            norms = sum_of_squares((matrix @ centred.T).T if narrow else centred @ matrix.T, xp)
-        else:
-            norms = 0.0
-            for index, end in enumerate(affine.prepared("reach", lambda: affine.reach(_PANEL))):
-                panel = matrix[index * _PANEL : min((index + 1) * _PANEL, matrix.shape[0]), :end]
-                norms = norms + sum_of_squares(centred[:, :end] @ panel.T, xp)
+        parts = _mapped(centred, affine, matrix, None)
+        norms = functools.reduce(add, (sum_of_squares(part, xp) for _, part in parts))
         out[span] = xp.astype(norms, out.dtype, copy=False)
     return math.isfinite(out.sum() if xp is np else xp.sum(out))
+
+
+def _mapped(
+    centred: Array, affine: Affine, matrix: Array, out: Array | None
+) -> Iterator[tuple[slice, Array]]:
+    """Runs of outputs with their values, computed into `out` if NumPy is given one."""
+    every = slice(0, matrix.shape[0])
+    if not affine.mixes:
+        if out is None:
+            centred *= matrix
+        yield every, centred if out is None else np.multiply(centred, matrix, out=out)
+        return
+    for outputs, end in affine.prepared("panels", lambda: _panels(affine)):
+        left, right = centred[:, :end], matrix[outputs, :end].T
+        if out is not None:
+            yield outputs, np.matmul(left, right, out=out[:, outputs])
+        else:
+            yield outputs, (right.T @ left.T).T if every.stop < _NARROW else left @ right
+
+
+def _panels(affine: Affine) -> list[tuple[slice, int]]:
+    """Runs of the matrix's rows, each with the leading columns that it needs."""
+    height, width = affine.matrix.shape
+    ends = affine.reach(_PANEL) if height > _PANEL else [width]
+    if min(ends) == width:
+        return [(slice(0, height), width)]
+    return [(slice(i * _PANEL, min((i + 1) * _PANEL, height)), end) for i, end in enumerate(ends)]
 
 
 def _spans(values: Array, fewest_rows: int) -> list[slice]:

@@ -16,6 +16,7 @@ from mahalo.rows.arrays import (
     Array,
     Floats,
     Mask,
+    any_in_row,
     namespace,
     precision_of,
     to_device,
@@ -215,6 +216,6 @@ class Table(Rows):
         """Which rows have a missing cell, as a host mask. Refuses infinity."""
 
         def mark(block: Table, out: Array) -> None:
-            out[...] = self.xp.any(block.missing(), axis=1)
+            out[...] = any_in_row(block.missing())
 
         return to_host(self.fill(mark, dtype=np.dtype(bool)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mahalo.rows import Rows, Table, add
-from mahalo.rows.arrays import Array, Floats, Mask, to_device, to_host
+from mahalo.rows.arrays import Array, Floats, Mask, any_in_row, to_device, to_host
 from mahalo.rows.sampling import Sample
 
 _MOST_STRAYS = 256
@@ -43,7 +43,7 @@ def _outside(low: Floats, high: Floats, table: Table) -> Mask:
     def mark(block: Table, out: Array) -> None:
         values = np.asarray(block.values) if block.xp is np else block.values
         below, above = values < to_device(low, out), values > to_device(high, out)
-        out[...] = block.xp.any(below | above, axis=1)
+        out[...] = any_in_row(below | above)
 
     outside = np.array(to_host(table.fill(mark, dtype=np.dtype(bool))))
     outside[outside] = table.take(outside).usable()

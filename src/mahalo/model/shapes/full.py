@@ -90,7 +90,7 @@ class Full(Shape):
         if rotation.startswith("pca"):
             return Rotated(self._padded(axes.forward / scale, np.arange(self.rank)))
         with parallel.algebra(len(scale)):
-            return Rotated(axes.vectors @ axes.forward / scale)
+            return Rotated(axes.symmetric(inverse=False) / scale)
 
     def backward(self, rotation: str) -> Rotated:
         if rotation == "cholesky":
@@ -98,7 +98,8 @@ class Full(Shape):
         axes, scale = self._axes_for(rotation)
         if rotation.startswith("pca"):
             return Rotated(self._padded(axes.backward.T * scale, np.arange(self.rank)).T)
-        return Rotated(scale[:, None] * axes.backward @ axes.vectors.T)
+        with parallel.algebra(len(scale)):
+            return Rotated(scale[:, None] * axes.symmetric(inverse=True))
 
     def marginal(self, columns: Indices) -> Shape:
         offset = None if self.offset is None else self.offset[columns]
@@ -128,14 +129,13 @@ class Full(Shape):
 
     @cached_property
     def _axes(self) -> Axes:
-        return self._axes_on(np.ones(len(self.root)))
+        return self._axes_on(None)
 
     @cached_property
     def _correlation_axes(self) -> Axes:
         return self._axes_on(self._deviations)
 
-    def _axes_on(self, scale: Floats) -> Axes:
+    def _axes_on(self, scale: Floats | None) -> Axes:
         precision = min(float((self.rounding / self._deviations).min()), 1e-7)
-        with parallel.algebra(len(scale)):
-            parts = (self.root / scale[:, None], self.whitener * scale)
-            return principal_axes(*parts, self.dense() / scale / scale[:, None], precision)
+        with parallel.algebra(len(self.root)):
+            return principal_axes(self.factor, self.dense(), scale, precision)

@@ -10,13 +10,18 @@ from mahalo.rows import portable
 from mahalo.rows.affine import Affine
 from mahalo.rows.arrays import DOUBLE, SINGLE, Array, Floats
 from mahalo.rows.columns import Columns
-from mahalo.rows.compiled import loops
+from mahalo.rows.compiled import loops, wide
 from mahalo.rows.compiled.simd import REGISTER_BYTES
 from mahalo.rows.compiled.strips import OUTPUTS, VECTORS
 
 # Each further type would cost a compilation; others are converted, a block at a time.
 _READ_DIRECTLY = (DOUBLE, SINGLE, np.dtype(np.uint8))
 _FIRST_CACHE_BYTES = 16 * 1024
+_FEWEST_GROUPS = 7
+# The rows in a wide tile: a power of two would put all its groups in the same cache sets.
+_DEPTH = 136
+# Longer runs of rows would cost float32 its digits.
+_RUN = 60 * _DEPTH
 
 
 def accumulate(
@@ -24,27 +29,62 @@ def accumulate(
 ) -> tuple[Floats, Floats]:
     """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares."""
     rows, width = values.shape
-    lanes = REGISTER_BYTES // DOUBLE.itemsize
-    whole = rows - rows % (VECTORS * lanes)
+    height = VECTORS * REGISTER_BYTES // dtype.itemsize
+    is_wide = cross and width >= _FEWEST_GROUPS * height
+    if dtype == SINGLE and not is_wide:
+        return portable.accumulate(values, shift, weights, cross, dtype)
+    roots = np.empty(0, dtype) if weights is None else np.sqrt(weights).astype(dtype, copy=False)
+    values = _readable(values)
+    if is_wide:
+        return _wide_sums(values, shift, roots, height)
+    rest = slice(rows - rows % height, rows)
+    sums, products = _narrow_sums(values, rest.start, shift, roots, cross)
+    if rest.start == rows:
+        return sums, products
+    weights = weights if weights is None else weights[rest]
+    more_sums, more_products = portable.accumulate(values[rest, ...], shift, weights, cross, dtype)
+    return sums + more_sums, products + more_products
+
+
+def _narrow_sums(
+    values: Array, rows: int, shift: Floats, roots: Floats, cross: bool
+) -> tuple[Floats, Floats]:
+    width, lanes = len(shift), REGISTER_BYTES // DOUBLE.itemsize
     padded = width + OUTPUTS - 1
     moments = _aligned_zeros((2, width, lanes), DOUBLE)
     totals = _aligned_zeros((padded if cross else 0, padded, lanes), DOUBLE)
     tile = _tile(padded, DOUBLE, fewest_strips=12 if cross else 1)
-    roots = np.empty(0) if weights is None else np.sqrt(weights)
-    values = _readable(values)
     origin = np.array([shift, np.zeros(width)])
-    loops.accumulate(_cells(values), whole, origin, roots, tile, moments, totals)
-
+    loops.accumulate(_cells(values), rows, origin, roots, tile, moments, totals)
     sums, products = moments.sum(axis=2)
     if cross:
         lower = np.tril(totals.sum(axis=2)[:width, :width], -1)
         products = lower + lower.T + np.diag(products)
-    if whole == rows:
-        return sums, products
-    rest = slice(whole, rows)
-    weights = weights if weights is None else weights[rest]
-    more_sums, more_products = portable.accumulate(values[rest, ...], shift, weights, cross, DOUBLE)
-    return sums + more_sums, products + more_products
+    return sums, products
+
+
+def _wide_sums(values: Array, shift: Floats, roots: Floats, size: int) -> tuple[Floats, Floats]:
+    (rows, width), dtype = values.shape, roots.dtype
+    groups = -(-width // size)
+    pairs = np.tril_indices(groups)
+    back = np.zeros(groups * size, dtype)
+    back[:width] = -shift
+    tile = _aligned_zeros((groups, _DEPTH, size), dtype)
+    totals = _aligned_zeros((len(pairs[0]), size, size), dtype)
+    all_sums, all_totals = np.zeros(len(back)), np.zeros(totals.shape)
+    for first in range(0, rows, _RUN):
+        run, sums = slice(first, min(first + _RUN, rows)), np.zeros_like(back)
+        cells = _cells(values[run, ...])
+        adjacent = (np.diff(cells[0]) == cells[2].itemsize).all() and np.ptp(cells[1]) == 0
+        count = run.stop - first
+        wide.accumulate(cells, width * int(adjacent), count, back, roots[run], tile, sums, totals)
+        all_sums += sums
+        all_totals += totals
+        totals[...] = 0
+    products = np.empty((groups, size, groups, size))
+    products[pairs[1], :, pairs[0], :] = all_totals.mT
+    products[pairs[0], :, pairs[1], :] = all_totals
+    return all_sums[:width], np.ascontiguousarray(products.reshape(len(back), -1)[:width, :width])
 
 
 def project(values: Array, affine: Affine, out: Array) -> bool:
@@ -82,10 +122,10 @@ def _pack(affine: Affine, dtype: np.dtype[Any]) -> tuple[Any, Any]:
         reach = affine.reach(OUTPUTS)
         panels = np.zeros((len(reach), OUTPUTS, weights.shape[1]), dtype)
         panels.reshape(-1, weights.shape[1])[:outputs] = weights
-        needed = np.arange(weights.shape[1]) < np.array(reach)[:, None]
-        weights = panels.transpose(0, 2, 1)[needed].ravel()
+        used = (panel[:, :end].T for panel, end in zip(panels, reach, strict=True))
+        weights = np.concatenate(list(used), axis=None)
     after = np.zeros(outputs) if affine.after is None else affine.after
-    matrix = (weights.astype(dtype), np.array(reach, np.intp), after.astype(dtype))
+    matrix = (weights.astype(dtype, copy=False), np.array(reach, np.intp), after.astype(dtype))
     return np.array(affine.split_origin(dtype)), matrix
 
 

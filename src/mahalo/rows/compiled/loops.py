@@ -109,7 +109,7 @@ def apply(
         at = 0
         for panel in range(len(reach)):
             for strip in range(strips):
-                z = four_outputs(weights, at, reach[panel], tile, strip * size, zero)
+                z = four_outputs(weights, at, OUTPUTS, reach[panel], tile, strip * size, zero)
                 squares = load_three(tile, strip * size + lengths, n)
                 place = strip * size + outputs + panel * OUTPUTS * height
                 for mapped in z:

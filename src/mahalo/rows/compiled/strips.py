@@ -108,8 +108,10 @@ def write(cells: Any, row: int, column: int, three: Any, n: int) -> None:
 
 
 @step
-def four_outputs(panels: Any, at: int, reach: int, tile: Any, strip: int, zero: Any) -> Any:
-    """Four rows of a matrix, interleaved in `panels[at:]`, times one strip."""
+def four_outputs(
+    panels: Any, at: int, apart: int, reach: int, tile: Any, strip: int, zero: Any
+) -> Any:
+    """Four rows of a matrix times one strip. Their columns lie this far `apart` in `panels`."""
     n = lanes(tile)
     a = b = c = d = same(zero)
     for column in range(reach):
@@ -118,5 +120,5 @@ def four_outputs(panels: Any, at: int, reach: int, tile: Any, strip: int, zero: 
         b = add_products(b, same(broadcast(panels, at + 1)), x)
         c = add_products(c, same(broadcast(panels, at + 2)), x)
         d = add_products(d, same(broadcast(panels, at + 3)), x)
-        at += OUTPUTS
+        at += apart
     return a, b, c, d

@@ -1,0 +1,106 @@
+"""The compiled sums of outer products, for many columns.
+
+Here a vector holds neighbouring columns of one row, and a *group* is three vectors. That wastes
+half a group at the diagonal, but each sum takes one lane, so that all of them stay in cache.
+"""
+
+from typing import Any
+
+from mahalo.rows.compiled.simd import (
+    broadcast,
+    gather,
+    kernel,
+    lanes,
+    prefetch,
+    scatter,
+    splat,
+    step,
+    store,
+)
+from mahalo.rows.compiled.strips import (
+    OUTPUTS,
+    VECTORS,
+    add_products,
+    add_three,
+    four_outputs,
+    load_three,
+    plus,
+    same,
+    store_three,
+)
+
+
+@step
+def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
+    """Copy rows to `tile[group, row, column]`. So many leading columns are `adjacent` in memory."""
+    addresses, strides, kind = cells
+    n, (_, depth, size) = lanes(tile), tile.shape
+    groups = adjacent // size
+    for row in range(rows if groups else 0):
+        address = addresses[0] + (first + row) * strides[0]
+        for group in range(groups):
+            for part in range(VECTORS):
+                x = gather(address, kind.itemsize, kind, tile)
+                store(tile, (group * depth + row) * size + part * n, x)
+                address += n * kind.itemsize
+    for column in range(groups * size, len(addresses)):
+        stride, apart = strides[column], size * tile.itemsize
+        place = tile.ctypes.data + (column // size * depth * size + column % size) * tile.itemsize
+        address = addresses[column] + first * stride
+        for _ in range(rows // n):
+            prefetch(address + depth * stride)
+            scatter(place, apart, tile, gather(address, stride, kind, tile))
+            address, place = address + n * stride, place + n * apart
+        for _ in range(rows % n):  # With no stride, a vector moves one cell.
+            scatter(place, 0, tile, gather(address, 0, kind, tile))
+            address, place = address + stride, place + apart
+
+
+@step
+def _centre(tile: Any, at: int, rows: int, back: Any, roots: Any, first: int) -> Any:
+    """Move one group by `back` and scale its rows by `roots`, if any. Return its weighted sums."""
+    n = lanes(tile)
+    sums = zero = same(splat(tile.dtype.type(0)))
+    for row in range(rows):
+        x = plus(load_three(tile, at, n), back)
+        if len(roots):
+            root = same(broadcast(roots, first + row))
+            x = add_products(zero, root, x)
+            sums = add_products(sums, root, x)
+        else:
+            sums = plus(sums, x)
+        store_three(tile, at, x)
+        at += VECTORS * n
+    return sums
+
+
+@kernel
+def accumulate(
+    cells: Any, adjacent: int, rows: int, back: Any, roots: Any, tile: Any, sums: Any, totals: Any
+) -> None:
+    """Add up `x + back`, each row scaled by `roots` unless that is empty.
+
+    Products go to `totals[pair, i, j]`, for each group paired with those up to itself.
+    """
+    n, (groups, depth, size) = lanes(tile), tile.shape
+    zero = splat(tile.dtype.type(0))
+    # Between them, the products of one tile ask for all the memory of the next.
+    lines = 2 * OUTPUTS * depth * cells[2].itemsize // (64 * (groups + 1)) + 1 if adjacent else 0
+    for first in range(0, rows, depth):
+        ahead = cells[0][0] + (first + depth) * cells[1][0]
+        count, pair = min(depth, rows - first), 0
+        _copy(cells, adjacent, first, count, tile)
+        for group in range(groups):
+            own, offset = group * depth * size, load_three(back, group * size, n)
+            add_three(sums, group * size, _centre(tile, own, count, offset, roots, first))
+            for other in range(group + 1):
+                for column in range(0, min(size, len(cells[0]) - group * size), OUTPUTS):
+                    for _ in range(lines):
+                        prefetch(ahead)
+                        ahead += 64
+                    at = (pair * size + column) * size
+                    strip = other * depth * size
+                    for three in four_outputs(tile, own + column, size, count, tile, strip, zero):
+                        add_three(totals, at, three)
+                        at += size
+                pair += 1
