@@ -84,7 +84,7 @@ def test_leaving_one_out_matches_a_refit(rng, family):
         if family != "full":
             matrix = np.diag(matrix) if family == "diagonal" else np.trace(matrix) / 3
         expected.append(stats.multivariate_normal.logpdf(X[row], rest[labels == 0].mean(0), matrix))
-    assert np.ptp(trial.log_densities(0)[0, 0] - expected) < 1e-10
+    assert np.ptp(-trial.costs(0)[0, 0] / 2 - expected) < 1e-10
 
 
 @pytest.mark.parametrize("family", naive.FAMILIES)
@@ -157,3 +157,19 @@ def test_neighbour_accuracy_on_wine():
     X, y = datasets.load_wine(return_X_y=True)
     accuracies = neighbour_accuracies(as_rows(X, labels=y))
     assert_allclose(list(accuracies.values()), [0.93, 0.96, 0.71, 0.99], atol=0.02)
+
+
+def test_a_spherical_classifier_takes_a_constant_column(rng):
+    y = np.arange(200) % 2
+    X = np.column_stack([rng.normal(size=200) + 9 * y, np.ones(200)])
+    assert (mahalo.fit_classifier(X, y, "spherical").predict(X) == y).all()
+
+
+@pytest.mark.parametrize("apart", [1e3, 1e8, 1e11])
+def test_classes_far_apart_keep_every_column(rng, apart):
+    y = np.arange(400) % 2
+    X = naive.correlated(rng, 400, 3) + apart * y[:, None]
+    near = X[y == 0]
+    expected = naive.squared_distances(near, near.mean(axis=0), naive.covariance(near))
+    model = mahalo.fit_classifier(X, y, shrinkage=0)
+    np.testing.assert_allclose(model.distance(near)[:, 0] ** 2, expected, rtol=1e-9)

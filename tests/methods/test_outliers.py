@@ -278,3 +278,12 @@ def test_a_typo_that_breaks_an_exact_relation_stays_out_of_the_fit(rng):
     with pytest.warns(DataWarning, match="rank 2"):
         variances = mahalo.fit(X, robust=True).shape.variances
     assert variances[1] == pytest.approx(4 * variances[0])
+
+
+@pytest.mark.parametrize("rows", [8, 9, 40, 41])
+def test_in_one_column_the_best_half_is_the_tightest_run(rng, rows):
+    values = np.append(rng.normal(size=rows - 2), [-1e6, 1e6])
+    size = search.half(rows, 1)
+    runs = np.lib.stride_tricks.sliding_window_view(np.sort(values), size)
+    found = np.sort(values[search.best_subset(values[:, None]).members[0]])
+    assert np.array_equal(found, runs[runs.var(axis=1).argmin()])

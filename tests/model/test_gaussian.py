@@ -4,6 +4,7 @@ import mpmath
 import naive
 import numpy as np
 import pytest
+import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 from sklearn.datasets import load_iris
@@ -232,3 +233,15 @@ def test_parameters_cannot_be_changed_behind_its_back():
     assert g.distance([0, 0]) == 0
     with pytest.raises(ValueError, match="read-only"):
         g.covariance[0, 0] = 2
+
+
+@pytest.mark.parametrize("rank", [0, 2, 3])
+def test_a_large_sample_is_gaussian_and_the_same_on_one_thread(rng, rank):
+    root = rng.normal(size=(3, rank))
+    g = mahalo.Gaussian([1, 2, 3], root @ root.T)
+    rows = g.sample(200_000, 7)
+    with threadpoolctl.threadpool_limits(1):
+        assert np.array_equal(rows, g.sample(200_000, 7))
+    assert np.allclose(rows.mean(axis=0), g.mean, atol=0.03)
+    assert np.allclose(np.cov(rows.T), g.covariance, atol=0.02 * g.covariance.max() + 1e-20)
+    assert len(np.unique(rows[:, 0])) == (200_000 if rank else 1)

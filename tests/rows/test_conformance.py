@@ -201,3 +201,42 @@ def test_reduced_precision_products_change_nothing(rng):
             assert_array_equal(to_host(mahalo.fit(X).distance(X)), expected)
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, lambda X: X[:, ::-1]])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-13), ("float32", 2e-6)])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("backend", ["compiled"], indirect=True)
+def test_wide_moments_with_ragged_edges(backend, rng, layout, dtype, tolerance, weighted):
+    X = layout((rng.normal(size=(17_003, 341)) + 5).astype(dtype))
+    weights = rng.integers(0, 4, len(X)) if weighted else None
+    moments = mahalo.Moments.of(X, weights)
+    exact = X.astype(float)
+    assert_allclose(moments.mean, np.average(exact, axis=0, weights=weights), atol=tolerance * 5)
+    assert_allclose(moments.covariance, np.cov(exact.T, ddof=0, fweights=weights), atol=tolerance)
+    assert_array_equal(moments.covariance, moments.covariance.T)
+
+
+@pytest.mark.parametrize("rotation", ["cholesky", "zca"])
+def test_wide_coordinates_both_ways(backend, rng, rotation):
+    X = rng.normal(size=(700, 300)) + 3
+    g = mahalo.fit(X, rotation=rotation)
+    Z = g.transform(backend(X))
+    assert_allclose(naive.covariance(to_host(Z)), np.eye(300), atol=1e-12)
+    assert_allclose(to_host(g.inverse_transform(Z)), X, atol=1e-12)
+
+
+@pytest.mark.parametrize("apart", [1, 1e7])
+@pytest.mark.parametrize("family", ["full", "diagonal"])
+def test_a_shared_covariance_gives_the_posterior_of_the_densities(backend, rng, family, apart):
+    matrix = naive.covariance(naive.correlated(rng, 50, 4))
+    matrix = matrix if family == "full" else matrix.diagonal()
+    means, shares = rng.normal(size=(3, 4)) + np.array([[0], [0], [apart]]), [0.2, 0.3, 0.5]
+    mixture = mahalo.Mixture(range(3), shares, [mahalo.Gaussian(mean, matrix) for mean in means])
+    X = rng.normal(size=(900, 4))
+    logs = np.array([stats.multivariate_normal.logpdf(X, mean, matrix) for mean in means]).T
+    expected = special.softmax(logs + np.log(shares), axis=1)
+    X[5] = np.nan
+    expected[5] = shares
+    assert_allclose(to_host(mixture.posterior(backend(X))), expected, atol=1e-10)
+    assert_array_equal(to_host(mixture.predict(backend(X))), expected.argmax(axis=1))

@@ -64,7 +64,7 @@ def scan_rows(scan: Scan, data: Data, output: Path | None) -> None:
     """Judge every row, and write each with its verdict if there is an output."""
     if output is None:
         for chunk in data:
-            scan.add(chunk)
+            scan.add(chunk, explain=scan.listed > 0)
         return
     write_rows(
         output, data.table, lambda batch: Result(added=_added(scan.add(data.chunk(batch)), output))

@@ -125,7 +125,9 @@ class OutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         fitted: bool,
         dtype: np.dtype[Any] = DOUBLE,
     ) -> Array:
-        judge = functools.partial(model.judge, fitted=fitted, off_support=self.off_support)
+        judge = functools.partial(
+            model.judge, fitted=fitted, off_support=self.off_support, explain=False
+        )
         return rows.map(functools.partial(_read_table, judge, read), None, dtype)
 
 

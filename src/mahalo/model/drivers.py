@@ -1,46 +1,51 @@
 """Which column is behind a row's distance: the one without which D² drops most."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mahalo.model.incomplete import patterns_by_size, score_observed
 from mahalo.model.shapes import Shape
-from mahalo.rows.arrays import Floats
+from mahalo.rows import Table, kernels, parallel
+from mahalo.rows.affine import Affine
+from mahalo.rows.arrays import Floats, Indices, any_in_row, first_largest
 
-
-@dataclass(frozen=True)
-class Surprises:
-    """For each cell: how far it is from what the row's other cells predict, and that gap's
-    square in its own deviations, which is the drop in D². Both are 0 for a missing cell."""
-
-    gaps: Floats
-    drops: Floats
+_WIDE = 48
 
 
 class Predictor:
     """Predicts each column from the others."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, origin: Floats, shape: Shape) -> None:
+        self.origin, self.shape = origin, shape
         self.scale = np.sqrt(np.where(shape.variances > 0, shape.variances, 1.0))
-        whitener = shape.whitener * self.scale
-        self.precision = whitener.T @ whitener
+        with parallel.algebra(len(origin)):
+            whitener = shape.whitener * self.scale
+            self.precision = whitener.T @ whitener
+        self.errors = _errors(self.precision.diagonal())
+        # To each cell's gap from its prediction, in that gap's own deviations.
+        matrix = self.precision * self.errors[:, None] / self.scale
+        self.surprise = Affine(origin, matrix, cancellation=shape.cancellation)
 
-    def surprises(self, deviations: Floats) -> Surprises:
-        missing = np.isnan(deviations)
-        certainty = self.precision.diagonal()
-        if missing.any():
-            rows = np.flatnonzero(missing.any(axis=1))
-            deviations = deviations.copy()
-            deviations[rows] = score_observed(self.shape, deviations[rows]).filled
-            certainty = np.tile(certainty, (len(deviations), 1))
-            self._discount(certainty, missing)
-        pulls = deviations @ (self.precision / self.scale[:, None])
-        gaps = pulls / np.where(certainty > 0, certainty, np.inf)
-        pulls *= gaps
-        gaps *= self.scale
-        return Surprises(gaps, pulls)
+    def drivers(self, block: Table) -> tuple[Indices, Floats]:
+        """For host rows: the most surprising column, and its cell's gap from the prediction."""
+        narrow, rows = block.width < _WIDE, np.arange(block.count)
+        dtype = self.surprise.working_type(block.values)
+        surprises = np.empty((block.count, block.width), dtype, "F" if narrow else "C")
+        finite = kernels.project(self.surprise, block, surprises)
+        sizes = np.abs(surprises)
+        columns = first_largest(sizes.T) % block.width if narrow else sizes.argmax(axis=1)
+        gaps = surprises[rows, columns] * self.errors[columns]
+        if not finite:
+            odd = np.flatnonzero(any_in_row(~np.isfinite(sizes)))
+            columns[odd], gaps[odd] = self._with_gaps(block.take(odd).to_host() - self.origin)
+        return columns, gaps * self.scale[columns]
+
+    def _with_gaps(self, deviations: Floats) -> tuple[Indices, Floats]:
+        certainty = np.tile(self.precision.diagonal(), (len(deviations), 1))
+        self._discount(certainty, np.isnan(deviations))
+        errors, filled = _errors(certainty), score_observed(self.shape, deviations).filled
+        surprises = filled / self.scale @ self.precision * errors
+        columns = np.abs(surprises).argmax(axis=1)
+        return columns, (surprises * errors)[np.arange(len(columns)), columns]
 
     def _discount(self, certainty: Floats, missing: np.ndarray) -> None:
         """With some cells missing, the others predict each other less well."""
@@ -51,3 +56,8 @@ class Predictor:
                 inner = np.take_along_axis(links, kept[holes][:, None, :], axis=2)
                 certainty[rows] -= (links * np.linalg.solve(inner, links)).sum(axis=1)
         certainty[missing] = 0.0
+
+
+def _errors(certainty: Floats) -> Floats:
+    """The deviation of each prediction's error, or 0 for a cell that is not measured."""
+    return np.asarray(np.where(certainty > 0, certainty, np.inf) ** -0.5)

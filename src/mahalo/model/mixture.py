@@ -16,7 +16,7 @@ from mahalo.model.laws import new_row_p_values
 from mahalo.model.linear import linear_scores
 from mahalo.rows import Table, kernels
 from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import DOUBLE, Array, Mask, put, to_device, to_host
+from mahalo.rows.arrays import DOUBLE, Array, Mask, first_largest, put, to_device, to_host
 from mahalo.rows.inputs import map_rows
 
 # Past this many deviations, only a row's direction decides which group is least unlikely.
@@ -129,7 +129,7 @@ class Mixture(Printable):
         """The position of each row's most probable group."""
 
         def fill(block: Table, out: Array) -> None:
-            out[...] = _best_of(self._finite_scores(block), block.xp)
+            out[...] = first_largest(self._finite_scores(block))
 
         return table.fill(fill, None, np.dtype(np.int64), len(self.labels))
 
@@ -225,12 +225,3 @@ class Mixture(Printable):
         dtype: np.dtype[Any] | None = None,
     ) -> Array:
         return map_rows(X, self.columns, len(self.gaussians[0].mean), compute, width, dtype)
-
-
-def _best_of(scores: Array, xp: Any) -> Array:
-    """`argmax` over the groups, which NumPy is slow at when they are few."""
-    if xp is not np or len(scores) > np.iinfo(np.uint8).max or scores.shape[1] < 1024:
-        return xp.argmax(scores, axis=0)
-    # Counting down, so that the largest mark among the best is the first of them.
-    marks = np.arange(len(scores), 0, -1, dtype=np.uint8)[:, None]
-    return len(scores) - ((scores == scores.max(axis=0)).view(np.uint8) * marks).max(axis=0)

@@ -89,6 +89,17 @@ def any_in_row(mask: Array) -> Array:
     return namespace(mask).any(mask, axis=1)
 
 
+def first_largest(scores: Array) -> Array:
+    """`argmax(axis=0)` of finite scores, which NumPy is slow at when they are few."""
+    xp = namespace(scores)
+    if xp is not np or len(scores) > np.iinfo(np.uint8).max or scores.shape[1] < 512:
+        return xp.argmax(scores, axis=0)
+    # Counting down, so that the largest mark among the best is the first of them.
+    marks = np.arange(len(scores), 0, -1, dtype=np.uint8)[:, None]
+    largest = ((scores == scores.max(axis=0)).view(np.uint8) * marks).max(axis=0)
+    return len(scores) - largest.astype(np.intp)
+
+
 def frozen(values: NDArray[Any]) -> NDArray[Any]:
     """Mark an array read-only, so that what was derived from it cannot go stale."""
     values.setflags(write=False)

@@ -64,7 +64,8 @@ class Classes:
             )
         within = within.take(whole.kept)
         flat = within.variances <= moments.rounding(total)[whole.kept] ** 2
-        target = np.where(flat, _LEAST_WITHIN * total.variances[whole.kept], within.variances)
+        overall = kind.constrained(total.variances)[whole.kept]
+        target = np.where(flat, _LEAST_WITHIN * overall, within.variances)
         # A class says nothing of a column that it never has, so there it is like the others.
         means = np.array([np.where(sums.count > 0, sums.mean, total.mean) for sums in members])
         spreads = [_spread(sums.take(whole.kept), ddof, target) for sums in members]

@@ -4,6 +4,8 @@ Leaving a row out changes every class's covariance by a matrix of rank one (Frie
 one eigendecomposition scores all rows at every amount of shrinkage toward the diagonal.
 """
 
+import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +38,8 @@ class _Trial:
     toward_pooled: Floats
     toward_diagonal: Floats
 
-    def log_densities(self, index: int) -> Floats:
-        """Of each row, when left out, in one class: shape (pooled, diagonal, row).
+    def costs(self, index: int) -> Floats:
+        """-2 ln density of each row, when left out, in one class: shape (pooled, diagonal, row).
 
         NaN throughout where the class's covariance would be flat.
         """
@@ -50,29 +52,36 @@ class _Trial:
         added = stretch * ((1 - shares) * mine / counts + shares / classes.counts.sum())
         apart = (classes.means - classes.means[index])[:, classes.whole.kept] / scale
         offsets = self.steps * np.where(mine, stretch, 1.0)[:, None] + apart[self.own]
-        score = self._full if classes.kind.needs_covariances else self._by_column
+        blends = shares.reshape(-1, *[1] * classes.pooled.ndim)
+        spreads = (1 - blends) * classes.spreads[index] + blends * classes.pooled
         with np.errstate(all="ignore"):
-            return -0.5 * np.array(
-                [
-                    score(
-                        (1 - share) * classes.spreads[index] + share * classes.pooled, offsets, part
-                    )
-                    for share, part in zip(shares, added, strict=True)
-                ]
+            if classes.kind.needs_covariances:
+                return self._full(spreads, offsets, added)
+            return np.array(
+                [self._by_column(s, offsets, a) for s, a in zip(spreads, added, strict=True)]
             )
 
-    def _full(self, spread: Floats, offsets: Floats, added: Floats) -> Floats:
-        values, vectors = np.linalg.eigh(spread / self.scale / self.scale[:, None])
+    def _full(self, spreads: Floats, offsets: Floats, added: Floats) -> Floats:
+        values, vectors = np.linalg.eigh(spreads / self.scale / self.scale[:, None])
         rest = 1 - self.toward_diagonal[:, None]
-        values = rest * values + self.toward_diagonal[:, None]
-        inverse = 1 / np.where(values[:, :1] > _FLAT, values, np.nan)
-        steps, offsets = vectors.T @ self.steps.T, vectors.T @ offsets.T
-        removed = rest * added
-        left = np.maximum(1 - removed * (inverse @ (steps * steps)), _FLAT)
-        squared = (
-            inverse @ (offsets * offsets) + removed * (inverse @ (steps * offsets)) ** 2 / left
+        values = rest * values[:, None] + self.toward_diagonal[:, None]
+        inverse: Floats = 1 / np.where(values[..., :1] > _FLAT, values, np.nan)
+        log_dets = -np.log(inverse).sum(axis=2, keepdims=True)
+        vectors, inverse, offsets, rest, added, log_dets = (
+            part.astype(self.steps.dtype)
+            for part in (vectors.mT, inverse, offsets.T, rest, added[:, None], log_dets)
         )
-        return np.asarray(squared + np.log(left) - np.log(inverse).sum(axis=1, keepdims=True))
+        steps, offsets, removed = vectors @ self.steps.T, vectors @ offsets, rest * added
+        left, costs = inverse @ (steps * steps), inverse @ (steps * offsets)
+        left *= removed
+        np.maximum(np.subtract(1, left, out=left), _FLAT, out=left)
+        removed *= costs
+        removed /= left
+        costs *= removed
+        costs += np.matmul(inverse, offsets * offsets, out=removed)
+        costs += np.log(left, out=left)
+        costs += log_dets
+        return np.asarray(costs)
 
     def _by_column(self, spread: Floats, offsets: Floats, added: Floats) -> Floats:
         units = self.scale**2
@@ -106,9 +115,13 @@ def choose_shrinkage(
     toward_pooled = toward_pooled[-1:] if pooled else toward_pooled
 
     steps = (sample.values[rows] - classes.means[own])[:, kept] / scale
+    if classes.kind.needs_covariances:
+        # A choice needs few digits, and this is most of a small fit's time.
+        steps = steps.astype(np.float32)
     trial = _Trial(classes, steps, own, scale, toward_pooled, toward_diagonal)
-    densities = np.array(parallel.run(trial.log_densities, list(chosen), steps.size > 1 << 12))
-    brier, likelihood = _judge(densities, np.searchsorted(chosen, own), shares[chosen], weights)
+    costs = parallel.run(trial.costs, list(chosen), steps.size > 1 << 12)
+    sizes = np.bincount(own, minlength=len(shares))[chosen]
+    brier, likelihood = _judge(costs, np.cumsum([0, *sizes]), shares[chosen], weights)
     # A class that was not tried may be flat too.
     if len(chosen) < len(shares):
         brier[toward_pooled < 1, 0] = np.inf
@@ -120,7 +133,7 @@ def choose_shrinkage(
 def _usable_rows(
     classes: Classes, sample: Sample, chosen: Indices, shares: Floats
 ) -> tuple[Indices, Indices, Floats]:
-    """The rows that can be left out, their classes, and weights that restore the shares."""
+    """The rows that can be left out, by class; their classes; weights that restore the shares."""
     assert sample.labels is not None
     given = np.ones(len(sample.values)) if sample.weights is None else sample.weights
     missing = np.isnan(sample.values)
@@ -132,20 +145,30 @@ def _usable_rows(
         rows = rows[usable[rows]]
         own[rows], weights[rows] = index, shares[index] * given[rows] / given[rows].sum()
     rows = np.flatnonzero(weights)
+    rows = rows[np.argsort(own[rows], kind="stable")]
     return rows, own[rows], weights[rows] / weights.sum()
 
 
 def _judge(
-    densities: Floats, own: Indices, shares: Floats, weights: Floats
+    costs: list[Floats], starts: Indices, shares: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """Each candidate's Brier score, which no single row can ruin, and its log-likelihood."""
-    rows = np.arange(len(own))
-    likelihood = np.tensordot(weights, densities[own, :, :, rows], 1)
+    """Each candidate's Brier score, which no single row can ruin, and its log-likelihood.
+
+    Each class's own rows begin at its entry in `starts`. The `costs` are used up.
+    """
+    spans = list(itertools.starmap(slice, itertools.pairwise(starts)))
+    likelihood = -sum(part[..., own] @ weights[own] for part, own in zip(costs, spans, strict=True))
     with np.errstate(all="ignore"):
-        densities += np.log(shares)[:, None, None, None]
-        densities -= densities.max(axis=0)
-        posteriors = np.exp(np.maximum(densities, -50.0), out=densities)
-        posteriors /= posteriors.sum(axis=0)
-    posteriors[own, :, :, rows] -= 1
-    brier = np.einsum("kpdr,kpdr->pdr", posteriors, posteriors) @ weights
-    return np.nan_to_num(brier, nan=np.inf), likelihood
+        for part, share in zip(costs, shares, strict=True):
+            part *= -0.5
+            part += float(np.log(share))
+        best = functools.reduce(np.maximum, costs)
+        total, misses = np.zeros_like(best), np.zeros_like(best)
+        for part in costs:
+            part -= best
+            total += np.exp(np.maximum(part, -30.0, out=part), out=part)
+        for part, own in zip(costs, spans, strict=True):
+            part[..., own] -= total[..., own]
+            misses += np.square(part, out=part)
+        misses /= np.square(total, out=total)
+    return np.nan_to_num(misses @ weights, nan=np.inf), np.asarray(likelihood)

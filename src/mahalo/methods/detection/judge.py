@@ -10,7 +10,7 @@ from mahalo.model import laws
 from mahalo.model.drivers import Predictor
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask, to_host
 
 # The columns of a verdict.
 SQUARED, DF, P_VALUE, DRIVER, OBSERVED, EXPECTED = range(6)
@@ -49,10 +49,13 @@ class Judge:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.gaussian.shape)
+        return Predictor(self.gaussian.mean, self.gaussian.shape)
 
-    def verdicts(self, table: Table, fitted: bool, off_support: str) -> Floats:
-        """The fields for each row, which either took part in the fit (`fitted`) or is new."""
+    def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Floats:
+        """The fields for each row, which either took part in the fit (`fitted`) or is new.
+
+        Only with `explain` are the drivers found, which takes longer than all the rest.
+        """
         if self.two_valued:
             table.incomplete()  # Refuses infinity in the columns that are not measured, too.
         measured = table.select(self.used)
@@ -63,10 +66,15 @@ class Judge:
             rows = slice(block.start - table.start, block.start - table.start + block.count)
             part, cells = out[rows], block.select(self.used)
             part[:, SQUARED], part[:, DF] = self.gaussian.scorer.with_ranks(cells)
-            self._name_drivers(cells.to_host(), part, None if broken is None else broken[rows])
+            if broken is not None:
+                part[broken[rows] >= 0, SQUARED] = np.inf
             part[:, P_VALUE] = self._p_values(block, part[:, SQUARED], part[:, DF], fitted)
+            if explain:
+                self._name_drivers(cells, part, None if broken is None else broken[rows])
+            else:
+                part[:, DRIVER:] = np.nan
 
-        table.fill(fill, 0, cells_per_row=8 * table.width)
+        table.fill(fill, 0, cells_per_row=max(2 * table.width, 32))
         if off_support != "ignore":
             self._flag_third_values(table, out)
         return out
@@ -107,7 +115,8 @@ class Judge:
             inside = self._inside(table) if fitted else np.zeros(table.count, bool)
             values = np.empty(table.count)
             for rows, law in ((inside, laws.fitted_row_p_values), (~inside, laws.new_row_p_values)):
-                values[rows] = law(plain[rows], ranks[rows], self._count)
+                if rows.any():
+                    values[rows] = law(plain[rows], ranks[rows], self._count)
         values[ranks == 0] = 1.0
         return np.where(np.isfinite(squared), values, np.where(np.isnan(squared), np.nan, 0.0))
 
@@ -121,16 +130,15 @@ class Judge:
             out[rows, OBSERVED] = cells[rows, 0]
             out[rows, EXPECTED] = np.take(levels, gaps[rows].argmin(axis=1))
 
-    def _name_drivers(self, values: Floats, out: Floats, broken: Indices | None) -> None:
-        deviations = values - self.gaussian.mean
-        surprises = self.predictor.surprises(deviations)
-        rows, drivers = np.arange(len(values)), surprises.drops.argmax(axis=1)
-        gaps = surprises.gaps[rows, drivers]
+    def _name_drivers(self, cells: Table, out: Floats, broken: Indices | None) -> None:
+        values = to_host(cells.values)
+        drivers, gaps = self.predictor.drivers(cells if cells.xp is np else Table(values))
         support = self.gaussian.shape.support
         if broken is not None and support is not None:
             off = np.flatnonzero(broken >= 0)
-            drivers[off], out[off, SQUARED] = broken[off], np.inf
-            gaps[off] = support.residuals(np.nan_to_num(deviations[off]), broken[off])
-        out[:, OBSERVED] = values[rows, drivers]
+            drivers[off] = broken[off]
+            deviations = np.nan_to_num(values[off] - self.gaussian.mean)
+            gaps[off] = support.residuals(deviations, broken[off])
+        out[:, OBSERVED] = values[np.arange(len(values)), drivers]
         out[:, EXPECTED] = out[:, OBSERVED] - gaps
         out[:, DRIVER] = np.where(np.isnan(out[:, OBSERVED]), np.nan, self.used[drivers])

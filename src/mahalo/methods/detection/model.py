@@ -66,9 +66,12 @@ class OutlierModel(Printable):
         fitted: bool,
         off_support: str = "infinity",
         threshold: float | None = None,
+        explain: bool = True,
     ) -> Outliers:
         """Judge rows as `fitted` or new, at a `threshold` that was found from more than these."""
-        compute = functools.partial(self._verdicts, fitted=fitted, off_support=off_support)
+        compute = functools.partial(
+            self._verdicts, fitted=fitted, off_support=off_support, explain=explain
+        )
         verdicts = rows.map(compute, FIELDS, DOUBLE)
         if threshold is None:
             threshold = self.threshold([verdicts[:, P_VALUE]])
@@ -115,16 +118,18 @@ class OutlierModel(Printable):
     def summary(self) -> Summary:
         return Summary("Outlier model", closing=self.methods(fitted=False))
 
-    def _verdicts(self, table: Table, fitted: bool, off_support: str) -> Floats:
+    def _verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Floats:
         if not self.grouped:
-            return self.judges[None].verdicts(table, fitted, off_support)
+            return self.judges[None].verdicts(table, fitted, off_support, explain)
         if table.labels is None:
             raise DataError("This model judges each row within its group. Pass the rows' groups.")
         table.incomplete()  # Refuses infinity while the rows still have their own numbers.
         out, unjudged = np.full((table.count, FIELDS), np.nan), 0
         for label, rows in group_rows(table.labels):
             if label in self.judges:
-                out[rows] = self.judges[label].verdicts(table.take(rows), fitted, off_support)
+                out[rows] = self.judges[label].verdicts(
+                    table.take(rows), fitted, off_support, explain
+                )
             else:
                 unjudged += len(rows)
         if unjudged:

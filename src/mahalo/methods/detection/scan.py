@@ -22,20 +22,20 @@ class Scan:
         off_support: str = "infinity",
     ) -> None:
         self.model, self.fitted = model, fitted
-        self._listed, self._off_support = listed, off_support
+        self.listed, self._off_support = listed, off_support
         self.threshold = model.alpha
-        self.threshold = model.threshold(self._judge(chunk).p_value for chunk in chunks)
+        self.threshold = model.threshold(self._judge(chunk, False).p_value for chunk in chunks)
         self.tally = Tally()
         self._rows, self._verdicts = np.empty(0, np.intp), np.empty((0, FIELDS))
 
-    def add(self, chunk: Table) -> Outliers:
+    def add(self, chunk: Table, explain: bool = True) -> Outliers:
         """Judge and count one chunk."""
-        found = self._judge(chunk)
+        found = self._judge(chunk, explain)
         self.tally += found.tally()
-        worst = found.worst(self._listed)
+        worst = found.worst(self.listed)
         rows = np.concatenate([self._rows, chunk.start + worst])
         verdicts = np.vstack([self._verdicts, found.verdicts[worst]])
-        kept = Outliers(self.model, verdicts, self.threshold, self.fitted).worst(self._listed)
+        kept = Outliers(self.model, verdicts, self.threshold, self.fitted).worst(self.listed)
         self._rows, self._verdicts = rows[kept], verdicts[kept]
         return found
 
@@ -45,5 +45,5 @@ class Scan:
         found = Outliers(self.model, self._verdicts[shown], self.threshold, self.fitted)
         return self._rows[shown].tolist(), found
 
-    def _judge(self, chunk: Table) -> Outliers:
-        return self.model.judge(chunk, self.fitted, self._off_support, self.threshold)
+    def _judge(self, chunk: Table, explain: bool) -> Outliers:
+        return self.model.judge(chunk, self.fitted, self._off_support, self.threshold, explain)

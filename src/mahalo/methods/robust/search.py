@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mahalo.model.factor import invert_lower
-from mahalo.rows import parallel
+from mahalo.rows import Table, kernels, parallel
+from mahalo.rows.affine import Affine
 from mahalo.rows.arrays import Floats, Indices
 
 _MOST_STARTS = 500
@@ -71,10 +72,18 @@ class Subsets:
         whitened -= self.means @ whiteners
         return whitened
 
+    def squared_distances(self, points: Floats) -> Floats:
+        if len(self.members) == 1:  # The kernels skip half the matrix, and use every core.
+            whitening = Affine(self.means[0, 0], invert_lower(self.lowers[0]))
+            return np.asarray(
+                Table(points).fill(functools.partial(kernels.squared_norms, whitening))[None]
+            )
+        whitened = self.whiten(points)
+        return np.asarray(np.einsum("sij,sij->si", whitened, whitened))
+
     def concentrate(self, points: Floats, size: int) -> "Subsets":
         def step(span: slice) -> Subsets:
-            whitened = self[span].whiten(points)
-            return Subsets.of(points, _nearest(np.einsum("sij,sij->si", whitened, whitened), size))
+            return Subsets.of(points, _nearest(self[span].squared_distances(points), size))
 
         spans = parallel.spans(len(self.members), _BATCH_CELLS // points.size)
         return _joined(parallel.run(step, spans))
@@ -131,6 +140,8 @@ def central_half(points: Floats) -> Indices:
 def best_subset(points: Floats) -> Subsets:
     """The best half of standardised rows that the search finds. It is the same on every run."""
     count, width = points.shape
+    if width == 1:
+        return Subsets.of(points, _tightest_run(points[:, 0], half(count, 1))[None])
     rng = np.random.default_rng(0)
     few = points
     if count > (first := max(_FIRST_ROWS, 5 * width)):
@@ -151,6 +162,18 @@ def best_subset(points: Floats) -> Subsets:
         size = half(count, width)
         subsets = subsets.best(4).concentrate(points, size).best(1).converge(points, size)
     return subsets.best(1)
+
+
+def _tightest_run(values: Floats, size: int) -> Indices:
+    """In one column, the best half is a run of the sorted values, so all can be tried."""
+    order, runs = np.argsort(values), len(values) - size + 1
+    powers = values[order] ** np.array([[1], [2]])
+    # Summed outward from a value that every run holds, so that no wild one swamps the others.
+    below = np.cumsum(powers[:, runs - 1 :: -1], axis=1)[:, ::-1]
+    above = np.cumsum(np.hstack([np.zeros((2, 1)), powers[:, runs:]]), axis=1)[:, -runs:]
+    sums, squares = below + above
+    first = int(np.argmin((squares / size - (sums / size) ** 2).round(12)))
+    return order[first : first + size]
 
 
 def _informed_starts(points: Floats, size: int) -> Subsets:
