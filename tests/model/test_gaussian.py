@@ -245,3 +245,27 @@ def test_a_large_sample_is_gaussian_and_the_same_on_one_thread(rng, rank):
     assert np.allclose(rows.mean(axis=0), g.mean, atol=0.03)
     assert np.allclose(np.cov(rows.T), g.covariance, atol=0.02 * g.covariance.max() + 1e-20)
     assert len(np.unique(rows[:, 0])) == (200_000 if rank else 1)
+
+
+@pytest.mark.parametrize(
+    "scales", [[1e-9, 1e-33, 1e-34], [1e9, 1e-12], [1e-7], [1e-4, 1e-8, 1e-12], [1e12] * 20]
+)
+@pytest.mark.parametrize("dependent", [False, True])
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+def test_wide_axes_with_a_few_odd_scales_against_high_precision(rng, scales, dependent):
+    X = rng.normal(size=(300, 40)) @ (np.eye(40) + 0.1 * rng.normal(size=(40, 40)))
+    if dependent:
+        X -= X.mean(axis=1, keepdims=True)
+    X[:, 3 : 3 + len(scales)] *= scales
+    g, rank = mahalo.fit(X), 40 - dependent
+    with mpmath.workdps(110):
+        root = mpmath.matrix(g.shape.root.tolist())
+        values = mpmath.eigsy(root.T * root, eigvals_only=True)
+    assert g.rank == rank
+    assert_allclose(g.eigenvalues[:rank], sorted(map(float, values), reverse=True), rtol=1e-11)
+    assert_allclose(g.eigenvectors.T @ g.eigenvectors, np.eye(40), atol=1e-12)
+    Z = g.transform(X)
+    assert_allclose(np.linalg.eigvalsh(naive.covariance(Z))[-rank:], 1, atol=1e-11)
+    assert_allclose(g.inverse_transform(Z) / X.std(axis=0), X / X.std(axis=0), atol=1e-10)
+    # zca is the one whitening whose inverse is symmetric.
+    assert_allclose((g.basis - g.basis.T) / np.maximum.outer(X.std(0), X.std(0)), 0, atol=1e-11)

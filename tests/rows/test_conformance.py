@@ -240,3 +240,33 @@ def test_a_shared_covariance_gives_the_posterior_of_the_densities(backend, rng, 
     expected[5] = shares
     assert_allclose(to_host(mixture.posterior(backend(X))), expected, atol=1e-10)
     assert_array_equal(to_host(mixture.predict(backend(X))), expected.argmax(axis=1))
+
+
+@pytest.mark.parametrize("width", [60, 200])
+@pytest.mark.parametrize("rare", [False, True])
+@pytest.mark.parametrize("backend", ["portable", "compiled"], indirect=True)
+def test_float32_columns_too_small_or_large_to_square(backend, rng, width, rare):
+    X = rng.normal(size=(1500, width)) * np.append([1e-33, 1e-21, 1e25], np.ones(width - 3))
+    if rare:
+        X[:, :2] *= (np.arange(1500) % 499 == 7)[:, None]
+    X = X.astype("float32")
+    exact = X / X.astype(float).std(axis=0)
+    expected = naive.squared_distances(exact, exact.mean(axis=0), naive.covariance(exact))
+    g = mahalo.fit(X)
+    assert_allclose(g.squared_distance(X), expected, rtol=1e-5)
+    assert_allclose((g.transform(X) ** 2).sum(axis=1), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("backend", ["portable", "compiled"], indirect=True)
+def test_float32_rows_with_a_few_thin_directions(backend, rng, weighted):
+    X = rng.normal(size=(7000, 180))
+    X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    X[:, 5] = 2
+    X[:, 6:] -= X[:, 6:].mean(axis=1, keepdims=True)
+    X, weights = (X + 3).astype("float32"), rng.integers(0, 4, 7000) if weighted else None
+    with pytest.warns(mahalo.DataWarning, match="rank 178"):
+        g = mahalo.fit(X, weights=weights)
+    kept = np.delete(X, [5, 179], axis=1).astype(float)
+    mean, matrix = np.average(kept, 0, weights), np.cov(kept.T, ddof=0, fweights=weights)
+    assert_allclose(g.squared_distance(X), naive.squared_distances(kept, mean, matrix), rtol=1e-5)

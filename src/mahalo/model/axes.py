@@ -1,5 +1,6 @@
 """Principal axes from a triangular factor, accurate however unequal the columns' scales are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,18 +55,57 @@ def principal_axes(
         covariance = covariance / scale / scale[:, None]
     width, rank = root.shape
     sizes = np.einsum("ij,ij->i", root, root)
-    allowed_condition = max(_WHITE, precision / 10) / EPSILON
-    if width == rank > _ALWAYS_SVD and sizes.max() < allowed_condition * sizes.min():
-        values, vectors = np.linalg.eigh(covariance)
-        if values[-1] < allowed_condition * values[0]:
-            vectors = vectors[:, ::-1]
-            return Axes(vectors * _signs(vectors), np.sqrt(values[::-1]))
+    tolerance = max(_WHITE, precision / 10)
+    if width == rank and (quick := _eigen(sizes, lambda: covariance, tolerance)):
+        return Axes(quick[0] * _signs(quick[0]), quick[1])
     # Any rotation of the whitener is white, so no error in the SVD can spoil that.
     vectors = np.zeros_like(root)
-    vectors[sizes > 0], deviations, rotation = _svd(root[sizes > 0])
+    vectors[sizes > 0], deviations, rotation = _graded_svd(root[sizes > 0], tolerance)
     signs = _signs(vectors)
     rotation = rotation * signs
     return Axes(vectors * signs, deviations, (rotation.T @ whitener, root @ rotation))
+
+
+def _eigen(
+    variances: Floats, covariance: Callable[[], Floats], tolerance: float
+) -> tuple[Floats, Floats] | None:
+    """Axes and deviations by the quickest way, where that is white to within the tolerance."""
+    allowed = tolerance / EPSILON
+    if len(variances) <= _ALWAYS_SVD or variances.max() >= allowed * variances.min():
+        return None
+    values, vectors = np.linalg.eigh(covariance())
+    return (vectors[:, ::-1], np.sqrt(values[::-1])) if values[-1] < allowed * values[0] else None
+
+
+def _graded_svd(matrix: Floats, tolerance: float) -> tuple[Floats, Floats, Floats]:
+    """Take large and small rows by themselves: they interact only by their ratio squared.
+
+    Embeddings often have a few dead columns, for which Jacobi's method would take all as slowly.
+    """
+    sizes = np.einsum("ij,ij->i", matrix, matrix)
+    ordered, rank = np.sort(sizes), matrix.shape[1]
+    gaps = np.flatnonzero(ordered[:-1] < tolerance * ordered[1:])
+    if rank <= _ALWAYS_SVD or not len(gaps):
+        return _svd(matrix)
+    is_large = sizes > ordered[gaps[-1]]
+    large, small = matrix[is_large], matrix[~is_large]
+    if len(large) >= rank:
+        return _svd(matrix)
+    if quick := _eigen(sizes[is_large], lambda: large @ large.T, tolerance):
+        left, values, right = *quick, large.T @ (quick[0] / quick[1])
+    else:
+        left, values, right = _svd(large)
+    if sizes[~is_large].sum() > tolerance * values[-1] ** 2:
+        return _svd(matrix)
+    rest = np.random.default_rng(0).normal(size=(rank, rank - len(large)))
+    for _ in range(2):
+        rest = np.linalg.qr(rest - right @ (right.T @ rest))[0]
+    small_left, small_values, small_right = _graded_svd(small @ rest, tolerance)
+    tilt = small @ right / values
+    vectors = np.empty_like(matrix)
+    vectors[is_large] = np.hstack([left, -left @ (tilt.T @ small_left)])
+    vectors[~is_large] = np.hstack([tilt, small_left])
+    return vectors, np.append(values, small_values), np.hstack([right, rest @ small_right])
 
 
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mahalo.errors import DataError, name_columns
+from mahalo.model.resolution import resolved
 from mahalo.model.sums import Gaps, Sums
 from mahalo.rows import Table, kernels, parallel
 from mahalo.rows.arrays import DOUBLE, SINGLE, Floats, any_in_row, to_host
@@ -14,11 +15,8 @@ from mahalo.rows.arrays import DOUBLE, SINGLE, Floats, any_in_row, to_host
 Summary: TypeAlias = tuple[Sums, Gaps | None]
 
 _ANCHOR_ROWS = 32
-# The smallest eigenvalue of the correlations, over sqrt(d), that float32 products resolve to
-# about four digits.
-_SINGLE_RESOLVES = 1e-4
-# Outside these sizes, squares leave the type's range.
-_SMALLEST = {SINGLE: 1e-12, DOUBLE: 1e-140}
+# Outside this size and its inverse, squares leave the range of float64.
+_SMALLEST = 1e-140
 _GAPPY_CELLS = 1 << 19
 
 
@@ -27,11 +25,11 @@ def summarise(table: Table, cross: bool) -> Summary:
     # A merge costs as much as several rows for each column.
     fewest_rows = min(64 * table.width, (1 << 25) // table.width) if cross else 1
     if cross and kernels.single_products_pay(table):
-        summary = table.fold(functools.partial(_block, True, SINGLE), merge, fewest_rows)
-        if _single_was_enough(summary[0]):
-            return summary
+        rough, gaps = table.fold(functools.partial(_block, True, SINGLE), merge, fewest_rows)
+        if not _out_of_range(rough) and (sums := resolved(rough, None if gaps else table)):
+            return sums, gaps
     summary = table.fold(functools.partial(_block, cross, DOUBLE), merge, fewest_rows)
-    if extreme := _out_of_range(summary[0], DOUBLE):
+    if extreme := _out_of_range(summary[0]):
         raise DataError(
             f"The values in {name_columns(extreme, table.columns)} are too large "
             "or too small to square in float64. Change their units to lie within 1e-140 to 1e140."
@@ -113,26 +111,12 @@ def _gaps(rows: Table) -> Gaps:
     return Gaps(float(weights.sum()), sums, lacks_one.sum() - lacks_one @ observed)
 
 
-def _out_of_range(sums: Sums, dtype: np.dtype[Any]) -> list[int]:
-    variances, smallest = sums.variances, _SMALLEST[dtype]
-    sound = (variances > smallest**2) & (variances < np.inf)
+def _out_of_range(sums: Sums) -> list[int]:
+    variances = sums.variances
+    sound = (variances > _SMALLEST**2) & (variances < np.inf)
     if np.count_nonzero(sound) == len(sound):
         return []
     size = np.abs(sums.anchor) + np.abs(sums.offset)
     # No spread in values of ordinary size, or in zeros, is a constant column.
-    constant = (size > smallest * 1e3) | ((size == 0) & (variances == 0))
+    constant = (size > _SMALLEST * 1e3) | ((size == 0) & (variances == 0))
     return list(map(int, np.flatnonzero(~sound & ~(constant & np.isfinite(variances)))))
-
-
-def _single_was_enough(sums: Sums) -> bool:
-    if _out_of_range(sums, SINGLE):
-        return False
-    varying = sums.variances > 0
-    spread = sums.spread.copy() if varying.all() else sums.spread[np.ix_(varying, varying)]
-    spread[np.diag_indices_from(spread)] *= 1 - _SINGLE_RESOLVES * math.sqrt(len(spread))
-    try:
-        with parallel.algebra(len(spread)):
-            np.linalg.cholesky(spread)
-    except np.linalg.LinAlgError:
-        return False
-    return True

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # Past this, float32 products would lose more than two of their seven digits.
 _MOST_SINGLE_CANCELLATION = 100.0
-_SINGLE_RANGE = 1e15
+_SINGLE_RANGE = 1e36
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """The kernels' one interface, and the choice between their two forms."""
 
+import functools
 import importlib
 from types import ModuleType
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from mahalo.rows import portable
 from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import SINGLE, Array, Floats
+from mahalo.rows.arrays import DOUBLE, SINGLE, Array, Floats
 from mahalo.rows.table import Table
 
 # Loading numba takes about half a second, so only a large job starts it. Once it is there,
@@ -21,6 +22,7 @@ SMALL_CELLS = 1 << 14
 _WIDEST_PROJECTION = 1000
 _WIDEST = 1536
 _NARROWEST_SINGLE = 48
+_FAINT = 1e-24
 
 _loaded: ModuleType | None = None
 
@@ -49,8 +51,28 @@ def accumulate(
     table: Table, shift: Floats, cross: bool, dtype: np.dtype[Any]
 ) -> tuple[Floats, Floats]:
     """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares."""
-    sums, products = form(table).accumulate(table.values, shift, table.weights, cross, dtype)
+    add_up = functools.partial(form(table).accumulate, table.values, shift, table.weights, cross)
+    if dtype == SINGLE:
+        scale = _scale(table, shift)
+        sums, products = add_up(SINGLE, scale)
+        squares = products.diagonal()
+        # A column that is zero in most rows may hide values too small to square.
+        if not ((squares < _FAINT) & ((squares > 0) | (sums != 0))).any():
+            return (
+                (sums, products)
+                if scale is None
+                else (sums / scale, products / scale / scale[:, None])
+            )
+    sums, products = add_up(DOUBLE, None)
     return sums, products
+
+
+def _scale(table: Table, shift: Floats) -> Floats | None:
+    """Powers of two that keep the columns' products within float32, if any column needs one."""
+    few = np.asarray(table.values[:: max(table.count // 16, 1), :])
+    sizes = np.abs(few - shift).max(axis=0)
+    exponents = np.frexp(np.where(sizes > 0, sizes, shift))[1].clip(-120, 120)
+    return 0.5**exponents if np.abs(exponents).max() > 20 else None
 
 
 def project(affine: Affine, table: Table, out: Array) -> bool:

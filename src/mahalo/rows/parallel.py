@@ -7,8 +7,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
+import numpy as np
+
+from mahalo.rows.arrays import Floats
+
 T = TypeVar("T")
 R = TypeVar("R")
+_SHARED_PRODUCT_CELLS = 1 << 19
 
 
 class _Cores:
@@ -150,6 +155,16 @@ def thread_count() -> int:
     """How many threads `run` would use here and now."""
     with single_threaded_blas() as threads:
         return threads
+
+
+def matmul(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, with the columns of a large `right` shared among the threads."""
+    if right.size < _SHARED_PRODUCT_CELLS:
+        return left @ right
+    out = np.empty((len(left), right.shape[1]))
+    columns = equal_spans(right.shape[1], thread_count())
+    run(lambda span: np.matmul(left, right[:, span], out=out[:, span]), columns)
+    return out
 
 
 def algebra(width: int) -> AbstractContextManager[object]:

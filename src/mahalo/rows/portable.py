@@ -22,9 +22,17 @@ _PANEL = 128
 
 
 def accumulate(
-    values: Array, shift: Floats, weights: Array | None, cross: bool, dtype: np.dtype[Any]
+    values: Array,
+    shift: Floats,
+    weights: Array | None,
+    cross: bool,
+    dtype: np.dtype[Any],
+    scale: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares."""
+    """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares.
+
+    In float32, the differences are first multiplied by any `scale`.
+    """
     xp = namespace(values)
     work, wide = type_on_device(dtype, values), type_on_device(DOUBLE, values)
     origin = to_device(shift, values, work)
@@ -32,6 +40,8 @@ def accumulate(
     products: Array = 0.0
     for span in _spans(values, 4096 if cross else 1):
         centred = _centred(values[span, ...], origin, xp)
+        if scale is not None:
+            centred *= scale.astype(dtype)
         if weights is None:
             roots = xp.ones(centred.shape[0], dtype=work, device=centred.device)
         else:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ from mahalo.rows import Table, as_rows, parallel
 from mahalo.rows.arrays import Indices
 
 SAMPLE_ROWS = 12_000
-_THREADED_WIDTH = 128
 
 
 def cluster(
@@ -92,8 +90,7 @@ def cluster(
     deviations = np.sqrt(np.abs(plan.sums.variances))
     pool = Pool.of(sample, plan.kept, deviations[plan.kept], plan.rounding[plan.kept])
     searched = 0.95 if whole else 0.5
-    # The products are too small for threads to pay, unless the rows are wide.
-    with parallel.single_threaded_blas() if rows.width < _THREADED_WIDTH else nullcontext():
+    with parallel.single_threaded_blas():
         found = find(plan, pool, starts, np.random.default_rng(seed), _ticker(report, 0, searched))
 
     fitter = Fitter(plan, found.points.family, pool.floor)

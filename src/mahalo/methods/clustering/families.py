@@ -11,6 +11,7 @@ import numpy as np
 
 from mahalo.errors import DataError
 from mahalo.model import checks
+from mahalo.model.factor import invert_lower
 from mahalo.model.scoring import LOG_TWO_PI
 from mahalo.model.shapes import Diagonal, Full, Shape, Spherical
 from mahalo.rows.arrays import Floats
@@ -20,8 +21,9 @@ _THINNEST = 1e-12
 
 
 class Fits(NamedTuple):
-    """For each cluster: Σ⁻¹, ln det 2πΣ, and the cross-entropy of its rows."""
+    """For each cluster: its whitener, Σ⁻¹, ln det 2πΣ, and its rows' cross-entropy."""
 
+    whiteners: Floats
     precisions: Floats
     log_volumes: Floats
     entropies: Floats
@@ -52,17 +54,15 @@ class Family(ABC):
     def fit(self, spreads: Floats, floor: Floats) -> Fits:
         covariances = self.covariances(spreads, floor)
         if self.cross:
-            deviations = np.sqrt(diagonals(covariances))
-            scales = deviations[:, :, None] * deviations[:, None]
-            correlations = covariances / scales
-            roots = diagonals(np.linalg.cholesky(correlations)) * deviations
-            precisions, logs = np.linalg.inv(correlations) / scales, 2 * np.log(roots)
+            roots = np.linalg.cholesky(covariances)
+            whiteners = invert_lower(roots)
+            precisions, logs = whiteners.mT @ whiteners, 2 * np.log(diagonals(roots))
         else:
-            precisions, logs = 1 / covariances, np.log(covariances)
+            whiteners, precisions, logs = covariances**-0.5, 1 / covariances, np.log(covariances)
         volumes = logs.sum(axis=1) + len(floor) * LOG_TWO_PI
         # tr Σ⁻¹S, in a form that does not cancel where Σ is S and nearly singular.
         excess = (precisions * (spreads - covariances)).reshape(len(spreads), -1).sum(axis=1)
-        return Fits(precisions, volumes, (volumes + len(floor) + excess) / 2)
+        return Fits(whiteners, precisions, volumes, (volumes + len(floor) + excess) / 2)
 
 
 class FreeFull(Family):

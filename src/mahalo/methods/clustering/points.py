@@ -8,6 +8,7 @@ import numpy as np
 
 from mahalo.methods.clustering.families import Family, Fits, diagonals
 from mahalo.methods.clustering.pool import Pool
+from mahalo.rows import parallel
 from mahalo.rows.arrays import Floats, Indices, Mask
 
 # What subtracting the squared mean may lose, as a part of the second moment.
@@ -69,7 +70,7 @@ class Points:
 
     def describe(self, members: Mask) -> Clusters:
         """The clusters that the rows of `members` mark, none of which may be empty."""
-        sums = members.astype(float) @ self._weighted
+        sums = parallel.matmul(members.astype(float), self._weighted)
         shares = sums[:, 0].copy()
         sums /= shares[:, None]
         means, second = sums[:, 1 : self.width + 1], sums[:, self.width + 1 :]
@@ -113,7 +114,7 @@ class Points:
             linear, quadratic = precisions * means, -0.5 * precisions
         constants -= (linear * means).sum(axis=1) / 2
         terms = np.concatenate([constants[:, None], linear, quadratic], axis=1)
-        return np.asarray(terms @ self._features)
+        return parallel.matmul(terms, self._features)
 
     def penalised(self, clusters: Clusters) -> Floats:
         """Each cluster's term of the cost that chooses their number and family.

@@ -1,20 +1,23 @@
 """Trial clusters with many correlated columns, where each costs enough to be worth remembering."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
 from mahalo.methods.clustering.families import Fits
 from mahalo.methods.clustering.points import Clusters, Points
+from mahalo.model import summing
+from mahalo.rows import Table, kernels
+from mahalo.rows.affine import Affine
 from mahalo.rows.arrays import Floats, Mask
 
 R = TypeVar("R")
 
 # Beyond this many columns, a table of all their products is larger than it is worth.
 WIDEST_PRODUCTS = 24
-_REMEMBERED_CELLS = 1 << 23
+_REMEMBERED_CELLS = 3 << 22
 
 
 class WidePoints(Points):
@@ -35,26 +38,26 @@ class WidePoints(Points):
         fits = clusters.fits
         squares = [
             self._recall(
-                self._measured, mean.tobytes() + volume.tobytes(), self._squares, mean, inverse
+                self._measured, mean.tobytes() + volume.tobytes(), self._squares, mean, whitener
             )
-            for mean, volume, inverse in zip(
-                clusters.means, fits.log_volumes, fits.precisions, strict=True
+            for mean, volume, whitener in zip(
+                clusters.means, fits.log_volumes, fits.whiteners, strict=True
             )
         ]
         constants = np.log(clusters.shares) - fits.log_volumes / 2
         return np.asarray(constants[:, None] - np.array(squares) / 2)
 
     def _one(self, rows: Mask) -> Clusters:
-        centred, shares = self.values[rows], self.shares[rows]
-        share = shares.sum(keepdims=True)
-        mean = shares @ centred / share
-        centred -= mean
-        centred *= np.sqrt(shares / share)[:, None]
-        return self.priced(share, mean[None], (centred.T @ centred)[None])
+        sums = summing.summarise(self._table.take(rows), cross=True)[0]
+        return self.priced(np.array([sums.count]), sums.mean[None], sums.spread[None])
 
-    def _squares(self, mean: Floats, precision: Floats) -> Floats:
-        centred = self.values - mean
-        return np.asarray(np.einsum("ij,ij->i", centred @ precision, centred))
+    def _squares(self, mean: Floats, whitener: Floats) -> Floats:
+        measure = partial(kernels.squared_norms, Affine(mean, whitener))
+        return np.asarray(self._table.fill(measure))
+
+    @cached_property
+    def _table(self) -> Table:
+        return Table(self.values, weights=self.shares)
 
     @cached_property
     def _described(self) -> dict[bytes, Clusters]:
@@ -69,6 +72,6 @@ class WidePoints(Points):
     ) -> R:
         """Keep the latest results, in bounded memory."""
         result = known[key] = known.pop(key) if key in known else make(*given)
-        if len(known) * (2 * self.width**2 + self.count) > _REMEMBERED_CELLS:
+        if len(known) * (3 * self.width**2 + self.count) > _REMEMBERED_CELLS:
             del known[next(iter(known))]
         return result

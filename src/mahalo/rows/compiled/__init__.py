@@ -25,18 +25,26 @@ _RUN = 60 * _DEPTH
 
 
 def accumulate(
-    values: Array, shift: Floats, weights: Array | None, cross: bool, dtype: np.dtype[Any]
+    values: Array,
+    shift: Floats,
+    weights: Array | None,
+    cross: bool,
+    dtype: np.dtype[Any],
+    scale: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares."""
+    """Weighted sums of `x - shift`, and of its outer products (`cross`) or its squares.
+
+    In float32, the differences are first multiplied by any `scale`.
+    """
     rows, width = values.shape
     height = VECTORS * REGISTER_BYTES // dtype.itemsize
     is_wide = cross and width >= _FEWEST_GROUPS * height
     if dtype == SINGLE and not is_wide:
-        return portable.accumulate(values, shift, weights, cross, dtype)
+        return portable.accumulate(values, shift, weights, cross, dtype, scale)
     roots = np.empty(0, dtype) if weights is None else np.sqrt(weights).astype(dtype, copy=False)
     values = _readable(values)
     if is_wide:
-        return _wide_sums(values, shift, roots, height)
+        return _wide_sums(values, shift, scale, roots, height)
     rest = slice(rows - rows % height, rows)
     sums, products = _narrow_sums(values, rest.start, shift, roots, cross)
     if rest.start == rows:
@@ -63,28 +71,31 @@ def _narrow_sums(
     return sums, products
 
 
-def _wide_sums(values: Array, shift: Floats, roots: Floats, size: int) -> tuple[Floats, Floats]:
+def _wide_sums(
+    values: Array, shift: Floats, scale: Floats | None, roots: Floats, size: int
+) -> tuple[Floats, Floats]:
     (rows, width), dtype = values.shape, roots.dtype
     groups = -(-width // size)
     pairs = np.tril_indices(groups)
-    back = np.zeros(groups * size, dtype)
-    back[:width] = -shift
+    padded = groups * size
+    change = np.zeros((2, padded), dtype)
+    change[0, :width], change[1, :width] = -shift, 1 if scale is None else scale
     tile = _aligned_zeros((groups, _DEPTH, size), dtype)
     totals = _aligned_zeros((len(pairs[0]), size, size), dtype)
-    all_sums, all_totals = np.zeros(len(back)), np.zeros(totals.shape)
+    all_sums, all_totals = np.zeros(padded), np.zeros(totals.shape)
     for first in range(0, rows, _RUN):
-        run, sums = slice(first, min(first + _RUN, rows)), np.zeros_like(back)
+        run, sums = slice(first, min(first + _RUN, rows)), np.zeros(padded, dtype)
         cells = _cells(values[run, ...])
         adjacent = (np.diff(cells[0]) == cells[2].itemsize).all() and np.ptp(cells[1]) == 0
         count = run.stop - first
-        wide.accumulate(cells, width * int(adjacent), count, back, roots[run], tile, sums, totals)
+        wide.accumulate(cells, width * int(adjacent), count, change, roots[run], tile, sums, totals)
         all_sums += sums
         all_totals += totals
         totals[...] = 0
     products = np.empty((groups, size, groups, size))
     products[pairs[1], :, pairs[0], :] = all_totals.mT
     products[pairs[0], :, pairs[1], :] = all_totals
-    return all_sums[:width], np.ascontiguousarray(products.reshape(len(back), -1)[:width, :width])
+    return all_sums[:width], np.ascontiguousarray(products.reshape(padded, -1)[:width, :width])
 
 
 def project(values: Array, affine: Affine, out: Array) -> bool:

@@ -57,12 +57,12 @@ def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
 
 
 @step
-def _centre(tile: Any, at: int, rows: int, back: Any, roots: Any, first: int) -> Any:
-    """Move one group by `back` and scale its rows by `roots`, if any. Return its weighted sums."""
+def _centre(tile: Any, at: int, rows: int, change: Any, roots: Any, first: int) -> Any:
+    """Move and scale one group, and scale its rows by any `roots`. Return its weighted sums."""
     n = lanes(tile)
     sums = zero = same(splat(tile.dtype.type(0)))
     for row in range(rows):
-        x = plus(load_three(tile, at, n), back)
+        x = add_products(zero, plus(load_three(tile, at, n), change[0]), change[1])
         if len(roots):
             root = same(broadcast(roots, first + row))
             x = add_products(zero, root, x)
@@ -76,9 +76,9 @@ def _centre(tile: Any, at: int, rows: int, back: Any, roots: Any, first: int) ->
 
 @kernel
 def accumulate(
-    cells: Any, adjacent: int, rows: int, back: Any, roots: Any, tile: Any, sums: Any, totals: Any
+    cells: Any, adjacent: int, rows: int, change: Any, roots: Any, tile: Any, sums: Any, totals: Any
 ) -> None:
-    """Add up `x + back`, each row scaled by `roots` unless that is empty.
+    """Add up `(x + change[0]) * change[1]`, each row scaled by `roots` unless that is empty.
 
     Products go to `totals[pair, i, j]`, for each group paired with those up to itself.
     """
@@ -91,8 +91,9 @@ def accumulate(
         count, pair = min(depth, rows - first), 0
         _copy(cells, adjacent, first, count, tile)
         for group in range(groups):
-            own, offset = group * depth * size, load_three(back, group * size, n)
-            add_three(sums, group * size, _centre(tile, own, count, offset, roots, first))
+            own, at = group * depth * size, group * size
+            offset = load_three(change, at, n), load_three(change, at + groups * size, n)
+            add_three(sums, at, _centre(tile, own, count, offset, roots, first))
             for other in range(group + 1):
                 for column in range(0, min(size, len(cells[0]) - group * size), OUTPUTS):
                     for _ in range(lines):
