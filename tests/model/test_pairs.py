@@ -89,3 +89,14 @@ def test_impossible_requests(rng):
         g.neighbors(X, 5)
     with pytest.raises(mahalo.DataError, match="past the limit"):
         g.pairwise(np.zeros((70_000, 2)))
+
+
+def test_a_flat_row_gives_flat_results(rng):
+    X = naive.correlated(rng, 30, 3)
+    g = mahalo.fit(X)
+    between = g.pairwise(X)
+    assert g.pairwise(X[0], X[1]) == pytest.approx(between[0, 1])
+    assert np.ndim(g.pairwise(X[0], X[1])) == 0
+    assert g.pairwise(X[0], X).tolist() == pytest.approx(between[0].tolist())
+    assert g.pairwise(X, list(X[0])).tolist() == pytest.approx(between[0].tolist())
+    assert g.neighbors(X[0], 4, among=X)[1].tolist() == between[0].argsort()[:4].tolist()

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mahalo.rows import parallel
+from mahalo.model.triangles import cholesky, invert_lower
 from mahalo.rows.arrays import EPSILON, Floats, Indices
 
 # The error of a correlation in float64, in rounding steps, before the d steps of factoring it.
 _SUMMING_ERROR = 64
 # How many deviations of its rounding noise a row may lie off the support.
 SLACK = 8
-_DIRECT_INVERSE, _PANEL = 32, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +67,8 @@ def factorise(
     rounded = rounding * rounding
     varying = variances > rounded if kept is None else variances > 0
     scale = np.sqrt(np.where(varying, variances, 1.0))
-    correlation = covariance / scale / scale[:, None]
+    correlation = covariance / scale
+    correlation /= scale[:, None]
     floor = (rounding / scale) ** 2 + max((_SUMMING_ERROR + width) * EPSILON, 4 * accuracy)
     candidates = varying.nonzero()[0] if kept is None else kept
     kept, whitener, root = _in_order(correlation, candidates, floor if kept is None else 0 * floor)
@@ -91,22 +91,29 @@ def _in_order(
 ) -> tuple[Indices, Floats, Floats]:
     """Accept runs of columns whole, and halve a run to find a dependent column in it."""
     width = len(correlation)
-    if len(candidates) == width and (found := _cholesky(correlation, None, floor)):
-        return candidates, *found
+    runs = [candidates] if len(candidates) else []
+    if len(candidates) == width:
+        if found := _cholesky(correlation, None, floor):
+            return candidates, *found
+        # Most often it is the last column: a total, or one of a set that sums to a constant.
+        runs = [run for run in (candidates[-1:], candidates[:-1]) if len(run)]
     whitener, root = np.zeros((2, len(candidates), width))
     kept: list[int] = []
-    runs = [candidates] if len(candidates) else []
     while runs:
         run, rank = runs.pop(), len(kept)
-        explained = root[:rank, run].T
-        residuals = -explained @ whitener[:rank]
-        residuals[np.arange(len(run)), run] = 1.0
-        unexplained = correlation[np.ix_(run, run)] - explained @ explained.T
-        if found := _cholesky(unexplained, residuals, floor):
-            new = slice(rank, rank + len(run))
-            whitener[new] = found[0]
-            root[new] = found[0][:, run] @ (correlation[run] - explained @ root[:rank])
-            root[new, : run[0]] = 0.0
+        new, explained = slice(rank, rank + len(run)), root[:rank, run].T
+        unexplained = correlation[run][:, run]
+        if rank:
+            residuals = -explained @ whitener[:rank]
+            residuals[np.arange(len(run)), run] = 1.0
+            found = _cholesky(unexplained - explained @ explained.T, residuals, floor)
+        else:
+            found = _cholesky(unexplained, None, floor[run])
+        if found:
+            whitener[new, slice(None) if rank else run] = found[0]
+            later = np.setdiff1d(np.arange(run[0], width), run, assume_unique=True)
+            links = correlation[np.ix_(run, later)] - explained @ root[:rank, later]
+            root[new, later] = whitener[new, run] @ links
             root[new, run] = found[1].T
             kept.extend(run)
         elif len(run) > 1:
@@ -120,34 +127,8 @@ def _cholesky(
     matrix: Floats, residuals: Floats | None, floor: Floats
 ) -> tuple[Floats, Floats] | None:
     """The whitener and the lower factor, unless noise would fill a whitened coordinate."""
-    try:
-        lower = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
+    if (lower := cholesky(matrix)) is None:
         return None
     with np.errstate(all="ignore"):
         whitener = invert_lower(lower) if residuals is None else invert_lower(lower) @ residuals
         return (whitener, lower) if (whitener**2 @ floor).max() < 1 else None
-
-
-def invert_lower(lower: Floats) -> Floats:
-    """Invert a lower triangular matrix, or a stack of them.
-
-    SciPy could, but takes longer to load than most fits take to run.
-    """
-    size = lower.shape[-1]
-    if size <= _DIRECT_INVERSE:
-        # An upper triangle needs no row exchanges, so this is plain back substitution.
-        return np.linalg.inv(lower.mT).mT
-    half = size // 2
-    inverse = np.zeros_like(lower)
-    first = inverse[..., :half, :half] = invert_lower(lower[..., :half, :half])
-    second = inverse[..., half:, half:] = invert_lower(lower[..., half:, half:])
-    corner = inverse[..., half:, :half]
-    # In panels, which skip the zeros of the two triangles.
-    for rows in parallel.spans(size - half, _PANEL):
-        corner[..., rows, :] = (
-            -second[..., rows, : rows.stop] @ lower[..., half : half + rows.stop, :half]
-        )
-    for columns in parallel.spans(half, _PANEL):
-        corner[..., columns] = corner[..., columns.start :] @ first[..., columns.start :, columns]
-    return inverse

@@ -1,5 +1,6 @@
 """Each row's nearest rows."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from mahalo.model.space import (
 )
 from mahalo.rows import Table, kernels, parallel, portable
 from mahalo.rows.arrays import Array, put, to_device, type_on_device
+from mahalo.rows.inputs import is_one_row
 from mahalo.rows.nearest import Index, Nearest
 
 if TYPE_CHECKING:
@@ -45,22 +47,32 @@ def neighbors(
     compiled = kernels.form(job) is not portable
     slab_rows = max(_SLAB_BYTES // (table.width * space.dtype.itemsize), 4096)
 
+    # Where the queries fit in one slab, they are whitened once.
+    @functools.lru_cache(maxsize=1)
+    def whitened(start: int, stop: int) -> Whitened:
+        return space.whiten(table.block(slice(start, stop)), off[start:stop])
+
+    spans = parallel.spans(table.count, slab_rows // 2)
     for slab in parallel.spans(others.count, slab_rows):
-        found = space.whiten(others.block(slab), others_off[slab])
+        if among is None and len(spans) == 1:
+            found = whitened(0, table.count)
+        else:
+            found = space.whiten(others.block(slab), others_off[slab])
         if not len(usable := np.flatnonzero(found.usable)):
             continue
         rows = to_device(usable, found.points)
         points = found.points if found.usable.all() else xp.take(found.points, rows, axis=0)
         index = Index(points, rows + slab.start, table.count, compiled)
         del found, points
-        for span in parallel.spans(table.count, slab_rows // 2):
+        for span in spans:
             own = xp.arange(span.start, span.stop, device=rows.device) if among is None else None
-            index.improve(space.whiten(table.block(span), off[span]).points, best[span], own)
-
-    for span in parallel.spans(table.count, slab_rows // 2):
-        block = table.block(span)
-        _finish(space, block, space.whiten(block, off[span]), others, best[span])
-    return xp.astype(best.squared, type_on_device(dtype, table.values), copy=False), best.rows
+            index.improve(whitened(span.start, span.stop).points, best[span], own)
+    for span in spans:
+        _finish(space, table.block(span), whitened(span.start, span.stop), others, best[span])
+    distances = xp.astype(best.squared, type_on_device(dtype, table.values), copy=False)
+    if is_one_row(data, table.width):
+        return distances[0, :], best.rows[0, :]
+    return distances, best.rows
 
 
 def _finish(space: Space, block: Table, queries: Whitened, others: Table, best: Nearest) -> None:

@@ -16,6 +16,7 @@ from mahalo.model.space import (
 )
 from mahalo.rows import Table, parallel
 from mahalo.rows.arrays import DOUBLE, Array, put, type_on_device
+from mahalo.rows.inputs import is_one_row
 
 if TYPE_CHECKING:
     from mahalo.model.gaussian import Gaussian
@@ -41,7 +42,10 @@ def pairwise(gaussian: "Gaussian", first: Any, second: Any, off_support: str) ->
         )
         return _all_pairs(space, table, left, others, right)
 
-    return (others if second is None else gaussian.rows(first)).map(compute, others.count)
+    out = (others if second is None else gaussian.rows(first)).map(compute, others.count)
+    sides = (first, first if second is None else second)
+    picks = tuple(0 if is_one_row(side, others.width) else slice(None) for side in sides)
+    return out[picks] if 0 in picks else out
 
 
 def _all_pairs(space: Space, table: Table, left: Whitened, others: Table, right: Whitened) -> Array:

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from mahalo.model.sums import Sums
+from mahalo.model.triangles import cholesky
 from mahalo.rows import Table, add, parallel
 from mahalo.rows.arrays import DOUBLE, Floats
 
@@ -24,13 +25,10 @@ def resolved(sums: Sums, table: Table | None) -> Sums | None:
     spread = sums.spread.copy() if len(varying) == len(sums.spread) else sums.take(varying).spread
     spread[np.diag_indices_from(spread)] *= 1 - least
     with parallel.algebra(len(spread)):
-        try:
-            np.linalg.cholesky(spread)
-        except np.linalg.LinAlgError:
-            if table is None or table.count < _ROWS_PER_COLUMN * table.width:
-                return None
-        else:
+        if cholesky(spread) is not None:
             return sums
+        if table is None or table.count < _ROWS_PER_COLUMN * table.width:
+            return None
         scale = np.sqrt(sums.variances[varying])
         values, vectors = np.linalg.eigh(spread / scale / scale[:, None])
         thin = vectors[:, values < least]

@@ -9,8 +9,7 @@ import numpy as np
 
 from mahalo.errors import DataError
 from mahalo.rows import Table, kernels, parallel
-from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import DOUBLE, Array, Mask, put, to_host, type_on_device
+from mahalo.rows.arrays import DOUBLE, Array, Mask, any_in_row, put, to_host, type_on_device
 from mahalo.rows.portable import sum_of_squares
 
 if TYPE_CHECKING:
@@ -45,8 +44,8 @@ class Space:
         few = np.sort(few[np.isfinite(few).all(axis=1)], axis=0)
         middle = few[len(few) // 2] if len(few) else gaussian.mean
         cancellation = math.inf if dtype == DOUBLE else whitening.cancellation
-        self.affine = Affine(middle, whitening.matrix, cancellation=cancellation)
-        self.steps = Affine(np.zeros_like(middle), whitening.matrix)
+        self.affine = whitening.about(middle, cancellation)
+        self.steps = whitening.about(np.zeros_like(middle), math.inf)
         self.dtype = self.affine.working_type(around.values)
 
     def whiten(self, table: Table, off_support: Mask) -> Whitened:
@@ -68,7 +67,10 @@ class Space:
         xp, parts = first.xp, []
         for span in parallel.spans(rows.shape[0], pair_cells(first) // first.width):
             steps = Table(_double(first, rows[span]) - _double(second, others[span]))
-            parts.append(steps.fill(functools.partial(kernels.squared_norms, self.steps)))
+            squared, differ = xp.zeros_like(steps.values[:, 0]), any_in_row(steps.values != 0)
+            measure = functools.partial(kernels.squared_norms, self.steps)
+            squared[differ] = steps.take(to_host(differ)).fill(measure)
+            parts.append(squared)
         return xp.concat(parts)
 
 

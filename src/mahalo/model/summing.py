@@ -23,7 +23,7 @@ _GAPPY_CELLS = 1 << 19
 def summarise(table: Table, cross: bool) -> Summary:
     """The complete rows' sums, with covariances if `cross`, and the incomplete rows' if any."""
     # A merge costs as much as several rows for each column.
-    fewest_rows = min(64 * table.width, (1 << 25) // table.width) if cross else 1
+    fewest_rows = min(256 * table.width, (1 << 25) // table.width) if cross else 1
     if cross and kernels.single_products_pay(table):
         rough, gaps = table.fold(functools.partial(_block, True, SINGLE), merge, fewest_rows)
         if not _out_of_range(rough) and (sums := resolved(rough, None if gaps else table)):

@@ -27,6 +27,11 @@ class Affine:
     after: Floats | None = None
     cancellation: float = 1.0
     _prepared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    _layouts: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def about(self, before: Floats, cancellation: float) -> "Affine":
+        """The same matrix with another origin, which shares the work of laying it out."""
+        return Affine(before, self.matrix, None, cancellation, {}, self._layouts)
 
     @property
     def mixes(self) -> bool:
@@ -40,14 +45,20 @@ class Affine:
         return SINGLE if self.prepared("single", self._single_is_enough) else DOUBLE
 
     def _single_is_enough(self) -> bool:
-        sizes = np.abs(self.matrix)
-        sizes = sizes.max(axis=0, initial=0.0) if self.mixes else sizes
-        sizes = sizes[sizes > 0]
         return bool(
             self.cancellation <= _MOST_SINGLE_CANCELLATION
-            and np.all((sizes < _SINGLE_RANGE) & (sizes > 1 / _SINGLE_RANGE))
             and np.abs(self.before).max() < _SINGLE_RANGE
+            and self.layout("in range", self._is_in_single_range)
         )
+
+    def _is_in_single_range(self) -> bool:
+        sizes = self.column_sizes[self.column_sizes > 0]
+        return bool(np.all((sizes < _SINGLE_RANGE) & (sizes > 1 / _SINGLE_RANGE)))
+
+    @property
+    def column_sizes(self) -> Floats:
+        """The largest factor that each input is multiplied by."""
+        return self.layout("sizes", lambda: np.abs(np.atleast_2d(self.matrix)).max(axis=0))
 
     def split_origin(self, dtype: np.dtype[Any]) -> tuple[Any, Any]:
         """`before` as a sum of two vectors of this type, so that float32 loses none of it."""
@@ -66,11 +77,19 @@ class Affine:
         return [*ends[:-1].tolist(), width]
 
     def prepared(self, key: Hashable, prepare: Callable[[], T]) -> T:
-        """A kernel's own layout of this map, made on first use."""
-        if key not in self._prepared:
-            self._prepared[key] = prepare()
-        result: T = self._prepared[key]
-        return result
+        """A kernel's own form of this map, made on first use."""
+        return _remembered(self._prepared, key, prepare)
+
+    def layout(self, key: Hashable, prepare: Callable[[], T]) -> T:
+        """Likewise for what depends on the matrix alone."""
+        return _remembered(self._layouts, key, prepare)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_prepared": {}}
+        return {**self.__dict__, "_prepared": {}, "_layouts": {}}
+
+
+def _remembered(known: dict[Hashable, Any], key: Hashable, prepare: Callable[[], T]) -> T:
+    if key not in known:
+        known[key] = prepare()
+    result: T = known[key]
+    return result

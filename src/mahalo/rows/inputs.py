@@ -115,14 +115,19 @@ def map_rows(
 ) -> Array:
     """`Rows.map` on any input. A single row, given as a flat sequence, gives a single result."""
     rows = as_rows(data, columns, width)
+    if not is_one_row(data, width):
+        return rows.map(compute, result_width, dtype, names)
+    result = rows.map(compute, result_width, dtype)
+    return result[0] if result.ndim == 1 else result[0, :]
+
+
+def is_one_row(data: Any, width: int) -> bool:
+    """Whether this is a single row, given as a flat sequence or a number."""
     if isinstance(data, list | tuple):
         flat = len(data) > 0 and not isinstance(data[0], Table) and _dimensions(data[0]) == 0
     else:
         flat = getattr(data, "ndim", 2) == 1
-    if not (flat and width > 1) and not isinstance(data, int | float):
-        return rows.map(compute, result_width, dtype, names)
-    result = rows.map(compute, result_width, dtype)
-    return result[0] if result.ndim == 1 else result[0, :]
+    return (flat and width > 1) or isinstance(data, int | float)
 
 
 def as_vector(values: Any) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """Run blocks on all the cores that the caller allows, with BLAS on one thread in each."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -23,13 +24,16 @@ class _Cores:
         self.lock = threading.Lock()
         self.libraries: list[Any] | None = None
         self.settings: list[int] = []
-        self.holders = 0
+        self.holders, self.with_scipy = 0, False
         self.pool = ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="mahalo")
 
     def hold(self) -> int:
         """Put BLAS on one thread, and return how many threads the caller had allowed it."""
         with self.lock:
-            if self.libraries is None:
+            # SciPy brings a BLAS of its own, perhaps long after our first job.
+            with_scipy = "scipy.linalg" in sys.modules
+            if self.libraries is None or (with_scipy != self.with_scipy and not self.holders):
+                self.with_scipy = with_scipy
                 from threadpoolctl import ThreadpoolController
 
                 self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers

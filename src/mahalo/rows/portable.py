@@ -100,7 +100,7 @@ def _mapped(
             centred *= matrix
         yield every, centred if out is None else np.multiply(centred, matrix, out=out)
         return
-    for outputs, end in affine.prepared("panels", lambda: _panels(affine)):
+    for outputs, end in affine.layout("panels", lambda: _panels(affine)):
         left, right = centred[:, :end], matrix[outputs, :end].T
         if out is not None:
             yield outputs, np.matmul(left, right, out=out[:, outputs])
@@ -135,20 +135,19 @@ def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array
         return affine.before, None, affine.matrix, affine.after
     work = type_on_device(dtype, values)
 
-    def prepare() -> tuple[Array, Array | None, Array, Array | None]:
-        high, low = (
-            (affine.before, None)
-            if work == type_on_device(DOUBLE, values)
-            else (affine.split_origin(dtype))
-        )
-        # A pass is saved where the rest is smaller than the rounding of the result.
-        if low is not None and np.abs(affine.matrix * low).max() < np.finfo(dtype).eps / 2:
-            low = None
-        parts = (high, low, affine.matrix, affine.after)
-        high, low, matrix, after = (p if p is None else to_device(p, values, work) for p in parts)
-        return high, low, matrix, after
+    key = (str(work), str(getattr(values, "device", "cpu")))
 
-    return affine.prepared((str(work), str(getattr(values, "device", "cpu"))), prepare)
+    def prepare() -> tuple[Array, Array | None, Array, Array | None]:
+        exact = work == type_on_device(DOUBLE, values)
+        high, low = (affine.before, None) if exact else affine.split_origin(dtype)
+        # A pass is saved where the rest is smaller than the rounding of the result.
+        if low is not None and np.abs(affine.column_sizes * low).max() < np.finfo(dtype).eps / 2:
+            low = None
+        parts = (high, low, affine.after)
+        high, low, after = (p if p is None else to_device(p, values, work) for p in parts)
+        return high, low, affine.layout(key, lambda: to_device(affine.matrix, values, work)), after
+
+    return affine.prepared(key, prepare)
 
 
 def _centred(values: Array, high: Array, xp: Any, low: Array | None = None) -> Array:

@@ -11,9 +11,9 @@ import numpy as np
 
 from mahalo.errors import DataError
 from mahalo.model import checks
-from mahalo.model.factor import invert_lower
 from mahalo.model.scoring import LOG_TWO_PI
 from mahalo.model.shapes import Diagonal, Full, Shape, Spherical
+from mahalo.model.triangles import invert_lower
 from mahalo.rows.arrays import Floats
 
 # No direction is thinner than this part of the columns' variances, so that all can be factored.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mahalo.model.factor import invert_lower
+from mahalo.model.triangles import invert_lower
 from mahalo.rows import Table, kernels, parallel
 from mahalo.rows.affine import Affine
 from mahalo.rows.arrays import Floats, Indices

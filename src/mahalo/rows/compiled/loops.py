@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mahalo.rows.compiled.simd import add, kernel, lanes, load, splat, step, store
+from mahalo.rows.compiled.simd import add, all_finite, kernel, lanes, load, splat, step, store
 from mahalo.rows.compiled.strips import (
     OUTPUTS,
     VECTORS,
@@ -99,7 +99,6 @@ def apply(
     size = outputs + (0 if norms else len(reach) * OUTPUTS * height)
     most = len(tile) // size
     zero = splat(tile.dtype.type(0))
-    # Zero times a finite number is zero, and times any other NaN.
     check = same(zero)
     for first in range(0, rows, most * height):
         strips = min(most, (rows - first + height - 1) // height)
@@ -135,8 +134,4 @@ def apply(
             check = add_products(check, squares, same(zero))
             if norms:
                 write(out, row, 0, squares, n)
-    store(tile, 0, _total(check))
-    finite = True
-    for lane in range(n):
-        finite &= tile[lane] == 0
-    return finite
+    return bool(all_finite(_total(check)))

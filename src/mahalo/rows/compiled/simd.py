@@ -203,3 +203,15 @@ def greater(_: Any, left: Any, right: Any) -> Any:
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(left, left), generate
+
+
+@_operation
+def all_finite(_: Any, times_zero: Any) -> Any:
+    """Whether a vector that was multiplied by zero had been finite: otherwise it holds NaN."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = ir.IntType(times_zero.lanes)
+        unordered = builder.bitcast(builder.fcmp_unordered("uno", args[0], args[0]), bits)
+        return builder.icmp_unsigned("==", unordered, bits(0))
+
+    return types.boolean(times_zero), generate

@@ -1,21 +1,26 @@
-"""The compiled sums of outer products, for many columns.
+"""The compiled loops for many columns.
 
-Here a vector holds neighbouring columns of one row, and a *group* is three vectors. That wastes
-half a group at the diagonal, but each sum takes one lane, so that all of them stay in cache.
+Here a vector holds neighbouring columns of one row, and a *group* is three vectors. Outer products
+so waste half a group at the diagonal, but each takes one lane, and all of them stay in cache.
 """
 
 from typing import Any
 
 from mahalo.rows.compiled.simd import (
+    add,
+    all_finite,
     broadcast,
     gather,
     kernel,
     lanes,
+    load,
+    multiply,
     prefetch,
     scatter,
     splat,
     step,
     store,
+    subtract,
 )
 from mahalo.rows.compiled.strips import (
     OUTPUTS,
@@ -29,6 +34,10 @@ from mahalo.rows.compiled.strips import (
     store_three,
 )
 
+_AHEAD_BYTES = 2048
+# Only a tile at least this deep has products, which fetch the next one.
+_DEEP = 64
+
 
 @step
 def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
@@ -39,6 +48,9 @@ def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
     for row in range(rows if groups else 0):
         address = addresses[0] + (first + row) * strides[0]
         for group in range(groups):
+            if depth < _DEEP:
+                prefetch(address + _AHEAD_BYTES)
+                prefetch(address + _AHEAD_BYTES + 64)
             for part in range(VECTORS):
                 x = gather(address, kind.itemsize, kind, tile)
                 store(tile, (group * depth + row) * size + part * n, x)
@@ -58,9 +70,9 @@ def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
 
 @step
 def _centre(tile: Any, at: int, rows: int, change: Any, roots: Any, first: int) -> Any:
-    """Move and scale one group, and scale its rows by any `roots`. Return its weighted sums."""
+    """Move and scale one group, and scale its rows by any `roots`. Return its sums and squares."""
     n = lanes(tile)
-    sums = zero = same(splat(tile.dtype.type(0)))
+    sums = squares = zero = same(splat(tile.dtype.type(0)))
     for row in range(rows):
         x = add_products(zero, plus(load_three(tile, at, n), change[0]), change[1])
         if len(roots):
@@ -69,9 +81,10 @@ def _centre(tile: Any, at: int, rows: int, change: Any, roots: Any, first: int) 
             sums = add_products(sums, root, x)
         else:
             sums = plus(sums, x)
+        squares = add_products(squares, x, x)
         store_three(tile, at, x)
         at += VECTORS * n
-    return sums
+    return sums, squares
 
 
 @kernel
@@ -80,7 +93,8 @@ def accumulate(
 ) -> None:
     """Add up `(x + change[0]) * change[1]`, each row scaled by `roots` unless that is empty.
 
-    Products go to `totals[pair, i, j]`, for each group paired with those up to itself.
+    Sums go to `sums[0]` and squares to `sums[1]`. Products go to `totals[pair, i, j]`, for each
+    group paired with those up to itself, unless that has no pairs.
     """
     n, (groups, depth, size) = lanes(tile), tile.shape
     zero = splat(tile.dtype.type(0))
@@ -93,8 +107,10 @@ def accumulate(
         for group in range(groups):
             own, at = group * depth * size, group * size
             offset = load_three(change, at, n), load_three(change, at + groups * size, n)
-            add_three(sums, at, _centre(tile, own, count, offset, roots, first))
-            for other in range(group + 1):
+            total, squares = _centre(tile, own, count, offset, roots, first)
+            add_three(sums, at, total)
+            add_three(sums, at + groups * size, squares)
+            for other in range(group + 1 if len(totals) else 0):
                 for column in range(0, min(size, len(cells[0]) - group * size), OUTPUTS):
                     for _ in range(lines):
                         prefetch(ahead)
@@ -105,3 +121,28 @@ def accumulate(
                         add_three(totals, at, three)
                         at += size
                 pair += 1
+
+
+@kernel
+def rescale(cells: Any, rows: int, origin: Any, matrix: Any, out: Any) -> bool:
+    """As `loops.apply` with a diagonal, for row-major cells at least a vector wide."""
+    (addresses, strides, kind), (targets, steps, target_kind) = cells, out
+    weights, _, after = matrix
+    n, width = lanes(origin), origin.shape[1]
+    check = zero = splat(origin.dtype.type(0))
+    for row in range(rows):
+        total = zero
+        for first in range(0, width, n):
+            at = min(first, width - n)
+            address = addresses[0] + row * strides[0] + at * kind.itemsize
+            prefetch(address + _AHEAD_BYTES)
+            x = subtract(gather(address, kind.itemsize, kind, origin), load(origin, at))
+            x = add(
+                multiply(subtract(x, load(origin, width + at)), load(weights, at)), load(after, at)
+            )
+            address = targets[0] + row * steps[0] + at * target_kind.itemsize
+            prefetch(address + _AHEAD_BYTES)
+            scatter(address, target_kind.itemsize, target_kind, x)
+            total = add(total, x)
+        check = add(check, multiply(total, zero))
+    return bool(all_finite(check))

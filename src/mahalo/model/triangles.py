@@ -1,0 +1,45 @@
+"""Triangular factors and their inverses.
+
+SciPy's are twice as fast as NumPy's, but take longer to load than a narrow fit takes to run.
+"""
+
+import numpy as np
+
+from mahalo.rows.arrays import Floats
+
+_WIDEST_NUMPY = 500
+_DIRECT_INVERSE = 32
+
+
+def cholesky(matrix: Floats) -> Floats | None:
+    """The lower factor of a symmetric matrix, or None if that is not positive definite."""
+    # The transpose is the same matrix, in the order that LAPACK reads.
+    if len(matrix) > _WIDEST_NUMPY:
+        from scipy.linalg.lapack import dpotrf
+
+        upper, failed = dpotrf(matrix.T)
+        return None if failed else np.asarray(upper.T)
+    try:
+        return np.linalg.cholesky(matrix.T)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def invert_lower(lower: Floats) -> Floats:
+    """Invert a lower triangular matrix, or a stack of them."""
+    size = lower.shape[-1]
+    if size <= _DIRECT_INVERSE:
+        # An upper triangle needs no row exchanges, so this is plain back substitution.
+        return np.linalg.inv(lower.mT).mT
+    if size > _WIDEST_NUMPY:
+        from scipy.linalg.lapack import dtrtri
+
+        if lower.ndim == 2:
+            return np.asarray(dtrtri(lower.T)[0].T)
+        return np.array([invert_lower(each) for each in lower])
+    half = size // 2
+    inverse = np.zeros_like(lower)
+    first = inverse[..., :half, :half] = invert_lower(lower[..., :half, :half])
+    second = inverse[..., half:, half:] = invert_lower(lower[..., half:, half:])
+    inverse[..., half:, :half] = -(second @ lower[..., half:, :half]) @ first
+    return inverse
