@@ -22,7 +22,7 @@ POLARS = (
     "X = X - X.mean(0); Z = X @ np.linalg.inv(np.linalg.cholesky(X.T @ X / len(X))).T; "
     "pl.DataFrame(Z).with_columns(f['kind']).write_csv('peer.csv')"
 )
-SMALL = {
+SCRIPTS = {
     "describe in.csv": PANDAS.format("decomposition import PCA", "print(PCA().fit(f).components_)"),
     "compare in.csv": PANDAS.format(
         "covariance import EmpiricalCovariance", "print(EmpiricalCovariance().fit(f).score(f))"
@@ -59,7 +59,7 @@ def launcher(folder):
     return launch
 
 
-def run():
+def run(shapes=((150, 4, 2),)):
     header()
     command = Path(sys.executable).with_name("mahalo")
     with tempfile.TemporaryDirectory() as name:
@@ -83,11 +83,18 @@ def run():
             peers = {peer: launch(sys.executable, "-c", script)}
             race("mahalo rescale", given, rescale, peers, same_rows, target, budget=4)
 
-        write(*classes(150, 4, 3, apart=3))
-        for line, script in SMALL.items():
-            ours, peers = (
-                launch(command, *line.split()),
-                {"pandas script": launch(sys.executable, "-c", script)},
-            )
-            # These print different things, so only success is compared; the tests check results.
-            race(f"mahalo {line.split()[0]}", "150 rows", ours, peers, lambda *_: True, 2, budget=4)
+        for rows, width, target in shapes:
+            write(*classes(rows, width, 3, apart=3))
+            for line, script in SCRIPTS.items():
+                job, given = f"mahalo {line.split()[0]}", f"{rows:,}×{width:,}"
+                peers = {"pandas script": launch(sys.executable, "-c", script)}
+                # These print different things, so only success is compared; tests check results.
+                race(
+                    job,
+                    given,
+                    launch(command, *line.split()),
+                    peers,
+                    lambda *_: True,
+                    target,
+                    budget=target**2,
+                )

@@ -3,6 +3,7 @@
 import functools
 import os
 import platform
+import re
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -41,12 +42,14 @@ def size(values):
 def timed(job, budget=1.5):
     """The result of a warm-up call, and the best time of the calls after it."""
     # BLAS threads spin for a while after the previous contestant's work.
-    time.sleep(min(budget / 5, 0.2))
+    time.sleep(0.12)
     start = time.perf_counter()
     result = job()
     times = [time.perf_counter() - start]
     began = time.perf_counter()
-    while len(times) < 2 or (time.perf_counter() - began + times[-1] < budget and len(times) < 200):
+    # The first touch of new memory can stall one call in two, on either side.
+    fewest = 5 if times[0] < 1.5 * budget else 2
+    while len(times) < fewest or (time.perf_counter() - began < budget and len(times) < 200):
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
@@ -127,13 +130,13 @@ def close(tolerance):
 
 
 def wanted(*names):
-    return selection in " ".join(names)
+    return re.search(selection, " ".join(names))
 
 
 def race(job, given, ours, peers, agree, target=1.0, floor=None, budget=1.5):
     """Print our time beside the fastest peer's. A time counts only if the results `agree`."""
     if not wanted(job, given):
-        return
+        return None
     result, seconds = timed(ours, budget)
     times = {}
     for name, peer in peers.items():
@@ -151,3 +154,4 @@ def race(job, given, ours, peers, agree, target=1.0, floor=None, budget=1.5):
         "" if target is None else f"{target:.3g}× {'met' if ratio >= target else '**missed**'}",
         "" if floor is None else milliseconds(floor),
     )
+    return seconds, times[name]

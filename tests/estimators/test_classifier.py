@@ -1,3 +1,5 @@
+import pickle
+
 import naive
 import numpy as np
 import pandas as pd
@@ -92,3 +94,17 @@ def test_grid_search_finds_the_family_that_the_data_needs(rng):
     search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=3, error_score="raise").fit(X, y)
     assert search.best_params_ == {"gaussianclassifier__family": "full"}
     assert search.best_score_ > 0.95
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_pickle_holds_no_row_and_goes_on_learning(rng, method):
+    y = np.arange(300) % 2
+    X = rng.normal(size=(300, 3)) + y[:, None]
+    model = getattr(GaussianClassifier(), method)(X[:290], y[:290])
+    saved = pickle.dumps(model)
+    assert not any(cell.tobytes() in saved for cell in X.ravel())
+    copy = pickle.loads(saved)
+    assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
+    chosen = tuple(model.mixture_.shrinkage.values())
+    expected = GaussianClassifier(shrinkage=chosen).fit(X, y).predict_proba(X)
+    assert np.allclose(copy.partial_fit(X[290:], y[290:]).predict_proba(X), expected)

@@ -1,6 +1,8 @@
 """Parquet, Arrow, .npy, workbooks and images."""
 
 import datetime
+import struct
+import zlib
 
 import numpy as np
 import openpyxl
@@ -127,3 +129,19 @@ def test_image_limits(tmp_path, monkeypatch):
     monkeypatch.setattr("mahalo.files.images.MOST_PIXELS", 500)
     with pytest.raises(DataError, match="limit of 500 pixels"):
         values_of(tmp_path / "t.png")
+
+
+def test_deep_colour_is_refused_rather_than_rounded(tmp_path):
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    deep = (PIXELS * np.uint16(251)).astype(">u2")
+    lines = zlib.compress(b"".join(b"\0" + line.tobytes() for line in deep))
+    head = chunk(b"IHDR", struct.pack(">IIBBBBB", 26, 20, 16, 2, 0, 0, 0))
+    png = b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", lines) + chunk(b"IEND", b"")
+    for name, content in (("t.png", png), ("t.ppm", b"P6 26 20 65535\n" + deep.tobytes())):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(DataError, match="more than 8 bits"):
+            values_of(tmp_path / name)

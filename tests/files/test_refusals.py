@@ -165,3 +165,10 @@ def test_file_that_changes_between_passes(read, small_blocks):
     table.paths[0].write_text("a,b\n" + BODY * 2)
     with pytest.raises(DataError, match="changed"):
         list(table)
+
+
+def test_a_total_far_from_the_end_is_found(read, small_blocks):
+    rows = "".join(f"item,{index % 7}.5\n" for index in range(900))
+    with pytest.raises(DataError, match="line 902 is a totals row"):
+        read(f"name,a\n{rows}Total,3144\n{rows}")
+    assert read(f"name,a\n{rows}total,1\n{rows}total,2\n").rows == 1802

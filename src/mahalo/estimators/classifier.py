@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import column_or_1d
 
 from mahalo.errors import DataError
-from mahalo.estimators.base import Estimator
+from mahalo.estimators.base import Estimator, NotYetFitted
 from mahalo.methods.classification import Recipe, labelled_rows
 from mahalo.methods.classification.evidence import Evidence
 from mahalo.model.mixture import Mixture
@@ -44,7 +44,8 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     mixture_ : Mixture
     classes_ : array of shape (k,)
     evidence_ : object
-        What `partial_fit` goes on from: each class's moments, and a sample of the rows.
+        What `partial_fit` goes on from: each class's moments, and a sample of the rows, which
+        is never pickled.
     n_features_in_ : int
     feature_names_in_ : array of shape (d,), if the columns had names
     """
@@ -115,6 +116,20 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             accuracy_score(as_vector(y), as_vector(self.predict(X)), sample_weight=weights)
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the sampled rows out, and keep the shrinkage that was chosen on so many."""
+        state = dict(super().__getstate__())
+        if "evidence_" in state and self.__sklearn_is_fitted__():
+            sample = self.evidence_.sample
+            state["evidence_"] = replace(self.evidence_, sample=sample.take(np.empty(0, np.intp)))
+            try:
+                state["_solution"] = self.mixture_
+                rows = max(len(sample.values), self._tuned[0])
+                state["_tuned"] = (rows, tuple(self.mixture_.shrinkage.values()))
+            except NotYetFitted:
+                state["_solution"] = functools.partial(self._solution.func, state["evidence_"])
+        return state
+
     def _learn(
         self, X: Any, y: Any, classes: Any, weights: Any, first: bool
     ) -> Callable[[], Mixture]:
@@ -135,6 +150,10 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.classes_ = _classes(evidence, declared)
         self.evidence_: Evidence = evidence
         self._declared: list[Any] | None = declared
+        if first:
+            self._tuned: tuple[int, Any] = (0, None)
+        if self.shrinkage is None and len(evidence.sample.values) < self._tuned[0]:
+            recipe = replace(recipe, shrinkage=self._tuned[1])
         return functools.partial(recipe.fit, evidence)
 
     def _by_class(self, X: Any, method: Callable[[Mixture, Any], Array], absent: float) -> Array:

@@ -93,12 +93,15 @@ class CodeFinder:
 
 
 class TotalsFinder:
-    """Watches one file for rows near its end that sum up the others."""
+    """Watches one file for rows that sum up the others."""
 
     def __init__(self) -> None:
         self._sums: Any = 0.0
         self._rows = 0
         self._last: Batch | None = None
+        # For each column and word such as "Total": how often it occurs, and the last refusal.
+        self._words: Counter[tuple[str, str]] = Counter()
+        self._refusals: dict[tuple[str, str], DataError] = {}
 
     def add(self, batch: Batch) -> None:
         """Take in the file's next batch."""
@@ -109,20 +112,29 @@ class TotalsFinder:
             self._sums = self._sums + sums
         self._rows += len(batch.values)
         self._last = batch
+        self._note_words(batch, _TOTAL)
+
+    def _note_words(self, batch: Batch, pattern: str, first_row: int = 0) -> None:
+        for column in batch.others:
+            if column.dtype == pl.String:
+                rows = np.flatnonzero(cells.matches(column, pattern))
+                words = [(column.name, word) for word in column.gather(rows)]
+                self._words.update(words)
+                for key, row in dict(zip(words, rows.tolist(), strict=True)).items():
+                    if row >= first_row:
+                        cause = f"column {column.name!r} says {key[1]!r}"
+                        self._refusals[key] = _totals_row(batch, row, cause)
 
     def finish(self, columns: Sequence[str]) -> None:
         """Refuse a row that is labelled as a total, or a last one that is the sum of the rest."""
         batch = self._last
         if batch is None or self._rows < 3:
             return
-        for column in batch.others:
-            if column.dtype == pl.String:
-                labelled = cells.matches(column, _TOTAL).copy()
-                labelled[-_SUMMARY_ROWS:] |= cells.matches(column.tail(_SUMMARY_ROWS), _SUMMARY)
-                for row in np.flatnonzero(labelled)[-_SUMMARY_ROWS:].tolist():
-                    # Where the word recurs it is a category, such as a rating of "average".
-                    if (column == column[row]).sum() == 1 or "sub" in column[row].lower():
-                        _refuse_total(batch, row, f"column {column.name!r} says {column[row]!r}")
+        self._note_words(batch, _SUMMARY, len(batch.values) - _SUMMARY_ROWS)
+        for key, refusal in self._refusals.items():
+            # Where the word recurs it is a category, such as a rating of "average".
+            if self._words[key] == 1 or "sub" in key[1].lower():
+                raise refusal
         last = batch.values[-1].astype(np.float64)
         filled = np.isfinite(last) & (last != 0)
         # Cells are rounded when saved and their total is not, so the two differ a little.
@@ -132,11 +144,11 @@ class TotalsFinder:
         convincing = self._rows > len(batch.values) or terms.sum() >= 6
         if convincing and 2 * summed.sum() > filled.sum():
             name = columns[summed.argmax()]
-            _refuse_total(batch, -1, f"in column {name!r} it is the sum of the rows above")
+            raise _totals_row(batch, -1, f"in column {name!r} it is the sum of the rows above")
 
 
-def _refuse_total(batch: Batch, row: int, cause: str) -> None:
-    raise DataError(
+def _totals_row(batch: Batch, row: int, cause: str) -> DataError:
+    return DataError(
         f"{batch.where(row)} is a totals row: {cause}. Leave it out with "
         f"--ignore-line {batch.lines[row]}, or keep it as data with --keep-totals."
     )

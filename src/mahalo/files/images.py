@@ -1,5 +1,6 @@
 """Images, cut into square patches with values from 0 to 1."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,6 +32,11 @@ class ImageSource(MatrixSource):
         side = self._side
         with self._open() as image:
             (width, height), mode = image.size, image.mode
+            if _loses_bits(image):
+                raise DataError(
+                    f"{path} has more than 8 bits for each colour, and only 8 can be read. Save "
+                    "it with 8 bits, as grey with 16, or its patches as .npy."
+                )
             if image.has_transparency_data:
                 self.notes.append(f"{path}: transparency is ignored.")
             if getattr(image, "is_animated", False):
@@ -92,3 +98,11 @@ class ImageSource(MatrixSource):
         for top in range(0, down, step):
             rows = patches[top : top + step].swapaxes(1, 2).reshape(-1, len(self.names))
             yield self.batch(rows / np.float64(white), columns, top * across, down * across)
+
+
+def _loses_bits(image: Any) -> bool:
+    """Pillow has deep modes only for grey, and tells of other depths only in how it decodes."""
+    how: Any = image.tile[0][3] if image.tile else ""
+    deep = bool(re.search(";16[BLN]", str(how)))
+    deep |= image.format == "PPM" and isinstance(how[-1], int) and how[-1] > 255
+    return deep and not image.mode.startswith(("I", "F"))

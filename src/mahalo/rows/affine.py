@@ -58,7 +58,8 @@ class Affine:
     @property
     def column_sizes(self) -> Floats:
         """The largest factor that each input is multiplied by."""
-        return self.layout("sizes", lambda: np.abs(np.atleast_2d(self.matrix)).max(axis=0))
+        sizes: Floats = self.layout("sizes", lambda: np.abs(np.atleast_2d(self.matrix)).max(axis=0))
+        return sizes
 
     def split_origin(self, dtype: np.dtype[Any]) -> tuple[Any, Any]:
         """`before` as a sum of two vectors of this type, so that float32 loses none of it."""

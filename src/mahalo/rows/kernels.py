@@ -19,8 +19,7 @@ LARGE_FILE_CELLS = 1 << 27
 SMALL_CELLS = 1 << 14
 
 # Beyond these widths BLAS is as fast as the compiled loops.
-_WIDEST_PROJECTION = 1000
-_WIDEST = 1536
+_WIDEST_DENSE, _WIDEST = 1536, 4096
 _NARROWEST_SINGLE = 48
 _FAINT = 1e-24
 
@@ -77,7 +76,8 @@ def _scale(table: Table, shift: Floats) -> Floats | None:
 
 def project(affine: Affine, table: Table, out: Array) -> bool:
     """Write the mapped rows to `out`. Return whether all of them are surely finite."""
-    return bool(form(table, _WIDEST_PROJECTION).project(table.values, affine, out))
+    dense = affine.mixes and affine.matrix[0, -1] != 0
+    return bool(form(table, _WIDEST_DENSE if dense else _WIDEST).project(table.values, affine, out))
 
 
 def squared_norms(affine: Affine, table: Table, out: Array) -> bool:

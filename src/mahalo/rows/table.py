@@ -138,10 +138,10 @@ class Table(Rows):
         if self.xp is not np:
             rows = _DEVICE_BLOCK_CELLS // max(self.width, 64 * cells_per_row)
             return [parallel.spans(self.count, rows) or [slice(0, 0)]]
-        shares = self.count * max(self.width, cells_per_row) // _SHARED_CELLS
-        if shares < 2:
-            return [[slice(0, self.count)]]
-        threads = min(parallel.thread_count(), shares, self.count)
+        # A cell of a narrow row takes under a nanosecond, and a thread 0.1 ms to wake.
+        work = self.width * max(self.width // 16, 1) + 4 * (cells_per_row - 1)
+        shares = self.count * work // (4 * _SHARED_CELLS)
+        threads = min(parallel.thread_count(), shares, self.count) if shares > 1 else 1
         each = -(-self.count // (threads * max(block_rows, 1)))
         spans = parallel.equal_spans(self.count, min(threads * each, self.count))
         return [spans[first : first + each] for first in range(0, len(spans), each)]
