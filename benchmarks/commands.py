@@ -34,8 +34,8 @@ SCRIPTS = {
     ),
     "neighbors in.csv -k 3 -o out.csv": PANDAS.format(
         "neighbors import NearestNeighbors",
-        "n = NearestNeighbors(n_neighbors=3, metric='mahalanobis', metric_params={'V': f.cov()}); "
-        "pd.DataFrame(n.fit(f).kneighbors()[1]).to_csv('peer.csv')",
+        "from sklearn.decomposition import PCA; Z = PCA(whiten=True).fit_transform(f); "
+        "pd.DataFrame(NearestNeighbors(n_neighbors=3).fit(Z).kneighbors()[1]).to_csv('peer.csv')",
     ),
     "classify in.csv --label kind": PANDAS.format(
         "discriminant_analysis import QuadraticDiscriminantAnalysis as Q",

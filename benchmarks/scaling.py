@@ -21,7 +21,7 @@ JOBS = {
 # The last size before each change of method: rows for the first two, and columns for the rest.
 HAND_OVERS = (
     ((2340, 7), (2341, 7)),
-    ((74_898, 7), (74_899, 7)),
+    ((65_535, 7), (65_536, 7)),
     *(
         ((2_000_000 // width, width), (2_000_000 // width, width + 1))
         for width in (15, 48, 83, 167)

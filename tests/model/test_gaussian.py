@@ -269,3 +269,11 @@ def test_wide_axes_with_a_few_odd_scales_against_high_precision(rng, scales, dep
     assert_allclose(g.inverse_transform(Z) / X.std(axis=0), X / X.std(axis=0), atol=1e-10)
     # zca is the one whitening whose inverse is symmetric.
     assert_allclose((g.basis - g.basis.T) / np.maximum.outer(X.std(0), X.std(0)), 0, atol=1e-11)
+
+
+def test_float16_rows_stay_on_a_support_that_has_tiny_columns(rng):
+    X = rng.normal(size=(200, 6))
+    X = ((X - X.mean(axis=1, keepdims=True)) * [1e-30, 1, 1, 1, 1, 1]).astype("float32")
+    with pytest.warns(DataWarning, match="rank 5"):
+        g = mahalo.fit(X)
+    assert np.isfinite(g.distance(X.astype("float16"))).all()

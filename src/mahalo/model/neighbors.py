@@ -15,7 +15,7 @@ from mahalo.model.space import (
     off_support_mask,
     same_device,
 )
-from mahalo.rows import Table, kernels, parallel, portable
+from mahalo.rows import Table, parallel
 from mahalo.rows.arrays import Array, put, to_device, type_on_device
 from mahalo.rows.inputs import is_one_row
 from mahalo.rows.nearest import Index, Nearest
@@ -44,7 +44,6 @@ def neighbors(
     best = Nearest.none(table.count, k, table.block(slice(0, 0)).empty(dtype=space.dtype))
     # A pair costs about a hundredth of what a cell does in other jobs.
     job = others.replace(job_cells=table.count * others.count // 100, from_file=False)
-    compiled = kernels.form(job) is not portable
     slab_rows = max(_SLAB_BYTES // (table.width * space.dtype.itemsize), 4096)
 
     # Where the queries fit in one slab, they are whitened once.
@@ -62,7 +61,7 @@ def neighbors(
             continue
         rows = to_device(usable, found.points)
         points = found.points if found.usable.all() else xp.take(found.points, rows, axis=0)
-        index = Index(points, rows + slab.start, table.count, compiled)
+        index = Index(points, rows + slab.start, table.count, job)
         del found, points
         for span in spans:
             own = xp.arange(span.start, span.stop, device=rows.device) if among is None else None

@@ -14,6 +14,7 @@ from mahalo.rows.arrays import DOUBLE, EPSILON, Array, Floats, Indices, Mask, to
 # A coefficient this small, on the correlation scale, is rounding and not a relation.
 _UNRELATED = 1e-6
 _TINY = 1e-150
+_HALF = np.finfo(np.float16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,8 @@ class Support:
         values = np.where(missing, origin, values)
         deviations = values - origin
         rounding = 4 * (rows.precision * np.abs(values) + EPSILON * np.abs(origin))
+        # float16 rounds small values far more coarsely than its precision says, even to 0.
+        rounding += (rows.precision == _HALF.eps) * float(_HALF.smallest_subnormal)
         if self.matrix is None:
             wrong = np.abs(deviations[:, self.lost]) > self.slack + rounding[:, self.lost]
         else:

@@ -29,6 +29,10 @@ class Affine:
     _prepared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     _layouts: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        if self.matrix.shape == (1, 1):
+            self.matrix = self.matrix[0]
+
     def about(self, before: Floats, cancellation: float) -> "Affine":
         """The same matrix with another origin, which shares the work of laying it out."""
         return Affine(before, self.matrix, None, cancellation, {}, self._layouts)

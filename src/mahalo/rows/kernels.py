@@ -18,7 +18,7 @@ LARGE_CELLS = 1 << 22
 LARGE_FILE_CELLS = 1 << 27
 SMALL_CELLS = 1 << 14
 
-# Beyond these widths BLAS is as fast as the compiled loops.
+# For one column, and beyond these widths, NumPy is as fast as the compiled loops.
 _WIDEST_DENSE, _WIDEST = 1536, 4096
 _NARROWEST_SINGLE = 48
 _FAINT = 1e-24
@@ -29,7 +29,7 @@ _loaded: ModuleType | None = None
 def form(table: Table, widest: int = _WIDEST) -> Any:
     """The module whose kernels suit this table."""
     global _loaded
-    if table.xp is not np or table.width > widest or table.job_cells < SMALL_CELLS:
+    if table.xp is not np or not 1 < table.width <= widest or table.job_cells < SMALL_CELLS:
         return portable
     large = LARGE_FILE_CELLS if table.from_file else LARGE_CELLS
     if _loaded is None and table.job_cells >= large:

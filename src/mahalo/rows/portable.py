@@ -175,6 +175,8 @@ def sum_of_squares(values: Array, xp: Any) -> Array:
 
 def _gram(centred: Array, xp: Any) -> Array:
     width = centred.shape[1]
+    if width == 1:
+        return sum_of_squares(centred.T, xp)[:, None]
     # NumPy notices the symmetry by itself.
     if xp is np or width <= _PANEL:
         return centred.T @ centred

@@ -139,7 +139,7 @@ class Table(Rows):
             rows = _DEVICE_BLOCK_CELLS // max(self.width, 64 * cells_per_row)
             return [parallel.spans(self.count, rows) or [slice(0, 0)]]
         # A cell of a narrow row takes under a nanosecond, and a thread 0.1 ms to wake.
-        work = self.width * max(self.width // 16, 1) + 4 * (cells_per_row - 1)
+        work = self.width * max(self.width // 16, 1) + 4 * cells_per_row - 3
         shares = self.count * work // (4 * _SHARED_CELLS)
         threads = min(parallel.thread_count(), shares, self.count) if shares > 1 else 1
         each = -(-self.count // (threads * max(block_rows, 1)))

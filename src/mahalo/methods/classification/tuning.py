@@ -108,7 +108,7 @@ def choose_shrinkage(
     if not len(rows):
         return 1.0, 1.0
     toward_pooled, toward_diagonal = _TOWARD_POOLED, _TOWARD_DIAGONAL
-    if not classes.kind.needs_covariances:
+    if not classes.kind.needs_covariances or len(kept) == 1:
         toward_diagonal = _TOWARD_DIAGONAL[:2]
     elif len(chosen) * len(kept) ** 3 > _FINE_GRID_BUDGET:
         toward_pooled = _TOWARD_POOLED[[1, 4, -1]]

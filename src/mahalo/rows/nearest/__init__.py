@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mahalo.rows import parallel
+from mahalo.rows import kernels, parallel, portable
 from mahalo.rows.arrays import Array
 from mahalo.rows.nearest.best import Nearest
 from mahalo.rows.nearest.scan import Scan
 from mahalo.rows.nearest.tree import Tree
+from mahalo.rows.table import Table
 
 __all__ = ["Index", "Nearest"]
 
@@ -17,14 +18,17 @@ _FEWEST_TREE_QUERIES, _FEWEST_TREE_PAIRS = 256, 1 << 25
 
 
 class Index:
-    """Finite points to search among, each with the number of its row."""
+    """Finite points to search among, each with the number of its row.
 
-    def __init__(self, points: Array, rows: Array, expected_queries: int, compiled: bool) -> None:
+    `job` stands for the whole search, whose size decides which kernels pay.
+    """
+
+    def __init__(self, points: Array, rows: Array, expected_queries: int, job: Table) -> None:
         count, width = points.shape
         self._points, self._rows, self._on_host = points, rows, isinstance(points, np.ndarray)
         enough = expected_queries >= max(_FEWEST_TREE_QUERIES, _FEWEST_TREE_PAIRS // count)
         self._is_tree = self._on_host and width <= _WIDEST_TREE and enough
-        self._compiled = compiled and not self._is_tree
+        self._compiled = not self._is_tree and kernels.form(job) is not portable
 
     @cached_property
     def _searcher(self) -> Scan | Tree:
