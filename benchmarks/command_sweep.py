@@ -1,7 +1,10 @@
 """Whole commands on shapes that the targets do not name."""
 
-from benchmarks import commands
+from benchmarks.commands import every_command
+from benchmarks.harness import header
 
 
 def run():
-    commands.run([(30_000, 1, 1), (20_000, 7, 1), (4_000, 50, 1), (2_000, 333, 1)])
+    header()
+    for shape in ((30_000, 1), (20_000, 7), (4_000, 50), (2_000, 333)):
+        every_command(*shape, target=1)

@@ -11,6 +11,7 @@ import polars as pl
 from benchmarks.core import same_lengths
 from benchmarks.harness import classes, header, race, table
 
+COMMAND = Path(sys.executable).with_name("mahalo")
 PANDAS = "import pandas as pd; from sklearn.{}; f = pd.read_csv('in.csv'); y = f.pop('kind'); {}"
 WHITEN = PANDAS.format(
     "decomposition import PCA",
@@ -59,15 +60,14 @@ def launcher(folder):
     return launch
 
 
-def run(shapes=((150, 4, 2),)):
-    header()
-    command = Path(sys.executable).with_name("mahalo")
+def write(folder, values, labels):
+    kinds = pl.Series("kind", list("abc")).gather(labels)
+    pl.DataFrame(values).with_columns(kinds).write_csv(folder / "in.csv")
+
+
+def large_rescale():
     with tempfile.TemporaryDirectory() as name:
         folder, launch = Path(name), launcher(name)
-
-        def write(values, labels):
-            kinds = pl.Series("kind", list("abc")).gather(labels)
-            pl.DataFrame(values).with_columns(kinds).write_csv(folder / "in.csv")
 
         def same_rows(*_):
             files = (
@@ -76,25 +76,26 @@ def run(shapes=((150, 4, 2),)):
             )
             return same_lengths(1e-5)(*files)
 
-        write(table(215_000, 16), [0] * 215_000)
+        write(folder, table(215_000, 16), [0] * 215_000)
         given = f"{(folder / 'in.csv').stat().st_size / 1e6:.0f} MB CSV"
-        rescale = launch(command, "rescale", "in.csv", "-o", "out.csv")
+        rescale = launch(COMMAND, "rescale", "in.csv", "-o", "out.csv")
         for peer, script, target in (("pandas script", WHITEN, 6), ("polars script", POLARS, None)):
             peers = {peer: launch(sys.executable, "-c", script)}
             race("mahalo rescale", given, rescale, peers, same_rows, target, budget=4)
 
-        for rows, width, target in shapes:
-            write(*classes(rows, width, 3, apart=3))
-            for line, script in SCRIPTS.items():
-                job, given = f"mahalo {line.split()[0]}", f"{rows:,}×{width:,}"
-                peers = {"pandas script": launch(sys.executable, "-c", script)}
-                # These print different things, so only success is compared; tests check results.
-                race(
-                    job,
-                    given,
-                    launch(command, *line.split()),
-                    peers,
-                    lambda *_: True,
-                    target,
-                    budget=target**2,
-                )
+
+def every_command(rows, width, target):
+    with tempfile.TemporaryDirectory() as name:
+        write(Path(name), *classes(rows, width, 3, apart=3))
+        launch, given = launcher(name), f"{rows:,}×{width:,}"
+        for line, script in SCRIPTS.items():
+            job, ours = f"mahalo {line.split()[0]}", launch(COMMAND, *line.split())
+            peers = {"pandas script": launch(sys.executable, "-c", script)}
+            # These print different things, so only success is compared; the tests check results.
+            race(job, given, ours, peers, lambda *_: True, target, budget=1.5 * target)
+
+
+def run():
+    header()
+    large_rescale()
+    every_command(150, 4, 2)

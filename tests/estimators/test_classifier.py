@@ -108,3 +108,10 @@ def test_a_pickle_holds_no_row_and_goes_on_learning(rng, method):
     chosen = tuple(model.mixture_.shrinkage.values())
     expected = GaussianClassifier(shrinkage=chosen).fit(X, y).predict_proba(X)
     assert np.allclose(copy.partial_fit(X[290:], y[290:]).predict_proba(X), expected)
+
+
+def test_a_copy_takes_a_small_new_class(rng):
+    y = np.arange(6000) % 2
+    X = rng.normal(size=(6000, 3)) * np.where(y[:, None], [1, 0.01, 5], 1)
+    copy = pickle.loads(pickle.dumps(GaussianClassifier().fit(X, y)))
+    assert copy.partial_fit(X[:2] + 9, [2, 2]).predict(X[:2] + 9).tolist() == [2, 2]

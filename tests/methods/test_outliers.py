@@ -287,3 +287,14 @@ def test_in_one_column_the_best_half_is_the_tightest_run(rng, rows):
     runs = np.lib.stride_tricks.sliding_window_view(np.sort(values), size)
     found = np.sort(values[search.best_subset(values[:, None]).members[0]])
     assert np.array_equal(found, runs[runs.var(axis=1).argmin()])
+
+
+def test_a_copy_of_a_missing_cell_stands_in_for_it(rng):
+    X = naive.correlated(rng, 500, 3)
+    rows = X[:20] + rng.normal(0, 5, (20, 3))
+    with pytest.warns(mahalo.DataWarning, match="rank 3"):
+        model = mahalo.outliers(np.column_stack([X, X[:, 0]]), robust=False).model
+    found = model.score(np.column_stack([np.full(20, np.nan), rows[:, [1, 2, 0]]]))
+    plain = mahalo.outliers(X, robust=False).model.score(rows)
+    assert np.array_equal(found.driver % 3, plain.driver)
+    assert np.allclose(found.expected, plain.expected)

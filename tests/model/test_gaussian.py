@@ -248,21 +248,35 @@ def test_a_large_sample_is_gaussian_and_the_same_on_one_thread(rng, rank):
 
 
 @pytest.mark.parametrize(
-    "scales", [[1e-9, 1e-33, 1e-34], [1e9, 1e-12], [1e-7], [1e-4, 1e-8, 1e-12], [1e12] * 20]
+    "scales",
+    [
+        [1e-9, 1e-33, 1e-34],
+        [1e9, 1e-12],
+        [1e-7],
+        [1e-4, 1e-8, 1e-12],
+        [1e12] * 20,
+        [1e7, 1e-12],
+        [*np.logspace(0, 8, 30), 1e-9],
+    ],
 )
-@pytest.mark.parametrize("dependent", [False, True])
+@pytest.mark.parametrize("dependent", [None, "sum", "copy"])
 @pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
 def test_wide_axes_with_a_few_odd_scales_against_high_precision(rng, scales, dependent):
     X = rng.normal(size=(300, 40)) @ (np.eye(40) + 0.1 * rng.normal(size=(40, 40)))
-    if dependent:
+    if dependent == "sum":
         X -= X.mean(axis=1, keepdims=True)
+    if dependent == "copy":
+        X[:, -1] = X[:, 0]
     X[:, 3 : 3 + len(scales)] *= scales
-    g, rank = mahalo.fit(X), 40 - dependent
+    g, rank = mahalo.fit(X), 40 - bool(dependent)
     with mpmath.workdps(110):
         root = mpmath.matrix(g.shape.root.tolist())
         values = mpmath.eigsy(root.T * root, eigvals_only=True)
     assert g.rank == rank
-    assert_allclose(g.eigenvalues[:rank], sorted(map(float, values), reverse=True), rtol=1e-11)
+    # A copy's own rounding, squared, is a variance below which no eigenvalue is determined.
+    floor = (dependent == "copy") * 1e-30
+    expected = sorted(map(float, values), reverse=True)
+    assert_allclose(g.eigenvalues[:rank], expected, rtol=1e-11, atol=floor)
     assert_allclose(g.eigenvectors.T @ g.eigenvectors, np.eye(40), atol=1e-12)
     Z = g.transform(X)
     assert_allclose(np.linalg.eigvalsh(naive.covariance(Z))[-rank:], 1, atol=1e-11)

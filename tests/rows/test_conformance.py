@@ -249,6 +249,7 @@ def test_float32_columns_too_small_or_large_to_square(backend, rng, width, rare)
     X = rng.normal(size=(1500, width)) * np.append([1e-33, 1e-21, 1e25], np.ones(width - 3))
     if rare:
         X[:, :2] *= (np.arange(1500) % 499 == 7)[:, None]
+        X[[7, 8, 506, 1005], 0] = 1e-33, -1e-33, 0, 0
     X = X.astype("float32")
     exact = X / X.astype(float).std(axis=0)
     expected = naive.squared_distances(exact, exact.mean(axis=0), naive.covariance(exact))
@@ -270,3 +271,10 @@ def test_float32_rows_with_a_few_thin_directions(backend, rng, weighted):
     kept = np.delete(X, [5, 179], axis=1).astype(float)
     mean, matrix = np.average(kept, 0, weights), np.cov(kept.T, ddof=0, fweights=weights)
     assert_allclose(g.squared_distance(X), naive.squared_distances(kept, mean, matrix), rtol=1e-5)
+
+
+def test_a_row_without_weight_is_no_centre(backend, rng):
+    X = rng.normal(size=(500, 2)) * [1e-25, 1]
+    X[0, 0] = 1
+    moments = mahalo.Moments.of(backend(X), np.arange(500) > 0)
+    assert_allclose(moments.variances, X[1:].var(axis=0), rtol=1e-12)

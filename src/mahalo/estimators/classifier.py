@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import column_or_1d
 
-from mahalo.errors import DataError
+from mahalo.errors import DataError, quietly
 from mahalo.estimators.base import Estimator, NotYetFitted
 from mahalo.methods.classification import Recipe, labelled_rows
 from mahalo.methods.classification.evidence import Evidence
@@ -123,11 +123,14 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             sample = self.evidence_.sample
             state["evidence_"] = replace(self.evidence_, sample=sample.take(np.empty(0, np.intp)))
             try:
-                state["_solution"] = self.mixture_
+                with quietly():
+                    state["_solution"] = self.mixture_
                 rows = max(len(sample.values), self._tuned[0])
                 state["_tuned"] = (rows, tuple(self.mixture_.shrinkage.values()))
             except NotYetFitted:
-                state["_solution"] = functools.partial(self._solution.func, state["evidence_"])
+                state["_solution"] = functools.partial(
+                    self._solution.func, *self._solution.args[:-1], state["evidence_"]
+                )
         return state
 
     def _learn(
@@ -153,7 +156,7 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if first:
             self._tuned: tuple[int, Any] = (0, None)
         if self.shrinkage is None and len(evidence.sample.values) < self._tuned[0]:
-            recipe = replace(recipe, shrinkage=self._tuned[1])
+            return functools.partial(_fit_as_before, recipe, self._tuned[1], evidence)
         return functools.partial(recipe.fit, evidence)
 
     def _by_class(self, X: Any, method: Callable[[Mixture, Any], Array], absent: float) -> Array:
@@ -171,6 +174,14 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             return out
 
         return mixture.gaussians[0].rows(X).map(with_absent_classes, count)
+
+
+def _fit_as_before(recipe: Recipe, shrinkage: tuple[float, float], evidence: Evidence) -> Mixture:
+    try:
+        return replace(recipe, shrinkage=shrinkage).fit(evidence)
+    except DataError:  # A new class may be too small for so little shrinkage.
+        raised = (max(shrinkage[0], 0.03), max(shrinkage[1], 0.001))
+        return replace(recipe, shrinkage=raised).fit(evidence)
 
 
 def _gather(cross: bool, seen: int, table: Table) -> Evidence:

@@ -17,8 +17,8 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.model.moments import Moments
 from mahalo.model.shapes import ROTATIONS, SHAPES
 from mahalo.rows import as_rows
+from mahalo.rows.cells import is_sparse
 from mahalo.rows.frames import names_of
-from mahalo.rows.inputs import is_sparse
 
 
 class Rescaler(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]

@@ -94,7 +94,7 @@ def _graded_svd(matrix: Floats, tolerance: float) -> tuple[Floats, Floats, Float
     if quick := _eigen(sizes[is_large], lambda: large @ large.T, tolerance):
         left, values, right = *quick, large.T @ (quick[0] / quick[1])
     else:
-        left, values, right = _svd(large)
+        right, values, left = _svd(large.T)
     if sizes[~is_large].sum() > tolerance * values[-1] ** 2:
         return _svd(matrix)
     rest = np.random.default_rng(0).normal(size=(rank, rank - len(large)))
@@ -109,6 +109,7 @@ def _graded_svd(matrix: Floats, tolerance: float) -> tuple[Floats, Floats, Float
 
 
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of a matrix with no fewer rows than columns."""
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
     if not len(values) or values[0] <= _MOST_SVD_RATIO * values[-1]:
         return left, values, right.T

@@ -11,7 +11,8 @@ from mahalo.model.shapes import ROTATIONS, Rotated, Shape
 from mahalo.rows import Table
 from mahalo.rows.affine import Affine
 from mahalo.rows.arrays import Array, Floats, Indices
-from mahalo.rows.inputs import is_sparse, map_rows
+from mahalo.rows.cells import is_sparse
+from mahalo.rows.inputs import map_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahalo.model.incomplete import patterns_by_size, score_observed
+from mahalo.model.incomplete import needs_own_marginal, patterns, patterns_by_size, score_observed
 from mahalo.model.shapes import Shape
 from mahalo.rows import Table, kernels, parallel
 from mahalo.rows.affine import Affine
@@ -33,19 +33,31 @@ class Predictor:
         finite = kernels.project(self.surprise, block, surprises)
         sizes = np.abs(surprises)
         columns = first_largest(sizes.T) % block.width if narrow else sizes.argmax(axis=1)
-        gaps = surprises[rows, columns] * self.errors[columns]
+        gaps = surprises[rows, columns] * (self.errors * self.scale)[columns]
         if not finite:
             odd = np.flatnonzero(any_in_row(~np.isfinite(sizes)))
             columns[odd], gaps[odd] = self._with_gaps(block.take(odd).to_host() - self.origin)
-        return columns, gaps * self.scale[columns]
+        return columns, gaps
 
     def _with_gaps(self, deviations: Floats) -> tuple[Indices, Floats]:
+        missing = np.isnan(deviations)
+        columns, gaps = np.zeros(len(missing), np.intp), np.zeros(len(missing))
+        special = needs_own_marginal(self.shape, missing)
+        columns[~special], gaps[~special] = self._discounted(deviations[~special])
+        for rows, absent in patterns(missing, np.flatnonzero(special & ~missing.all(axis=1))):
+            present = np.flatnonzero(~absent)
+            marginal = Predictor(np.zeros(len(present)), self.shape.marginal(present))
+            found, gaps[rows] = marginal.drivers(Table(deviations[np.ix_(rows, present)]))
+            columns[rows] = present[found]
+        return columns, gaps
+
+    def _discounted(self, deviations: Floats) -> tuple[Indices, Floats]:
         certainty = np.tile(self.precision.diagonal(), (len(deviations), 1))
         self._discount(certainty, np.isnan(deviations))
         errors, filled = _errors(certainty), score_observed(self.shape, deviations).filled
         surprises = filled / self.scale @ self.precision * errors
         columns = np.abs(surprises).argmax(axis=1)
-        return columns, (surprises * errors)[np.arange(len(columns)), columns]
+        return columns, (surprises * errors * self.scale)[np.arange(len(columns)), columns]
 
     def _discount(self, certainty: Floats, missing: np.ndarray) -> None:
         """With some cells missing, the others predict each other less well."""

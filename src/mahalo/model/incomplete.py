@@ -52,7 +52,7 @@ def score_observed(shape: Shape, deviations: Floats, weights: Floats | None = No
         result.squared[:] = result.filled**2 @ shape.whitener**2
         result.log_det[:] -= kept @ np.log(shape.variances[shape.kept])
     else:
-        special = _needs_own_marginal(shape, missing)
+        special = needs_own_marginal(shape, missing)
         _by_count(shape, np.flatnonzero(~special), kept, weights, result)
         _by_pattern(shape, np.flatnonzero(special), missing, weights, result)
     result.squared[~np.isfinite(result.squared)] = np.inf
@@ -60,7 +60,7 @@ def score_observed(shape: Shape, deviations: Floats, weights: Floats | None = No
     return result
 
 
-def _needs_own_marginal(shape: Shape, missing: Mask) -> Mask:
+def needs_own_marginal(shape: Shape, missing: Mask) -> Mask:
     """Without one column of a relation, the others are no longer dependent."""
     if shape.cancellation > _MOST_CANCELLATION:
         return np.asarray(missing.any(axis=1))
@@ -106,6 +106,14 @@ def patterns_by_size(missing: Mask) -> Iterator[tuple[Indices, Indices]]:
             yield batch, np.nonzero(missing[batch])[1].reshape(len(batch), size)
 
 
+def patterns(missing: Mask, rows: Indices) -> Iterator[tuple[Indices, Mask]]:
+    """These rows in batches that lack the same cells, each with the columns that it lacks."""
+    if len(rows):
+        distinct, which = np.unique(missing[rows], axis=0, return_inverse=True)
+        for index, members in group_rows(which.ravel()):
+            yield rows[members], distinct[index]
+
+
 def _solve(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """Solve a stack of positive definite systems, and give their log-determinants."""
     if vectors.shape[1] == 1:
@@ -116,12 +124,8 @@ def _solve(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
 def _by_pattern(
     shape: Shape, rows: Indices, missing: Mask, weights: Floats | None, result: Observed
 ) -> None:
-    if not len(rows):
-        return
-    patterns, which = np.unique(missing[rows], axis=0, return_inverse=True)
-    covariance = shape.dense()
-    for pattern, members in group_rows(which.ravel()):
-        batch, absent = rows[members], patterns[pattern]
+    for batch, absent in patterns(missing, rows):
+        covariance = shape.dense()
         present = np.flatnonzero(~absent)
         slopes = np.zeros((0, absent.sum()))
         if len(present):

@@ -11,7 +11,7 @@ from mahalo.model import checks, summing
 from mahalo.model.sums import Gaps, Sums
 from mahalo.rows import Table, add, as_rows
 from mahalo.rows.arrays import Floats, Indices, frozen
-from mahalo.rows.inputs import is_sparse
+from mahalo.rows.cells import is_sparse
 
 # A 10,000 × 10,000 matrix takes 800 MB, and a fit holds several.
 MOST_FULL_COLUMNS = 10_000

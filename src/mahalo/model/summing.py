@@ -56,6 +56,9 @@ def _block(cross: bool, dtype: np.dtype[Any], block: Table) -> Summary:
 
 def _anchor(block: Table) -> Floats:
     """A point near the mean, which in a constant column is exactly that constant."""
+    if block.weights is not None and not (counted := to_host(block.weights > 0)).all():
+        rows = np.flatnonzero(counted)
+        block = block.take(rows[:: max(len(rows) // _ANCHOR_ROWS, 1)])
     if not block.count:
         return np.zeros(block.width)
     few = to_host(block.values[:: max(block.count // _ANCHOR_ROWS, 1), :]).astype(DOUBLE)

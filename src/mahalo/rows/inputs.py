@@ -1,9 +1,7 @@
 """Recognise what the caller passed, and check it."""
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,12 @@ from mahalo.rows.arrays import (
     DOUBLE,
     Array,
     is_foreign,
-    namespace,
     to_device,
     to_host,
     type_on_device,
 )
 from mahalo.rows.base import Rows
+from mahalo.rows.cells import as_matrix, as_numbers
 from mahalo.rows.table import Table
 
 
@@ -89,7 +87,7 @@ def as_table(data: Any, request: Request, start: int = 0) -> Table:
         table, weights, labels = read_frame(data, request)
         request = replace(request, weights=weights, labels=labels)
     else:
-        table = Table(_as_matrix(data, request.width))
+        table = Table(as_matrix(data, request.width))
     if table is not data:
         table.from_file = False
         table.start, table.job_cells = start, (start + table.count) * table.width
@@ -145,10 +143,6 @@ def as_vector(values: Any) -> NDArray[Any]:
     return vector[:, 0] if vector.ndim == 2 and vector.shape[1] == 1 else vector
 
 
-def is_sparse(data: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
-
-
 def _is_frame(data: Any) -> bool:
     if isinstance(data, list | tuple) or is_foreign(data):
         return False
@@ -172,56 +166,12 @@ def _is_chunks(data: Any) -> bool:
     )
 
 
-def _as_matrix(data: Any, width: int | None) -> Array:
-    values = data if is_foreign(data) else _as_numbers(data)
-    xp = namespace(values)
-    if xp is not np:
-        if xp.isdtype(values.dtype, "complex floating"):
-            raise DataError("Complex data is not supported. Pass real and imaginary columns.")
-        # Results are numbers, not part of the caller's gradient computation.
-        values = values.detach() if hasattr(values, "detach") else values
-    if values.ndim == 1:
-        return xp.reshape(values, (-1, 1) if width in (None, 1) else (1, -1))
-    if values.ndim == 0 and width == 1:
-        return xp.reshape(values, (1, 1))
-    if values.ndim != 2:
-        raise DataError(
-            f"Expected rows and columns, but the data has shape {tuple(values.shape)}. "
-            "Reshape it to (rows, columns)."
-        )
-    return values
-
-
-def _as_numbers(data: Any) -> NDArray[Any]:
-    if type(data) is np.ndarray and data.dtype.kind in "fiu" and data.dtype.itemsize <= 8:
-        return data
-    if isinstance(data, str | PathLike):
-        raise DataError(f"Received the path {str(data)!r}. Read it into an array or data frame.")
-    if is_sparse(data):
-        raise DataError(
-            "Sparse data can be fitted and rescaled only with family='diagonal' or 'spherical' "
-            "and origin=0, which keep it sparse. For anything else, pass X.toarray()."
-        )
-    if isinstance(data, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(data), np.nan, _as_numbers(data.data))
-    try:
-        values = np.asarray(data)
-        if values.dtype.kind == "O" or (values.dtype.kind == "f" and values.dtype.itemsize > 8):
-            values = values.astype(DOUBLE)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The data must be equally long rows of numbers: {error}.") from None
-    if values.dtype.kind not in "fiub":
-        kind = "Complex data" if values.dtype.kind == "c" else f"Data of type {values.dtype}"
-        raise DataError(f"{kind} is not supported. Pass real numbers, with NaN for missing cells.")
-    return values.view(np.uint8) if values.dtype.kind == "b" else values
-
-
 def _as_weights(weights: Any, table: Table) -> Array:
     double = type_on_device(DOUBLE, table.values)
     if table.xp is not np and is_foreign(weights):
         weights = table.xp.astype(weights, double)
     else:
-        weights = to_device(_as_numbers(as_vector(weights)), table.values, double)
+        weights = to_device(as_numbers(as_vector(weights)), table.values, double)
     weights = _one_per_row(weights, table, "weights")
     valid = (weights >= 0) & (weights < np.inf)
     if not table.xp.all(valid):

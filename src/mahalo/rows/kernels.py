@@ -54,9 +54,9 @@ def accumulate(
     if dtype == SINGLE:
         scale = _scale(table, shift)
         sums, products = add_up(SINGLE, scale)
-        squares = products.diagonal()
         # A column that is zero in most rows may hide values too small to square.
-        if not ((squares < _FAINT) & ((squares > 0) | (sums != 0))).any():
+        faint = np.flatnonzero(products.diagonal() < _FAINT)
+        if not len(faint) or (np.asarray(table.select(faint).values) == shift[faint]).all():
             return (
                 (sums, products)
                 if scale is None
