@@ -1,6 +1,5 @@
 """The list of commands."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -30,6 +29,8 @@ for command in (report, describe, compare, rescale, outliers, neighbors, classif
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"mahalo {version('mahalo')}")
         raise typer.Exit
 

@@ -162,7 +162,7 @@ def _is_chunks(data: Any) -> bool:
     return (
         isinstance(data, Iterable)
         and not isinstance(data, str | bytes | dict | range)
-        and not (hasattr(data, "shape") or hasattr(data, "__array__") or _is_frame(data))
+        and not any(hasattr(data, sign) for sign in ("shape", "__array__", "collect"))
     )
 
 
