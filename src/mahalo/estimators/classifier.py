@@ -15,6 +15,7 @@ from mahalo.errors import DataError, quietly
 from mahalo.estimators.base import Estimator, NotYetFitted
 from mahalo.methods.classification import Recipe, labelled_rows
 from mahalo.methods.classification.evidence import Evidence
+from mahalo.methods.classification.tuning import LEAST_SHRINKAGE
 from mahalo.model.mixture import Mixture
 from mahalo.rows import Table, add
 from mahalo.rows.arrays import Array
@@ -180,8 +181,8 @@ def _fit_as_before(recipe: Recipe, shrinkage: tuple[float, float], evidence: Evi
     try:
         return replace(recipe, shrinkage=shrinkage).fit(evidence)
     except DataError:  # A new class may be too small for so little shrinkage.
-        raised = (max(shrinkage[0], 0.03), max(shrinkage[1], 0.001))
-        return replace(recipe, shrinkage=raised).fit(evidence)
+        pooled, diagonal = map(max, shrinkage, LEAST_SHRINKAGE)
+        return replace(recipe, shrinkage=(pooled, diagonal)).fit(evidence)
 
 
 def _gather(cross: bool, seen: int, table: Table) -> Evidence:

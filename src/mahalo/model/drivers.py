@@ -32,7 +32,7 @@ class Predictor:
         surprises = np.empty((block.count, block.width), dtype, "F" if narrow else "C")
         finite = kernels.project(self.surprise, block, surprises)
         sizes = np.abs(surprises)
-        columns = first_largest(sizes.T) % block.width if narrow else sizes.argmax(axis=1)
+        columns = first_largest(sizes.T) if narrow else sizes.argmax(axis=1)
         gaps = surprises[rows, columns] * (self.errors * self.scale)[columns]
         if not finite:
             odd = np.flatnonzero(any_in_row(~np.isfinite(sizes)))

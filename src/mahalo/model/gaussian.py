@@ -82,7 +82,6 @@ class Gaussian(display.Printable):
     def _set(self, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
         self.scorer = Scorer(frozen(coordinates.origin), coordinates.shape)
-        self.sampler = Sampler(coordinates.origin, coordinates.shape)
         self.count: float | None = None
         self.dropped = self.shrinkage = 0.0
 
@@ -204,7 +203,7 @@ class Gaussian(display.Printable):
 
     def sample(self, n: int, rng: Any = None) -> Floats:
         """Draw `n` rows. `rng` is a NumPy generator or a seed."""
-        return self.sampler.draw(checks.whole_number(n, "n", 0), np.random.default_rng(rng))
+        return self._sampler.draw(checks.whole_number(n, "n", 0), np.random.default_rng(rng))
 
     def cross_entropy(self, X: Any) -> float:
         """The mean of `-logpdf` over rows or their `Moments`, in nats."""
@@ -255,6 +254,10 @@ class Gaussian(display.Printable):
             return out
 
         return checked
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self.mean, self.shape)
 
     @cached_property
     def _by_column(self) -> Coordinates:

@@ -124,8 +124,10 @@ def _solve(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
 def _by_pattern(
     shape: Shape, rows: Indices, missing: Mask, weights: Floats | None, result: Observed
 ) -> None:
+    if not len(rows):
+        return
+    covariance = shape.dense()
     for batch, absent in patterns(missing, rows):
-        covariance = shape.dense()
         present = np.flatnonzero(~absent)
         slopes = np.zeros((0, absent.sum()))
         if len(present):

@@ -15,10 +15,9 @@ from mahalo.rows.arrays import Floats
 
 Law: TypeAlias = Callable[[Floats, Any, Any], Floats]
 
-# For many rows, ln p is interpolated in D, ten times as fast and as accurate as the law itself.
+# For many rows, ln p is interpolated in D, which is far quicker and keeps about nine digits.
 _FEWEST_INTERPOLATED = 8192
 _REACH, _STEPS = 6, 256
-_CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
 
 
 def fitted_row_p_values(squared: Floats, rank: Any, count: float) -> Floats:
@@ -70,4 +69,5 @@ def _table(law: Law, rank: float, count: float | None) -> tuple[int, Floats]:
     middle = int(math.sqrt(rank) * _STEPS)
     steps = np.arange(max(middle - _REACH * _STEPS, 0), middle + _REACH * _STEPS)
     logs = np.log(law((steps / _STEPS) ** 2, rank, count))
-    return int(steps[1]), _CUBIC @ np.lib.stride_tricks.sliding_window_view(logs, 4).T
+    to_cubic = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
+    return int(steps[1]), to_cubic @ np.lib.stride_tricks.sliding_window_view(logs, 4).T

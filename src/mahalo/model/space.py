@@ -40,7 +40,7 @@ class Space:
 
     def __init__(self, gaussian: "Gaussian", around: Table, dtype: np.dtype[Any] | None) -> None:
         whitening = gaussian.scorer.whitening
-        few = to_host(around.values[:: max(around.count // 31, 1), :]).astype(DOUBLE)
+        few = around.few(31)
         few = np.sort(few[np.isfinite(few).all(axis=1)], axis=0)
         middle = few[len(few) // 2] if len(few) else gaussian.mean
         cancellation = math.inf if dtype == DOUBLE else whitening.cancellation
@@ -68,8 +68,7 @@ class Space:
         for span in parallel.spans(rows.shape[0], pair_cells(first) // first.width):
             steps = Table(_double(first, rows[span]) - _double(second, others[span]))
             squared, differ = xp.zeros_like(steps.values[:, 0]), any_in_row(steps.values != 0)
-            measure = functools.partial(kernels.squared_norms, self.steps)
-            squared[differ] = steps.take(to_host(differ)).fill(measure)
+            squared[differ] = kernels.all_squared_norms(self.steps, steps.take(to_host(differ)))
             parts.append(squared)
         return xp.concat(parts)
 

@@ -61,7 +61,7 @@ def _anchor(block: Table) -> Floats:
         block = block.take(rows[:: max(len(rows) // _ANCHOR_ROWS, 1)])
     if not block.count:
         return np.zeros(block.width)
-    few = to_host(block.values[:: max(block.count // _ANCHOR_ROWS, 1), :]).astype(DOUBLE)
+    few = block.few(_ANCHOR_ROWS)
     anchor: Floats = few[0] + (few - few[0]).sum(axis=0) / len(few)
     return anchor
 

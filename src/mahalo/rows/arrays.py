@@ -90,14 +90,14 @@ def any_in_row(mask: Array) -> Array:
 
 
 def first_largest(scores: Array) -> Array:
-    """`argmax(axis=0)` of finite scores, which NumPy is slow at when they are few."""
+    """`argmax(axis=0)`, which NumPy is slow at over few scores. With NaN, it is any position."""
     xp = namespace(scores)
     if xp is not np or len(scores) > np.iinfo(np.uint8).max or scores.shape[1] < 512:
         return xp.argmax(scores, axis=0)
     # Counting down, so that the largest mark among the best is the first of them.
-    marks = np.arange(len(scores), 0, -1, dtype=np.uint8)[:, None]
+    marks = np.arange(len(scores), dtype=np.uint8)[::-1, None]
     largest = ((scores == scores.max(axis=0)).view(np.uint8) * marks).max(axis=0)
-    return len(scores) - largest.astype(np.intp)
+    return len(scores) - 1 - largest.astype(np.intp)
 
 
 def frozen(values: NDArray[Any]) -> NDArray[Any]:

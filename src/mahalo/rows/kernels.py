@@ -68,8 +68,7 @@ def accumulate(
 
 def _scale(table: Table, shift: Floats) -> Floats | None:
     """Powers of two that keep the columns' products within float32, if any column needs one."""
-    few = np.asarray(table.values[:: max(table.count // 16, 1), :])
-    sizes = np.abs(few - shift).max(axis=0)
+    sizes = np.abs(table.few(16) - shift).max(axis=0)
     exponents = np.frexp(np.where(sizes > 0, sizes, shift))[1].clip(-120, 120)
     return 0.5**exponents if np.abs(exponents).max() > 20 else None
 
@@ -83,3 +82,8 @@ def project(affine: Affine, table: Table, out: Array) -> bool:
 def squared_norms(affine: Affine, table: Table, out: Array) -> bool:
     """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
     return bool(form(table).squared_norms(table.values, affine, out))
+
+
+def all_squared_norms(affine: Affine, table: Table) -> Array:
+    """`squared_norms` of a whole table, as a new array, on all cores."""
+    return table.fill(functools.partial(squared_norms, affine))

@@ -142,8 +142,8 @@ class Table(Rows):
         work = self.width * max(self.width // 16, 1) + 4 * cells_per_row - 3
         shares = self.count * work // (4 * _SHARED_CELLS)
         threads = min(parallel.thread_count(), shares, self.count) if shares > 1 else 1
-        each = -(-self.count // (threads * max(block_rows, 1)))
-        spans = parallel.equal_spans(self.count, min(threads * each, self.count))
+        spans = parallel.balanced_spans(self.count, max(block_rows, 1), threads)
+        each = -(-len(spans) // threads)
         return [spans[first : first + each] for first in range(0, len(spans), each)]
 
     def replace(self, **changes: Any) -> "Table":
@@ -193,6 +193,10 @@ class Table(Rows):
     def to_host(self) -> Floats:
         """The cells as NumPy float64. This may be the caller's own array: do not write to it."""
         return to_host(self.values).astype(DOUBLE, copy=False)
+
+    def few(self, count: int) -> Floats:
+        """A float64 host copy of evenly spaced rows: `count` or up to twice as many, or all."""
+        return to_host(self.values[:: max(self.count // count, 1), :]).astype(DOUBLE)
 
     def missing(self) -> Array:
         """Which cells are NaN. Refuses infinity."""

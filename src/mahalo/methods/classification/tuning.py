@@ -18,6 +18,8 @@ from mahalo.rows.sampling import Sample
 
 _TOWARD_POOLED = np.array([0, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 _TOWARD_DIAGONAL = np.array([0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1])
+# The least amounts that are not 0.
+LEAST_SHRINKAGE = (float(_TOWARD_POOLED[1]), float(_TOWARD_DIAGONAL[1]))
 # Beyond this many classes × columns³, fewer amounts are tried, and beyond this many classes,
 # only some of them.
 _FINE_GRID_BUDGET = 3e7

@@ -1,7 +1,7 @@
 """Trial clusters with many correlated columns, where each costs enough to be worth remembering."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -52,8 +52,7 @@ class WidePoints(Points):
         return self.priced(np.array([sums.count]), sums.mean[None], sums.spread[None])
 
     def _squares(self, mean: Floats, whitener: Floats) -> Floats:
-        measure = partial(kernels.squared_norms, Affine(mean, whitener))
-        return np.asarray(self._table.fill(measure))
+        return np.asarray(kernels.all_squared_norms(Affine(mean, whitener), self._table))
 
     @cached_property
     def _table(self) -> Table:

@@ -75,9 +75,7 @@ class Subsets:
     def squared_distances(self, points: Floats) -> Floats:
         if len(self.members) == 1:  # The kernels skip half the matrix, and use every core.
             whitening = Affine(self.means[0, 0], invert_lower(self.lowers[0]))
-            return np.asarray(
-                Table(points).fill(functools.partial(kernels.squared_norms, whitening))[None]
-            )
+            return np.asarray(kernels.all_squared_norms(whitening, Table(points))[None])
         whitened = self.whiten(points)
         return np.asarray(np.einsum("sij,sij->si", whitened, whitened))
 

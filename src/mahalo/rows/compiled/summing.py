@@ -76,18 +76,20 @@ def _wide_sums(
     change = np.zeros((2, padded), dtype)
     change[0, :width], change[1, :width] = -shift, 1 if scale is None else scale
     tile = aligned_zeros((groups, _DEPTH if cross else _SHALLOW, size), dtype)
-    parts: list[Floats] = []
-    for run in spans(rows, _SINGLE_RUN if dtype == SINGLE else rows) or [slice(0, 0)]:
+
+    def add_up(run: slice) -> tuple[Floats, Floats]:
         cells, count = cells_of(values[run, ...]), run.stop - run.start
         sums, totals = np.zeros_like(change), aligned_zeros((len(pairs[0]), size, size), dtype)
-        wide.accumulate(
-            cells, width * row_major(cells), count, change, roots[run], tile, sums, totals
-        )
-        parts = [*map(np.add, parts, (sums, totals))] or [
-            sums.astype(DOUBLE),
-            totals.astype(DOUBLE, copy=False),
-        ]
-    (sums, squares), totals = parts[0][:, :width], parts[1]
+        adjacent = width * row_major(cells)
+        wide.accumulate(cells, adjacent, count, change, roots[run], tile, sums, totals)
+        return sums, totals
+
+    first, *later = spans(rows, _SINGLE_RUN if dtype == SINGLE else rows)
+    moments, totals = (part.astype(DOUBLE, copy=False) for part in add_up(first))
+    for more_moments, more_totals in map(add_up, later):
+        moments += more_moments
+        totals += more_totals
+    sums, squares = moments[:, :width]
     if not cross:
         return sums, squares
     products = np.empty((groups, size, groups, size))

@@ -35,12 +35,10 @@ from mahalo.rows.compiled.strips import (
 )
 
 _AHEAD_BYTES = 2048
-# Only a tile at least this deep has products, which fetch the next one.
-_DEEP = 64
 
 
 @step
-def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
+def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any, fetch: bool) -> None:
     """Copy rows to `tile[group, row, column]`. So many leading columns are `adjacent` in memory."""
     addresses, strides, kind = cells
     n, (_, depth, size) = lanes(tile), tile.shape
@@ -48,7 +46,7 @@ def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any) -> None:
     for row in range(rows if groups else 0):
         address = addresses[0] + (first + row) * strides[0]
         for group in range(groups):
-            if depth < _DEEP:
+            if fetch:
                 prefetch(address + _AHEAD_BYTES)
                 prefetch(address + _AHEAD_BYTES + 64)
             for part in range(VECTORS):
@@ -99,11 +97,12 @@ def accumulate(
     n, (groups, depth, size) = lanes(tile), tile.shape
     zero = splat(tile.dtype.type(0))
     # Between them, the products of one tile ask for all the memory of the next.
+    # Without products, the copy fetches for itself.
     lines = 2 * OUTPUTS * depth * cells[2].itemsize // (64 * (groups + 1)) + 1 if adjacent else 0
     for first in range(0, rows, depth):
         ahead = cells[0][0] + (first + depth) * cells[1][0]
         count, pair = min(depth, rows - first), 0
-        _copy(cells, adjacent, first, count, tile)
+        _copy(cells, adjacent, first, count, tile, len(totals) == 0)
         for group in range(groups):
             own, at = group * depth * size, group * size
             offset = load_three(change, at, n), load_three(change, at + groups * size, n)
