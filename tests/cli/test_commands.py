@@ -60,8 +60,8 @@ def test_rescale_whitens_and_apply_undoes_it(run, values, rotation, suffix):
 
 
 def test_rescale_in_place_and_in_blocks(run, values, monkeypatch):
-    monkeypatch.setattr("mahalo.files.text.BLOCK_CHARACTERS", 1000)
-    monkeypatch.setattr("mahalo.files.reader.CACHE_BYTES", 0)
+    monkeypatch.setattr("mahalo.files.read.text.BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr("mahalo.files.read.table.CACHE_BYTES", 0)
     before = pl.read_csv("t.csv", infer_schema=False)
     run("rescale t.csv -o t.csv --family diagonal --origin 1 --exclude b")
     after = pl.read_csv("t.csv", infer_schema=False)

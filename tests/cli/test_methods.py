@@ -9,7 +9,8 @@ from scipy.spatial.distance import cdist
 
 import mahalo
 from mahalo.cli import data
-from mahalo.files import frames, reader
+from mahalo.files.read import frames
+from mahalo.files.read import table as reader
 
 
 def write(name, values, **others):

@@ -1,7 +1,7 @@
 import pytest
 
 from mahalo.files.options import ReadOptions
-from mahalo.files.reader import open_table
+from mahalo.files.read.table import open_table
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a small file take the path of a huge one: many blocks, and parsed on every pass."""
-    monkeypatch.setattr("mahalo.files.text.BLOCK_CHARACTERS", 2000)
-    monkeypatch.setattr("mahalo.files.reader.CACHE_BYTES", 0)
+    monkeypatch.setattr("mahalo.files.read.text.BLOCK_CHARACTERS", 2000)
+    monkeypatch.setattr("mahalo.files.read.table.CACHE_BYTES", 0)
     for module in ("frames", "arrays", "images"):
-        monkeypatch.setattr(f"mahalo.files.{module}.BATCH_CELLS", 100)
+        monkeypatch.setattr(f"mahalo.files.read.{module}.BATCH_CELLS", 100)

@@ -13,7 +13,7 @@ from PIL import Image
 
 from mahalo import DataError
 from mahalo.files.options import ReadOptions
-from mahalo.files.reader import open_table
+from mahalo.files.read.table import open_table
 
 VALUES = np.random.default_rng(0).normal(size=(150, 3))
 PIXELS = np.random.default_rng(1).integers(0, 256, (20, 26, 3), dtype=np.uint8)
@@ -126,7 +126,7 @@ def test_image_limits(tmp_path, monkeypatch):
     Image.fromarray(PIXELS).save(tmp_path / "t.png")
     with pytest.raises(DataError, match="too small for --patch 21"):
         values_of(tmp_path / "t.png", patch=21)
-    monkeypatch.setattr("mahalo.files.images.MOST_PIXELS", 500)
+    monkeypatch.setattr("mahalo.files.read.images.MOST_PIXELS", 500)
     with pytest.raises(DataError, match="limit of 500 pixels"):
         values_of(tmp_path / "t.png")
 

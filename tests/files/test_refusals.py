@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mahalo import DataError
-from mahalo.files.reader import open_table
+from mahalo.files.read.table import open_table
 
 BODY = "1.5,2\n2.5,7\n4,1\n3,5\n"
 
@@ -103,7 +103,7 @@ def test_files_with_other_columns(read, tmp_path):
 
 
 def test_memory_limit(read, monkeypatch):
-    monkeypatch.setattr("mahalo.files.reader.MEMORY_BYTES", 10)
+    monkeypatch.setattr("mahalo.files.read.table.MEMORY_BYTES", 10)
     with pytest.raises(DataError, match="limit"):
         read("a,b\n" + BODY).in_memory()
 

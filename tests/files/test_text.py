@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mahalo.files.options import ReadOptions
-from mahalo.files.reader import open_table
+from mahalo.files.read.table import open_table
 
 VALUES = np.random.default_rng(0).normal(20, 9, (12, 3)).round(2)
 HEADER = ["name", "a", "b", "c"]

@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 from mahalo import DataError, DataWarning
 from mahalo.files.options import ReadOptions
-from mahalo.files.reader import open_table
-from mahalo.files.writer import Result, write_rows, write_table
+from mahalo.files.read.table import open_table
+from mahalo.files.write.table import Result, write_rows
 
 NAMES = ["o.csv", "o.tsv", "o.csv.gz", "o.parquet", "o.feather", "o.npy", "o.xlsx"]
 
@@ -72,10 +72,11 @@ def test_npy_says_what_it_cannot_hold(read, tmp_path):
     assert np.load(tmp_path / "o.npy").tolist() == [[2], [6]]
 
 
-def test_text_stays_text_in_a_workbook(tmp_path):
+def test_text_stays_text_in_a_workbook(read, tmp_path):
     texts = ["=1+1", "{=A1}", "007", "1.50", "mailto:a", "<r><t>x</t></r>", "12345678901234567"]
-    write_table(tmp_path / "o.xlsx", {"=name": texts})
-    cells = [row[0] for row in openpyxl.load_workbook(tmp_path / "o.xlsx").active]
+    table = read("a\n" + "1.5\n" * len(texts))
+    write_rows(tmp_path / "o.xlsx", table, lambda _: Result(added={"=name": texts}))
+    cells = [row[1] for row in openpyxl.load_workbook(tmp_path / "o.xlsx").active]
     assert [cell.value for cell in cells] == ["=name", *texts]
     assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
 
@@ -95,15 +96,16 @@ def test_interruption_leaves_the_old_file(read, tmp_path, small_blocks, name):
 
 
 @pytest.mark.parametrize("name", ["o.png", "o", "o.npy.gz", "absent/o.csv"])
-def test_output_that_cannot_be_written(tmp_path, name):
+def test_output_that_cannot_be_written(read, tmp_path, name):
     with pytest.raises(DataError, match=name):
-        write_table(tmp_path / name, {"a": [1]})
+        write_rows(tmp_path / name, read("a\n1.5\n"), doubled)
 
 
-def test_workbook_limits(tmp_path):
+def test_workbook_limits(read, tmp_path):
+    np.save(long := tmp_path / "t.npy", np.zeros(2**20))
     with pytest.raises(DataError, match="limit"):
-        write_table(tmp_path / "o.xlsx", {"a": np.zeros(2**20)})
-    write_table(path := tmp_path / "o.xlsx", {"a": [1.5, 4]})
+        write_rows(tmp_path / "o.xlsx", open_table([long]), doubled)
+    write_rows(path := tmp_path / "o.xlsx", read("a\n1.5\n4\n"), doubled)
     with pytest.raises(DataError, match="other sheets"):
         write_rows(path, open_table([path]), doubled)
 

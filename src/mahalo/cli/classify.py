@@ -13,7 +13,7 @@ from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note, say, say_table
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
-from mahalo.files.writer import Result, write_rows
+from mahalo.files.write.table import Result, write_rows
 from mahalo.methods.classification import Recipe
 from mahalo.methods.classification.validation import FOLDS, Validation, cross_validate
 

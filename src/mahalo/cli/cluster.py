@@ -11,7 +11,7 @@ from mahalo.cli.data import check_targets, read
 from mahalo.cli.terminal import note, progress, say, say_table
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
-from mahalo.files.writer import Result, write_rows
+from mahalo.files.write.table import Result, write_rows
 
 _MOST_CENTRES_SHOWN, _MOST_COLUMNS_SHOWN = 8, 20
 

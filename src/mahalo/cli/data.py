@@ -15,9 +15,9 @@ from mahalo.errors import DataError, name_columns, warn
 from mahalo.files import models
 from mahalo.files.atomic import check_place
 from mahalo.files.options import ReadOptions
-from mahalo.files.reader import InputTable, open_table
+from mahalo.files.read.table import InputTable, open_table
 from mahalo.files.source import Batch
-from mahalo.files.writer import check_output
+from mahalo.files.write.table import check_output
 from mahalo.model.display import counted
 from mahalo.model.moments import refuse_too_wide
 from mahalo.rows import Rows, Table, as_rows

@@ -12,7 +12,7 @@ from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note, say, say_table
 from mahalo.errors import quietly
 from mahalo.files.options import ReadOptions
-from mahalo.files.writer import Columns, Result, write_rows
+from mahalo.files.write.table import AddedColumns, Result, write_rows
 from mahalo.methods.detection import Outliers, fit_outlier_model
 from mahalo.methods.detection.scan import Scan
 
@@ -72,7 +72,7 @@ def scan_rows(scan: Scan, data: Data, output: Path | None) -> None:
     note(f"Wrote {output}.")
 
 
-def _added(found: Outliers, output: Path) -> Columns:
+def _added(found: Outliers, output: Path) -> AddedColumns:
     untested = np.flatnonzero(np.isnan(found.p_value))
     # An array file holds no text, so there the driver is the column's position.
     drivers = pl.Series(found.driver_position, nan_to_null=True).cast(pl.Int64)

@@ -12,7 +12,7 @@ from mahalo.cli.terminal import as_flags, note
 from mahalo.errors import DataError
 from mahalo.files.atomic import check_place, replacing
 from mahalo.files.options import ReadOptions
-from mahalo.files.writer import is_among
+from mahalo.files.write.table import is_among
 
 
 def report(

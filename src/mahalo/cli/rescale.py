@@ -13,7 +13,7 @@ from mahalo.cli.terminal import note
 from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
-from mahalo.files.writer import Result, is_among, write_rows
+from mahalo.files.write.table import Result, is_among, write_rows
 
 
 def rescale(

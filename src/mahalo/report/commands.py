@@ -8,7 +8,7 @@ from typing import Any
 
 from mahalo.errors import quietly
 from mahalo.files.options import NO_CODES, ReadOptions
-from mahalo.files.writer import free_names
+from mahalo.files.write.table import free_names
 from mahalo.report.study import Study
 
 _FLAG_NAMES = {"ignore_lines": "ignore-line"}

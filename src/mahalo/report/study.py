@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from mahalo.files.reader import InputTable
+from mahalo.files.read.table import InputTable
 from mahalo.methods.classification import Recipe
 from mahalo.methods.classification.validation import Validation, cross_validate
 from mahalo.methods.detection import Outliers, fit_outlier_model

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError
-from mahalo.files import cells
+from mahalo.files.layout import cells
 from mahalo.files.source import Batch
 
 _USUAL_CODE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[78]|8{3,}|7{3,})|-9|-999\.25|-32768|-?32767|65535")

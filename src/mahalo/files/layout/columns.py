@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
-from mahalo.files import cells
+from mahalo.files.layout import cells
 from mahalo.files.source import Source
 
 TEXT, DATES, EMPTY, IDENTIFIER = "text", "dates or times", "empty", "identifier"
@@ -29,7 +29,7 @@ _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)($|[\W_])")
 _DATE = r"^[0-9]{1,4}([-/.][0-9]{1,2}[-/.][0-9]{1,4}|:[0-9]{2})"
 
 
-class Choice(NamedTuple):
+class ColumnChoice(NamedTuple):
     """The measurements, why each other column is left out, and the one that names rows."""
 
     columns: tuple[str, ...]
@@ -37,7 +37,7 @@ class Choice(NamedTuple):
     identifier: str | None
 
 
-def choose_columns(source: Source) -> Choice:
+def choose_columns(source: Source) -> ColumnChoice:
     """Combine what the user asked for with what the first rows show."""
     options = source.options
     reasons, wanted = judge_columns(source), options.model_columns
@@ -61,7 +61,7 @@ def choose_columns(source: Source) -> Choice:
         left_out = {
             name: NOT_CHOSEN if why in (TEXT, EMPTY) else why for name, why in left_out.items()
         }
-    return Choice(tuple(chosen), left_out, None if identifier in measured else identifier)
+    return ColumnChoice(tuple(chosen), left_out, None if identifier in measured else identifier)
 
 
 def count_cells(columns: Sequence[pl.Series], codes: Sequence[str]) -> NDArray[Any]:

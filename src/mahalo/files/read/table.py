@@ -12,11 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
-from mahalo.files import columns
-from mahalo.files.checks import CodeFinder, TotalsFinder
-from mahalo.files.formats import open_source, reading
-from mahalo.files.frames import FrameSource, LateDecimalMark
+from mahalo.files.layout import columns
+from mahalo.files.layout.checks import CodeFinder, TotalsFinder
 from mahalo.files.options import ReadOptions
+from mahalo.files.read.frames import FrameSource, LateDecimalMark
+from mahalo.files.read.opening import open_source, reading
 from mahalo.files.source import Batch, Source
 
 CACHE_BYTES = 256 * 2**20

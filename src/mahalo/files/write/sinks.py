@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mahalo.files.frames import text_frame
+from mahalo.files.read.frames import text_frame
 from mahalo.files.source import BATCH_CELLS, TextStyle
 
 

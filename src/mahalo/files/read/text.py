@@ -17,11 +17,11 @@ import numpy as np
 import polars as pl
 
 from mahalo.errors import DataError
-from mahalo.files import cells
-from mahalo.files.frames import Block, FrameSource, text_frame
-from mahalo.files.layout import Record, find_layout, is_blank
+from mahalo.files.layout import cells
+from mahalo.files.layout.header import TextRow, find_layout, is_blank
+from mahalo.files.layout.separators import find_separator
 from mahalo.files.options import ReadOptions
-from mahalo.files.separators import find_separator
+from mahalo.files.read.frames import FrameBlock, FrameSource, text_frame
 from mahalo.files.source import SAMPLE_ROWS, TextStyle
 
 BLOCK_CHARACTERS = 2**23
@@ -64,7 +64,7 @@ class TextSource(FrameSource):
         )
         self.sample = self._even([row for row in sample if row.line >= self._first_line], 0).frame
 
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str]) -> Iterator[FrameBlock]:
         numeric = set(columns) if self.style.decimal == "." else set()
         typed = {name: pl.Float64 if name in numeric else pl.String for name in self.names}
         schemas = [pl.Schema(typed)] * bool(numeric) + [pl.Schema(dict.fromkeys(typed, pl.String))]
@@ -84,7 +84,7 @@ class TextSource(FrameSource):
                 if frame is None:
                     yield self._even(list(self._records(block, line)), progress)
                 else:
-                    yield Block(frame, np.arange(line, line + frame.height), progress)
+                    yield FrameBlock(frame, np.arange(line, line + frame.height), progress)
                 line += height
 
     def _padded_quotes(self, block: str) -> bool:
@@ -121,7 +121,7 @@ class TextSource(FrameSource):
                 return frame
         return None
 
-    def _records(self, block: str, first_line: int, *, strict: bool = True) -> Iterator[Record]:
+    def _records(self, block: str, first_line: int, *, strict: bool = True) -> Iterator[TextRow]:
         separator = self.style.separator
         if self._padded and separator != " ":
             block = re.sub(f'" +(?=[{re.escape(separator)}\n])', '"', block)
@@ -132,7 +132,7 @@ class TextSource(FrameSource):
         try:
             for row in reader:
                 if line not in self.options.ignore_lines:
-                    yield Record(line, row)
+                    yield TextRow(line, row)
                 line = first_line + reader.line_num
         except csv.Error:
             raise self._unclosed_quote(line) from None
@@ -143,7 +143,7 @@ class TextSource(FrameSource):
             'Inside a quoted cell, write " as "".'
         )
 
-    def _even(self, records: list[Record], progress: float) -> Block:
+    def _even(self, records: list[TextRow], progress: float) -> FrameBlock:
         """Drop blank rows and refuse ragged ones."""
         width = len(self.names)
         records = [record for record in records if not is_blank(record.cells)]
@@ -161,7 +161,7 @@ class TextSource(FrameSource):
                 )
             row[:] = (row + [""] * width)[:width]
         frame = text_frame([record.cells for record in records], self.names)
-        return Block(frame, np.array([record.line for record in records]), progress)
+        return FrameBlock(frame, np.array([record.line for record in records]), progress)
 
     def _read_block(self, text: IO[str], size: int) -> str:
         """Read about `size` characters, ending at a line end outside quotes."""

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from mahalo.errors import DataError
-from mahalo.files.arrays import MatrixSource
 from mahalo.files.options import ReadOptions
+from mahalo.files.read.arrays import MatrixSource
 from mahalo.files.source import BATCH_CELLS, Batch
 
 MOST_PIXELS = 50_000_000

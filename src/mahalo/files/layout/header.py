@@ -6,14 +6,14 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from mahalo.errors import DataError
-from mahalo.files.cells import BLANK, MISSING_WORDS, is_number
-from mahalo.files.separators import CELLS_JUDGED, usual_width
+from mahalo.files.layout.cells import BLANK, MISSING_WORDS, is_number
+from mahalo.files.layout.separators import CELLS_JUDGED, usual_width
 from mahalo.files.source import Source
 
 _YEARS = range(1800, 2200)
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     """The cells of a row, and the line on which it starts."""
 
     line: int
@@ -32,10 +32,10 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(cell.strip(BLANK) for cell in cells)
 
 
-def find_layout(records: Sequence[Record], source: Source) -> Layout:
+def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     """Tell the header from the titles above it and the data below it."""
     options = source.options
-    rows = [Record(line, [cell.strip() for cell in cells]) for line, cells in records]
+    rows = [TextRow(line, [cell.strip() for cell in cells]) for line, cells in records]
     rows = [row for row in rows if not is_blank(row.cells) and row.line > (options.skip or 0)]
     if not rows:
         below_skip = " below --skip" if options.skip else ""
@@ -50,11 +50,11 @@ def find_layout(records: Sequence[Record], source: Source) -> Layout:
     used = [index for index, column in enumerate(judged) if any(column)]
     numeric = [index for index in used if _mostly_numbers(judged[index])]
 
-    def is_data(row: Record) -> bool:
+    def is_data(row: TextRow) -> bool:
         cells = [row.cells[index] for index in numeric if index < len(row.cells)]
         return 2 * len(row.cells) > width and _mostly_numbers(cells)
 
-    def is_full(row: Record) -> bool:
+    def is_full(row: TextRow) -> bool:
         filled = _filled(row)
         # R and pandas leave the name of the first column out.
         nameless_first = len(used) == 2 and not row.cells[0]
@@ -88,11 +88,11 @@ def _mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * sum(map(is_number, filled)) >= len(filled) > 0
 
 
-def _filled(row: Record) -> list[str]:
+def _filled(row: TextRow) -> list[str]:
     return [cell for cell in row.cells if cell.lower() not in MISSING_WORDS]
 
 
-def _below_metadata(rows: list[Record]) -> list[Record]:
+def _below_metadata(rows: list[TextRow]) -> list[TextRow]:
     """Drop "key, value" lines above a row of words that is wider, or apart from them."""
     widest = numbers = 0
     has_header = False
@@ -113,7 +113,7 @@ def _below_metadata(rows: list[Record]) -> list[Record]:
     return rows
 
 
-def _top_of_header(full: list[Record]) -> Record:
+def _top_of_header(full: list[TextRow]) -> TextRow:
     """Of adjacent rows of words take the first, so that units are not taken for names."""
     header = full[-1]
     for row in reversed(full[:-1]):
@@ -126,7 +126,7 @@ def _top_of_header(full: list[Record]) -> Record:
     return header
 
 
-def _is_numeric_header(rows: list[Record], numeric: list[int], source: Source) -> bool:
+def _is_numeric_header(rows: list[TextRow], numeric: list[int], source: Source) -> bool:
     """Whether a first row of numbers is names, such as 0,1,2, years or wavelengths."""
     first, *rest = (row.cells for row in rows if len(row.cells) == len(rows[0].cells))
     numeric = [index for index in numeric if index < len(first)]

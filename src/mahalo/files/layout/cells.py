@@ -67,14 +67,14 @@ def look_numeric(cells: pl.Series) -> NDArray[np.bool_]:
     return matches(cells, _ANY_NUMBER) | amounts
 
 
-class Parsed(NamedTuple):
+class ParsedCells(NamedTuple):
     """Cells as numbers, with NaN where they are missing or `unreadable`."""
 
     numbers: NDArray[Any]
     unreadable: NDArray[np.bool_]
 
 
-def parse(cells: pl.Series, decimal: str, codes: Sequence[str], *, certain: bool) -> Parsed:
+def parse(cells: pl.Series, decimal: str, codes: Sequence[str], *, certain: bool) -> ParsedCells:
     """Read cells as numbers. Unless the mark is `certain`, a lone 1,234 is not taken for 1234."""
     other = "," if decimal == "." else "."
     swapped = cells
@@ -93,7 +93,7 @@ def parse(cells: pl.Series, decimal: str, codes: Sequence[str], *, certain: bool
         bare = rest.str.replace_all(f"[{other} '’]", "").str.replace(",", ".", literal=True)
         numbers[odd] = np.where(readable, bare.cast(pl.Float64, strict=False).to_numpy(), np.nan)
         unreadable[odd] = ~readable & rest.is_not_null().to_numpy()
-    return Parsed(numbers, unreadable)
+    return ParsedCells(numbers, unreadable)
 
 
 def find_decimal(cells: pl.Series) -> str | None:

@@ -12,13 +12,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns, warn
-from mahalo.files import formats, sinks
-from mahalo.files.arrays import MatrixSource
+from mahalo.files import formats
 from mahalo.files.atomic import check_place, replacing
-from mahalo.files.reader import InputTable
+from mahalo.files.read.arrays import MatrixSource
+from mahalo.files.read.table import InputTable
 from mahalo.files.source import Batch, TextStyle
+from mahalo.files.write import sinks
 
-Columns = Mapping[str, NDArray[Any] | Sequence[Any] | pl.Series]
+AddedColumns = Mapping[str, NDArray[Any] | Sequence[Any] | pl.Series]
 _WRITTEN = (*formats.TEXT, *formats.PARQUET, *formats.ARROW, ".npy", ".xlsx")
 
 
@@ -26,7 +27,7 @@ class Result(NamedTuple):
     """What a job makes of a batch: new values for its measurements, added columns, or both."""
 
     values: NDArray[Any] | None = None
-    added: Columns | None = None
+    added: AddedColumns | None = None
 
 
 def is_among(path: Path, others: Sequence[Path]) -> bool:
@@ -106,19 +107,6 @@ def write_rows(
     _write(Path(path), frames, [*header, *added.values()], table.rows, style)
 
 
-def write_table(
-    path: str | os.PathLike[str], columns: Columns, like: InputTable | None = None
-) -> None:
-    """Write a free-standing table. As text, it takes the separator and decimal mark of `like`."""
-    frame = _frame(columns)
-    if check_output(path, like.paths if like else ()) == ".npy":
-        with replacing(path) as temporary:
-            sinks.write_array(temporary, [_numbers(frame)], frame.height)
-    else:
-        style = like.sources[0].style._replace(header=True) if like else TextStyle()
-        _write(Path(path), [frame], frame.columns, frame.height, style)
-
-
 def _write(
     path: Path, frames: Iterable[pl.DataFrame], header: list[str], rows: int, style: TextStyle
 ) -> None:
@@ -131,7 +119,7 @@ def _write(
             return
         with replacing(path) as temporary:
             if suffix == ".xlsx":
-                from mahalo.files.workbooks import write_sheet
+                from mahalo.files.write.workbooks import write_sheet
 
                 write_sheet(temporary, frames, header, rows)
             elif suffix in formats.TEXT:

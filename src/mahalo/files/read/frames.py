@@ -12,12 +12,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError
-from mahalo.files import cells
+from mahalo.files.layout import cells
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import BATCH_CELLS, SAMPLE_ROWS, Batch, Source, made_up_name
 
 
-class Block(NamedTuple):
+class FrameBlock(NamedTuple):
     """Rows as the file has them, their lines, and the share of the file read so far."""
 
     frame: pl.DataFrame
@@ -35,7 +35,7 @@ class FrameSource(Source):
     _decimal_known = False
 
     @abstractmethod
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str]) -> Iterator[FrameBlock]:
         """All rows. Of a text file, only `columns` may arrive as numbers."""
 
     def name_columns(self, header: Sequence[str]) -> None:
@@ -80,7 +80,7 @@ class FrameSource(Source):
                 rest = frame[others] if others else pl.DataFrame()
                 yield Batch(self._values(block, columns), rest, lines, self, progress)
 
-    def _values(self, block: Block, columns: Sequence[str]) -> NDArray[Any]:
+    def _values(self, block: FrameBlock, columns: Sequence[str]) -> NDArray[Any]:
         series = [block.frame.get_column(name) for name in columns]
         single = all(column.dtype in (pl.Float32, pl.Float16) for column in series)
         values = np.empty((len(series), block.frame.height), np.float32 if single else np.float64)
@@ -101,7 +101,7 @@ class FrameSource(Source):
         return values.T
 
     def _refuse(
-        self, unreadable: pl.Series, bad: NDArray[Any], series: list[pl.Series], block: Block
+        self, unreadable: pl.Series, bad: NDArray[Any], series: list[pl.Series], block: FrameBlock
     ) -> None:
         proven = cells.find_decimal(cells.tidy(unreadable))
         if not self._decimal_known and proven not in (None, self.style.decimal):
@@ -154,21 +154,21 @@ class ColumnarSource(FrameSource):
         parts = (self._table.select(group).slice(start, height).collect() for group in groups)
         return pl.DataFrame([column for part in parts for column in part])
 
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str]) -> Iterator[FrameBlock]:
         total = self._table.select(pl.len()).collect().item()
         for start in range(0, total, self._step):
             frame = self._slice(start, self._step)
             lines = np.arange(start, start + frame.height) + 1
-            block = Block(frame, lines, (start + frame.height) / total)
+            block = FrameBlock(frame, lines, (start + frame.height) / total)
             yield without_lines(block, self.options.ignore_lines)
 
 
-def without_lines(block: Block, lines: Sequence[int]) -> Block:
+def without_lines(block: FrameBlock, lines: Sequence[int]) -> FrameBlock:
     """Leave out the rows on the given lines."""
     if not len(lines):
         return block
     keep = ~np.isin(block.lines, lines)
-    return Block(block.frame.filter(keep), block.lines[keep], block.progress)
+    return FrameBlock(block.frame.filter(keep), block.lines[keep], block.progress)
 
 
 def text_frame(rows: Sequence[Sequence[str]], names: Sequence[str]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mahalo.files.cells import is_number
+from mahalo.files.layout.cells import is_number
 
 # A comma comes late because it is also a decimal mark, and a space because it is also padding.
 _SEPARATORS = "\t;|, "

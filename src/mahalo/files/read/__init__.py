@@ -1,0 +1,1 @@
+"""Open a file of any format as batches of rows."""

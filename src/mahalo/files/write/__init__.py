@@ -1,0 +1,1 @@
+"""Write a table back, with what a job made of it."""
