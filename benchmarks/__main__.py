@@ -1,6 +1,7 @@
 import argparse
 import importlib
 import warnings
+from pathlib import Path
 
 from benchmarks import harness
 
@@ -14,6 +15,7 @@ ON_REQUEST = [
     "gpu",
     "false_alarms",
     "rules",
+    "quality",
 ]
 
 
@@ -23,15 +25,19 @@ def main():
     parser.add_argument(
         "-k", default="", help="only the jobs whose name or input matches this pattern"
     )
+    parser.add_argument("--data", type=Path, help="the folder of data sets that `quality` reads")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*USUAL, *ON_REQUEST}:
         parser.error(f"no such suite: {', '.join(unknown)}")
+    if "quality" in arguments.suites and not (arguments.data and arguments.data.is_dir()):
+        parser.error("quality needs --data, the folder that holds its data sets")
     warnings.simplefilter("ignore")
     harness.selection = arguments.k
     print(harness.describe_machine())
     for suite in arguments.suites or USUAL:
         print(f"\n### {suite}\n")
-        importlib.import_module(f"benchmarks.{suite}").run()
+        inputs = [arguments.data] if suite == "quality" else []
+        importlib.import_module(f"benchmarks.{suite}").run(*inputs)
 
 
 if __name__ == "__main__":
