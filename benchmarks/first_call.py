@@ -12,7 +12,7 @@ import time, mahalo
 from benchmarks.harness import table
 X = table(*{shape})
 if {portable}:
-    mahalo.rows.kernels.LARGE_CELLS = float("inf")
+    mahalo.rows.kernels.dispatch.LARGE_CELLS = float("inf")
 start = time.perf_counter()
 {job}
 print(time.perf_counter() - start)

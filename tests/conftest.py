@@ -3,7 +3,8 @@ import importlib
 import numpy as np
 import pytest
 
-from mahalo.rows import kernels, table
+from mahalo.rows import table
+from mahalo.rows.kernels import dispatch
 
 
 @pytest.fixture
@@ -14,13 +15,13 @@ def rng():
 @pytest.fixture(params=["portable", "compiled", "strict", "torch", "torch-cuda", "cupy"])
 def backend(request, monkeypatch):
     """A function that turns a NumPy array into the input that reaches one form of the kernels."""
-    monkeypatch.setattr(kernels, "_loaded", None)
+    monkeypatch.setattr(dispatch, "_worth_loading", False)
     if request.param in ("portable", "compiled"):
         # Small blocks, so that small data still crosses threads and block edges.
         monkeypatch.setattr(table, "_BLOCK_CELLS", 1 << 12)
         monkeypatch.setattr(table, "_SHARED_CELLS", 1 << 10)
-        monkeypatch.setattr(kernels, "SMALL_CELLS", 0 if request.param == "compiled" else np.inf)
-        monkeypatch.setattr(kernels, "LARGE_CELLS", 0)
+        monkeypatch.setattr(dispatch, "SMALL_CELLS", 0 if request.param == "compiled" else np.inf)
+        monkeypatch.setattr(dispatch, "LARGE_CELLS", 0)
         return np.asarray
     if request.param == "strict":
         xp = importlib.import_module("array_api_strict")

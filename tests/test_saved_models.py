@@ -92,3 +92,69 @@ def test_released_files_give_the_answers_that_they_gave(name, answer):
     record = json.loads((folder / "format1.json").read_text())
     model = mahalo.load(folder / f"format1-{name}.npz")
     assert_allclose(answer(model, pd.DataFrame(record["rows"])), record["answers"][name], atol=1e-9)
+
+
+SAVED = Path(__file__).parent / "saved"
+MORE = json.loads((SAVED / "format1-more.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+@pytest.mark.parametrize("name", MORE["answers"])
+def test_every_kind_of_released_model_opens_whole_and_can_be_saved_again(name, tmp_path):
+    rows, released = pd.DataFrame(MORE["rows"]), mahalo.load(SAVED / f"format1-{name}.npz")
+    mahalo.save(released, tmp_path / "again.npz")
+    for model in (released, mahalo.load(tmp_path / "again.npz")):
+        for question, expected in MORE["answers"][name].items():
+            if isinstance(model, mahalo.OutlierModel):
+                answer = getattr(model.score(rows), question)
+            else:
+                answer = getattr(model, question)(
+                    rows, **{"reject": 0.01} if question == "predict" else {}
+                )
+            if np.asarray(answer).dtype.kind == "f":
+                assert_allclose(answer, expected, rtol=1e-9, atol=1e-12)
+            else:
+                assert np.asarray(answer).tolist() == expected
+
+
+def leaves(tree, path=()):
+    branches = (
+        tree.items()
+        if isinstance(tree, dict)
+        else enumerate(tree)
+        if isinstance(tree, list)
+        else ()
+    )
+    yield path
+    for key, branch in branches:
+        yield from leaves(branch, (*path, key))
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+@pytest.mark.parametrize("migrated", [False, True])
+@pytest.mark.parametrize("name", ["full", "mixture", "outliers"])
+def test_a_wrong_type_anywhere_in_the_header_is_a_clear_error_or_harmless(name, migrated, tmp_path):
+    source, path = SAVED / f"format1-{name}.npz", tmp_path / "model.npz"
+    if migrated:
+        mahalo.save(mahalo.load(source), source := tmp_path / "source.npz")
+    arrays, refused = dict(np.load(source)), 0
+    rows = pd.DataFrame(json.loads((SAVED / "format1.json").read_text())["rows"]).to_numpy()
+    text = arrays["header"].tobytes()
+    for turn, (*parents, last) in enumerate(list(leaves(json.loads(text)))[1:]):
+        header = place = json.loads(text)
+        for key in parents:
+            place = place[key]
+        place[last] = ["word", None, [[1]], {"a": 1}, -1.5][turn % 5]
+        np.savez(path, **{**arrays, "header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+        try:
+            model = mahalo.load(path)
+            repr(model), repr(model.score(rows) if name == "outliers" else model.logpdf(rows))
+        except mahalo.DataError:
+            refused += 1
+    assert refused > 15
+
+
+def test_a_shared_covariance_is_saved_once(rng, tmp_path):
+    X, labels = rng.normal(size=(2000, 60)), np.arange(2000) % 50
+    mahalo.save(mahalo.fit_classifier(X, labels, pooled=True, shrinkage=0), tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 4 * 60 * 60 * 8

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mahalo.methods.robust import cutoffs, search
+from mahalo.methods.estimate.robust import cutoffs, search
 
 WIDTHS = [1, 2, 3, 5, 8, 12, 18, 26, 40, 64, 100, 200, 400]
 ROWS_PER_PARAMETER = [2, 2.5, 3, 4, 5.5, 8, 12, 20, 40, 80]
@@ -20,7 +20,7 @@ def log_excess(rows, width):
     # Small samples are cheap, and vary most from one to the next.
     for _ in range(int(np.clip(400_000 / (rows * (width + 20)), 1, 1500))):
         points = search.standardise(rng.normal(size=(rows, width)))
-        squared.append((search.best_subset(points).whiten(points) ** 2).sum(axis=2))
+        squared.append(search.best_subset(points).gaussians.squared_distances(points))
     observed = np.quantile(squared, 1 - cutoffs.trimmed_share(rows))
     return round(float(np.log(observed / cutoffs.large_sample_cutoff(rows, width))), 3)
 

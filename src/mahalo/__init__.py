@@ -1,14 +1,14 @@
 """Fit Gaussians to tables and use them as coordinate systems."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mahalo.errors import DataError, DataWarning
 from mahalo.methods.comparison import Comparison, compare
 from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
-from mahalo.model.moments import Moments
+from mahalo.moments.moments import Moments
 
 if TYPE_CHECKING:
     from mahalo import plots
@@ -16,25 +16,25 @@ if TYPE_CHECKING:
     from mahalo.estimators.clusterer import CrossEntropyClustering
     from mahalo.estimators.detector import OutlierDetector
     from mahalo.estimators.rescaler import Rescaler
-    from mahalo.files.models import load, save
-    from mahalo.methods.classification import fit_classifier
-    from mahalo.methods.clustering import Clustering, cluster
-    from mahalo.methods.detection import OutlierModel, Outliers, outliers
+    from mahalo.files.saved import load, save
+    from mahalo.methods.classify import fit_classifier
+    from mahalo.methods.cluster import Clustering, cluster
+    from mahalo.methods.outliers import OutlierModel, Outliers, outliers
 
 # These load on first use, so that a job pays only for the libraries that it needs.
 _HOMES = {
-    "Clustering": "methods.clustering",
-    "cluster": "methods.clustering",
-    "OutlierModel": "methods.detection",
-    "Outliers": "methods.detection",
-    "outliers": "methods.detection",
-    "fit_classifier": "methods.classification",
+    "Clustering": "methods.cluster",
+    "cluster": "methods.cluster",
+    "OutlierModel": "methods.outliers",
+    "Outliers": "methods.outliers",
+    "outliers": "methods.outliers",
+    "fit_classifier": "methods.classify",
     "CrossEntropyClustering": "estimators.clusterer",
     "GaussianClassifier": "estimators.classifier",
     "OutlierDetector": "estimators.detector",
     "Rescaler": "estimators.rescaler",
-    "load": "files.models",
-    "save": "files.models",
+    "load": "files.saved",
+    "save": "files.saved",
     "plots": "plots",
 }
 
@@ -69,7 +69,7 @@ def __dir__() -> list[str]:
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'mahalo' has no attribute {name!r}")
         module = importlib.import_module(f"mahalo.{_HOMES[name]}")

@@ -1,11 +1,15 @@
-"""The one error and the one warning that bad data causes, and how they name columns."""
+"""The one error and the one warning that bad data causes, and the remedies that they carry."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from sys import _getframe
+from typing import TypeAlias
+
+# How an interface writes an option with its value, or None if it has no such option.
+Spelling: TypeAlias = Callable[[str, object], str | None]
 
 _PACKAGE = str(Path(__file__).parent)
 _MOST_NAMED = 8
@@ -13,22 +17,70 @@ _subject = ContextVar("subject", default="")
 _quiet = ContextVar("quiet", default=False)
 
 
-class DataError(ValueError):
+def as_argument(option: str, value: object) -> str:
+    """The library's spelling. The value `...` stands for any."""
+    if value is ...:
+        return option
+    return f'{option}="{value}"' if isinstance(value, str) else f"{option}={value}"
+
+
+class Remedy:
+    """A way out, such as `Remedy("pass {} to use every cell", missing="em")`.
+
+    The option is data, so that a command can name its own flag, or pass over a remedy that it
+    cannot offer.
+    """
+
+    def __init__(self, advice: str, **options: object) -> None:
+        self.advice, self.options = advice, options
+
+    def worded(self, spell: Spelling) -> str | None:
+        names = [spell(option, value) for option, value in self.options.items()]
+        return None if None in names else self.advice.format(*names)
+
+
+class Message(Exception):
+    """A cause in plain words, and the remedies to choose from."""
+
+    def __init__(self, cause: str, *remedies: Remedy) -> None:
+        super().__init__(cause)
+        self._cause, self._remedies = cause, remedies
+
+    def __str__(self) -> str:
+        return worded(self, as_argument)
+
+
+class DataError(Message, ValueError):
     """The input cannot be used. The message says what was received, where, and what to do."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(Message, UserWarning):
     """The result stands, but something about the data changed how it was computed."""
 
 
-def warn(message: str) -> None:
+def worded(message: object, spell: Spelling) -> str:
+    """Any error or warning, with those of its remedies that an interface can spell."""
+    if not isinstance(message, Message):
+        return str(message)
+    advice = ", or ".join(filter(None, (remedy.worded(spell) for remedy in message._remedies)))
+    return f"{message._cause} {advice[0].upper()}{advice[1:]}." if advice else message._cause
+
+
+def prefixed(prefix: str, error: DataError) -> DataError:
+    """The same error and remedies, after some more words."""
+    return type(error)(prefix + error._cause, *error._remedies)
+
+
+def warn(cause: str | DataError, *remedies: Remedy) -> None:
     """Issue a `DataWarning` that points at the first caller outside this package."""
     if _quiet.get():
         return
+    if isinstance(cause, DataError):
+        remedies, cause = cause._remedies, cause._cause
     frame, level = _getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(_subject.get() + message, DataWarning, stacklevel=level)
+    warnings.warn(DataWarning(_subject.get() + cause, *remedies), stacklevel=level)
 
 
 @contextmanager
@@ -38,7 +90,7 @@ def about(subject: str) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"{subject}: {error}") from None
+        raise prefixed(f"{subject}: ", error) from None
     finally:
         _subject.reset(token)
 

@@ -1,9 +1,31 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from mahalo.cli.app import app
+
+FLAGS = {
+    name: {"--help", *(flag for p in command.params for flag in [*p.opts, *p.secondary_opts])}
+    for name, command in get_command(app).commands.items()
+}
+
+
+def assert_flags_exist(command, messages):
+    """No note or error of any test may advise a flag that its command lacks, or an argument."""
+    for line in re.findall(r"^(?:Note|Error): (?!No such option).*", messages, re.MULTILINE):
+        assert set(re.findall(r"(?<![\w'-])--[a-z][a-z-]+", line)) <= FLAGS.get(command, set()), (
+            line
+        )
+        assert not re.search(r"\b[a-z_]+=(\"|True|False|\d)", line), line
+
+
+@pytest.fixture
+def flags():
+    return FLAGS
 
 
 @pytest.fixture
@@ -14,6 +36,7 @@ def run(tmp_path, monkeypatch):
     def run(line, status=0, stdin=None):
         result = CliRunner().invoke(app, line.split(), input=stdin, catch_exceptions=False)
         assert result.exit_code == status, result.output
+        assert_flags_exist(line.split()[0], result.stderr)
         return result
 
     return run

@@ -126,9 +126,9 @@ def test_model_remembers_the_patch(run):
 
 @pytest.mark.parametrize("saved", [{"patch": "8"}, {"patch": 0}, {"na": "x"}, {"na": [1]}])
 def test_damaged_reading_settings(run, values, saved):
-    from mahalo.files import models
+    from mahalo.files.saved import write
 
-    models.save(mahalo.fit(values), "m.npz", reading=saved)
+    write(mahalo.fit(values), "m.npz", saved)
     assert "damaged" in run("apply m.npz t.csv -o z.csv", 1).stderr
 
 

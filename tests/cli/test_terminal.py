@@ -51,14 +51,6 @@ def test_names_stay_text(run, values, command):
     assert not set(output) & {"\x1b", "\x07", "\x9b"}
 
 
-def test_library_keywords_become_flags():
-    assert (
-        terminal.as_flags('Use missing="em" or "drop", or shrinkage=0.5. Or family="diagonal".')
-        == "Use --missing em or --missing drop, or --shrinkage 0.5. Or --family diagonal."
-    )
-    assert terminal.as_flags("column 'alpha=1' is text") == "column 'alpha=1' is text"
-
-
 def test_json_is_strict(capsys):
     terminal.say_json({"a": np.array([1.5, np.inf, np.nan]), "b": (np.int64(2),)})
     assert capsys.readouterr().out == '{"a": [1.5, null, null], "b": [2]}\n'

@@ -9,11 +9,11 @@ from sklearn.naive_bayes import GaussianNB
 
 import mahalo
 from mahalo import DataError, DataWarning
-from mahalo.methods.classification import Recipe, tuning
-from mahalo.methods.classification.classes import Classes
-from mahalo.methods.classification.validation import cross_validate, neighbour_accuracies
-from mahalo.model.groups import Groups
-from mahalo.model.shapes import SHAPES
+from mahalo.covariance import FAMILIES
+from mahalo.methods.classify import ClassifierOptions, tuning
+from mahalo.methods.classify.classes import Classes
+from mahalo.methods.classify.validation import cross_validate, neighbour_accuracies
+from mahalo.moments.groups import Groups
 from mahalo.rows import as_rows
 
 
@@ -72,7 +72,9 @@ def test_units_offsets_and_dependent_columns_change_nothing(iris, family):
 @pytest.mark.parametrize("family", naive.FAMILIES)
 def test_leaving_one_out_matches_a_refit(rng, family):
     X, y = naive.correlated(rng, 24, 3), np.arange(24) % 2
-    classes = Classes.of(Groups.of(as_rows(X, labels=y), family == "full"), SHAPES[family], 0, None)
+    classes = Classes.of(
+        Groups.of(FAMILIES[family].sums, as_rows(X, labels=y)), FAMILIES[family], 0, None
+    )
     scale = np.sqrt(classes.target)
     steps = (X - classes.means[y]) / scale
     trial = tuning._Trial(classes, steps, y, scale, np.array([0.4]), np.array([0.2]))
@@ -148,7 +150,7 @@ def test_labels(iris):
 
 def test_cross_validation_does_not_reward_memory(rng):
     X, y = rng.normal(size=(200, 45)), rng.integers(0, 2, 200)
-    validation = cross_validate(as_rows(X, labels=y), Recipe(shrinkage=0))
+    validation = cross_validate(as_rows(X, labels=y), ClassifierOptions(shrinkage=0))
     assert_array_equal(validation.confusion.sum(axis=1), np.bincount(y))
     assert validation.accuracy < 0.65 < 0.95 < (validation.model.predict(X) == y).mean()
 
@@ -173,3 +175,18 @@ def test_classes_far_apart_keep_every_column(rng, apart):
     expected = naive.squared_distances(near, near.mean(axis=0), naive.covariance(near))
     model = mahalo.fit_classifier(X, y, shrinkage=0)
     np.testing.assert_allclose(model.distance(near)[:, 0] ** 2, expected, rtol=1e-9)
+
+
+def test_components_with_one_label_are_one_group(tmp_path):
+    standard, far = mahalo.Gaussian([0.0], 1), mahalo.Gaussian([10.0], 4)
+    equal = mahalo.Mixture(["a", "a", "b"], [0.3, 0.3, 0.4], [standard] * 3)
+    assert equal.predict([[0.5]]).tolist() == ["a"]
+    assert_allclose(equal.posterior([[0.5]]), [[0.6, 0.4]])
+    mahalo.save(
+        mahalo.Mixture(["a", "b", "a"], [1, 2, 1], [standard, standard, far]), tmp_path / "m"
+    )
+    mixture = mahalo.load(tmp_path / "m")
+    assert (mixture.labels.tolist(), mixture.shares.tolist()) == (["a", "b"], [0.5, 0.5])
+    assert_allclose(mixture.distance([[8.0]]), [[1, 8]])
+    assert_allclose(mixture.gaussians[0].covariance, [[25 + 2.5]])
+    assert [label for label, _, _ in mixture.components] == ["a", "b", "a"]

@@ -16,7 +16,7 @@ from sklearn.mixture import GaussianMixture
 
 import mahalo
 from mahalo import DataError, DataWarning
-from mahalo.methods.clustering import driver
+from mahalo.methods.cluster import driver
 
 
 def blobs(rng, sizes=(120, 90, 60), width=3, apart=25):

@@ -46,7 +46,7 @@ def test_weights_are_copies(rng, family):
     assert_allclose(weighted.distance(X), copied.distance(X))
 
 
-@pytest.mark.parametrize("weights", [[0.25] * 4, [1, 1, 1, -1], [1, 1, np.nan, 1], [1, 1]])
+@pytest.mark.parametrize("weights", [[0] * 4, [1, 1, 1, -1], [1, 1, np.nan, 1], [1, 1]])
 def test_bad_weights(rng, weights):
     with pytest.raises(DataError, match=r"[wW]eight"):
         mahalo.fit(rng.normal(size=(4, 1)), weights=weights)
@@ -145,7 +145,6 @@ def test_groups_give_the_pooled_covariance(rng, family):
         {"family": "diagonal", "shrinkage": 0.5},
         {"shrinkage": 2},
         {"ddof": 20},
-        {"robust": True, "missing": "em"},
         {"groups": np.arange(20)},
     ],
 )
@@ -155,5 +154,74 @@ def test_senseless_options_are_refused(rng, options):
 
 
 def test_moments_cannot_be_reweighted(rng):
-    with pytest.raises(DataError, match="does not go with Moments"):
+    with pytest.raises(DataError, match="not their Moments"):
         mahalo.fit(Moments.of(rng.normal(size=(20, 2))), weights=np.ones(20))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"robust": True}, {"missing": "em"}, {"family": "diagonal"}]
+)
+def test_weights_may_be_shares(rng, options):
+    X = naive.correlated(rng, 80, 3)
+    X[0, 0] = np.nan if "missing" in options else 1
+    shares = mahalo.fit(X, weights=np.full(80, 1 / 80), **options)
+    plain = mahalo.fit(X, **options)
+    assert_allclose(shares.covariance, plain.covariance)
+    assert shares.count == pytest.approx(plain.count)
+
+
+def test_shares_stand_for_their_effective_number_of_rows(rng):
+    X, weights = naive.correlated(rng, 80, 3), rng.dirichlet(np.ones(80))
+    count = 1 / (weights @ weights)
+    g = mahalo.fit([X[:30], X[30:]], weights=weights, ddof=1)
+    assert g.count == pytest.approx(count)
+    assert_allclose(g.covariance, np.cov(X.T, aweights=weights))
+    labels = np.arange(80) % 2
+    for job in (mahalo.fit_classifier, lambda X, y, **more: mahalo.cluster(X, **more).model):
+        model = job(X, labels, weights=weights)
+        assert sum(part.count for part in model.gaussians) == pytest.approx(count)
+
+
+def test_scaled_moments_are_those_of_scaled_weights(rng):
+    X = naive.with_holes(rng, naive.correlated(rng, 60, 3), 0.05)
+    faded = Moments.of(X[:40]) * 0.25 + 2 * Moments.of(X[40:])
+    weighted = Moments.of(X, np.repeat([0.25, 2], [40, 20]))
+    for name in ("count", "dropped", "mean", "covariance"):
+        assert_allclose(getattr(faded, name), getattr(weighted, name))
+    with pytest.raises(DataError, match="0 or more"):
+        faded * -1
+
+
+@pytest.mark.parametrize("sizes", [[300, 500, 400], [8] * 150])
+def test_a_robust_fit_within_groups(rng, sizes):
+    labels, truth = np.repeat(np.arange(len(sizes)), sizes), np.array([[2, 1.2], [1.2, 1]])
+    X = rng.multivariate_normal([0, 0], truth, len(labels)) + 100 * labels[:, None]
+    X[::25] += [40, -40]
+    assert mahalo.fit(X, groups=labels).covariance[1, 1] > 40
+    robust = mahalo.fit(X, groups=labels, robust=True, ddof=1)
+    assert_allclose(robust.covariance, truth, rtol=0.15)
+    chunked = mahalo.fit([X[:450], X[450:]], groups=labels, robust=True, ddof=1)
+    assert_allclose(chunked.covariance, robust.covariance)
+
+
+def test_em_within_groups_matches_the_regression_with_an_intercept_for_each(rng):
+    labels = np.arange(600) % 3
+    x, y = (naive.correlated(rng, 600, 2) + 20 * labels[:, None]).T
+    centred = x - (np.bincount(labels, x) / 200)[labels]
+    seen = centred < np.quantile(centred, 0.6)
+    design = np.column_stack([x, np.eye(3)[labels]])[seen]
+    (slope, *_), (residual,) = np.linalg.lstsq(design, y[seen])[:2]
+    expected = centred.var() * np.outer([1, slope], [1, slope]) + np.diag(
+        [0, residual / seen.sum()]
+    )
+    g = mahalo.fit(np.column_stack([x, np.where(seen, y, np.nan)]), groups=labels, missing="em")
+    assert_allclose(g.covariance, expected, atol=1e-6)
+
+
+def test_a_robust_fit_of_every_observed_cell(rng):
+    X = naive.correlated(rng, 3000, 4)
+    truth = naive.covariance(X)
+    X[:150] += 50 * X.std(axis=0)
+    g = mahalo.fit(naive.with_holes(rng, X, 0.25), robust=True, missing="em")
+    assert_allclose(np.linalg.eigvals(np.linalg.solve(truth, g.covariance)), 1, atol=0.1)
+    assert g.count > 2700

@@ -9,7 +9,7 @@ from scipy import stats
 
 import mahalo
 from mahalo import DataError, DataWarning
-from mahalo.methods.robust import search
+from mahalo.methods.estimate.robust import search
 
 
 def test_classical_p_values_follow_the_beta_and_f_laws(rng):
@@ -56,7 +56,7 @@ def test_a_large_group_cannot_hide_itself(rng, rows, width):
     assert mahalo.outliers(X, robust=False).outlier[bad].mean() < 0.05
     assert "may not fit" in str(found)
     assert_allclose(mahalo.fit(X, robust=True).covariance, found.model.gaussian.covariance)
-    assert_allclose(found.model.gaussian.shape.variances.mean(), 1, atol=0.05)
+    assert_allclose(found.model.gaussian.covariance.diagonal().mean(), 1, atol=0.05)
 
 
 def test_results_repeat_and_ignore_units_and_offsets(rng):
@@ -142,7 +142,9 @@ def test_the_driver_is_the_column_whose_absence_helps_most(rng):
         assert expected == pytest.approx(mean[driver] + slopes @ (row - mean)[rest])
 
 
-@pytest.mark.parametrize("options", [{"missing": "drop"}, {"robust": False, "missing": "em"}])
+@pytest.mark.parametrize(
+    "options", [{"missing": "drop"}, {"missing": "em"}, {"robust": False, "missing": "em"}]
+)
 def test_incomplete_rows_have_uniform_p_values(rng, options):
     X = naive.with_holes(rng, naive.correlated(rng, 3000, 4), 0.2)
     X[0] = np.nan
@@ -202,13 +204,13 @@ def test_held_out_calibration_holds_for_heavy_tails(rng, robust, tmp_path):
 
 def test_held_out_distances_are_those_from_a_fit_without_the_row(rng):
     X = naive.correlated(rng, 30, 3)
-    judge = mahalo.outliers(X, 0.1, False, calibration="held-out", ddof=1).model.judges[None]
+    law = mahalo.outliers(X, 0.1, False, calibration="held-out", ddof=1).model._tests[None].law
     rests = [np.delete(X, row, axis=0) for row in range(30)]
     expected = [
         naive.squared_distances(row[None], rest.mean(axis=0), naive.covariance(rest))[0] * 29 / 30
         for row, rest in zip(X, rests, strict=True)
     ]
-    assert_allclose(judge.reference, np.sort(expected))
+    assert_allclose(law.reference, np.sort(expected))
 
 
 def test_too_few_rows_are_ranked_and_never_cleared(rng):
@@ -222,9 +224,7 @@ def test_too_few_rows_are_ranked_and_never_cleared(rng):
     assert "None could be tested" in str(found)
 
 
-@pytest.mark.parametrize(
-    "options", [{"alpha": 0}, {"alpha": 5}, {"ddof": 1}, {"missing": "em"}, {"calibration": "x"}]
-)
+@pytest.mark.parametrize("options", [{"alpha": 0}, {"alpha": 5}, {"ddof": 1}, {"calibration": "x"}])
 def test_bad_options(rng, options):
     with pytest.raises(DataError):
         mahalo.outliers(rng.normal(size=(30, 2)), **options)
@@ -269,14 +269,14 @@ def test_a_typo_in_a_tied_column_hides_no_other(rng):
     answers[:2, 0] = 999, 33
     found = mahalo.outliers(answers)
     assert_array_equal(np.flatnonzero(found.outlier), [0, 1])
-    assert_allclose(found.model.gaussian.shape.variances, clean, rtol=0.1)
+    assert_allclose(found.model.gaussian.covariance.diagonal(), clean, rtol=0.1)
 
 
 def test_a_typo_that_breaks_an_exact_relation_stays_out_of_the_fit(rng):
     X = rng.normal(size=(200, 2)) @ [[1, 2, 0], [0, 0, 1]]
     X[0, 1] = 50
     with pytest.warns(DataWarning, match="rank 2"):
-        variances = mahalo.fit(X, robust=True).shape.variances
+        variances = mahalo.fit(X, robust=True).covariance.diagonal()
     assert variances[1] == pytest.approx(4 * variances[0])
 
 

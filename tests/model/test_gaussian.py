@@ -270,7 +270,7 @@ def test_wide_axes_with_a_few_odd_scales_against_high_precision(rng, scales, dep
     X[:, 3 : 3 + len(scales)] *= scales
     g, rank = mahalo.fit(X), 40 - bool(dependent)
     with mpmath.workdps(110):
-        root = mpmath.matrix(g.shape.root.tolist())
+        root = mpmath.matrix(g._covariance.colour(np.eye(g.rank)).T.tolist())
         values = mpmath.eigsy(root.T * root, eigvals_only=True)
     assert g.rank == rank
     # A copy's own rounding, squared, is a variance below which no eigenvalue is determined.

@@ -1,9 +1,10 @@
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from mahalo.model import laws
+from mahalo.model.laws import CHI_SQUARED, FittedRow, HeldOut, NewRow
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3, 16, 768])
@@ -16,7 +17,37 @@ def test_many_p_values_match_the_exact_laws(rng, rank, count):
     fitted = stats.beta.sf(squared / (count - 1), ranks / 2, (count - ranks - 1) / 2)
     new = stats.f.sf(squared * (count - ranks) / (ranks * (count + 1)), ranks, count - ranks)
     close = {"rtol": 1e-9, "atol": 1e-280}
-    assert_allclose(laws.fitted_row_p_values(squared, ranks, count), fitted, **close)
-    assert_allclose(laws.new_row_p_values(squared, ranks, count), new, **close)
+    assert_allclose(FittedRow(count).p_value(squared, ranks), fitted, **close)
+    assert_allclose(NewRow.of(count).p_value(squared, ranks), new, **close)
     known = stats.chi2.sf(squared, ranks)
-    assert_allclose(laws.new_row_p_values(squared, ranks, None), known, rtol=1e-10, atol=1e-280)
+    assert_allclose(CHI_SQUARED.p_value(squared, ranks), known, rtol=1e-10, atol=1e-280)
+
+
+@pytest.mark.parametrize("rank", [1, 6, 301])
+def test_log_p_values_never_underflow(rank):
+    squared, count, half = np.array([3.0, 900, 2500, 4500]), 5000, mpmath.mpf(rank) / 2
+
+    def beta(a, x):
+        return mpmath.betainc(a, half, 0, x, regularized=True)
+
+    exact = {
+        CHI_SQUARED: lambda x: mpmath.gammainc(half, x / 2, regularized=True),
+        FittedRow(count): lambda x: beta((count - rank - 1) / 2, 1 - x / (count - 1)),
+        NewRow.of(count): lambda x: beta((count - rank) / 2, (count + 1) / (count + 1 + x)),
+    }
+    for law, tail in exact.items():
+        with mpmath.workdps(40):
+            expected = [float(mpmath.log(tail(mpmath.mpf(x)))) for x in squared]
+        assert_allclose(law.log_p_value(squared, rank), expected, rtol=1e-10, atol=1e-12)
+        far = law.log_p_value(np.array([1e5, 1e300, np.inf]), rank)
+        assert np.isfinite(far).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "law",
+    [CHI_SQUARED, FittedRow(30, 1), NewRow.of(30, 1), HeldOut(np.arange(1.0, 1e5) ** 0.5, 4)],
+    ids=lambda law: type(law).__name__,
+)
+def test_the_radius_holds_its_mass(law):
+    masses = np.array([0.1, 0.5, 0.99])
+    assert_allclose(1 - law.p_value(law.radius(masses, 3) ** 2, 3), masses, atol=2e-5)

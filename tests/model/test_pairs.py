@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import mahalo
-from mahalo.model import neighbors
-from mahalo.rows import nearest
+from mahalo.model.neighbours import search
+from mahalo.rows.kernels import nearest
 
 
 def reference(g, A, B):
@@ -58,7 +58,7 @@ def test_neighbors_are_exact(rng, monkeypatch, backend, kind, width, tree):
 
 @pytest.mark.parametrize("backend", ["portable", "compiled"], indirect=True)
 def test_neighbors_across_slabs(rng, monkeypatch, backend):
-    monkeypatch.setattr(neighbors, "_SLAB_BYTES", 1)
+    monkeypatch.setattr(search, "_SLAB_BYTES", 1)
     X = naive.correlated(rng, 9000, 7)
     g = mahalo.fit(X)
     expected = reference(g, X[:50], X).argsort(axis=1)

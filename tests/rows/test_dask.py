@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mahalo
-from mahalo.rows import add, as_rows, parallel
+from mahalo.rows import add, as_rows, threads
 
 ROWS = 24_000
 CHUNKS = (5000, 0, 1, 6999, *[1200] * 10)
@@ -94,7 +94,7 @@ def test_outliers(lazy, data, robust):
     found, expected = (mahalo.outliers(X, 0.2, robust, fdr=True) for X in (lazy, data[0]))
     same(found.p_value, expected.p_value)
     same(found.outlier, expected.outlier)
-    same(found.driver_position, expected.driver_position)
+    same(found.expected, expected.expected)
 
 
 def test_cluster(lazy, data):
@@ -116,12 +116,12 @@ def test_a_fit_reads_each_partition_once_and_a_transform_none(data, tmp_path):
 
 
 def test_workers_stay_on_their_own_core(data):
-    def threads(_):
+    def allowed(_):
         blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
-        return [(parallel.thread_count(), min(library["num_threads"] for library in blas))]
+        return [(threads.thread_count(), min(library["num_threads"] for library in blas))]
 
     with dask.config.set(scheduler="threads"):
-        counts = as_rows(da.from_array(data[0], chunks=(6000, 4))).reduce(threads, add)
+        counts = as_rows(da.from_array(data[0], chunks=(6000, 4))).reduce(allowed, add)
     assert counts == [(1, 1)] * 4
 
 

@@ -14,7 +14,7 @@ import threadpoolctl
 from numpy.testing import assert_allclose
 
 import mahalo
-from mahalo.rows import parallel
+from mahalo.rows import threads
 
 
 def python(code, **environment):
@@ -49,7 +49,7 @@ def unwritable(self):
 caching._CacheLocator.ensure_cache_path = unwritable
 X = numpy.random.default_rng(0).normal(size=(1_100_000, 4))
 error = abs(mahalo.fit(X).covariance - numpy.cov(X.T, ddof=0)).max()
-print(error < 1e-13, "mahalo.rows.compiled" in sys.modules)
+print(error < 1e-13, "mahalo.rows.kernels.compiled" in sys.modules)
 """
     assert python(code) == "True True"
 
@@ -75,10 +75,10 @@ def test_an_error_leaves_the_blas_setting_alone(rng):
 
 def test_thread_limits_are_obeyed():
     with threadpoolctl.threadpool_limits(1):
-        assert set(parallel.run(lambda _: threading.get_ident(), range(50))) == {
+        assert set(threads.run(lambda _: threading.get_ident(), range(50))) == {
             threading.get_ident()
         }
-    code = "from mahalo.rows import parallel; print(parallel.thread_count())"
+    code = "from mahalo.rows import threads; print(threads.thread_count())"
     assert python(code, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="") == "1"
 
 
@@ -93,7 +93,7 @@ def test_a_fork_in_the_middle_of_a_job(rng):
         assert_allclose(mahalo.fit(X).covariance, expected)
 
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-    with parallel.single_threaded_blas():
+    with threads.single_threaded_blas():
         process.start()
     process.join(60)
     assert process.exitcode == 0

@@ -8,21 +8,21 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from mahalo import Gaussian, Mixture
+from mahalo.checks import fraction
 from mahalo.cli import flags
 from mahalo.cli.classify import write_predictions
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.outliers import say_findings, scan_rows
 from mahalo.cli.rescale import write_coordinates
 from mahalo.errors import DataError, name_columns
-from mahalo.files import models
+from mahalo.files import saved
 from mahalo.files.options import NO_CODES, ReadOptions
-from mahalo.methods.detection import OutlierModel
-from mahalo.methods.detection.scan import Scan
-from mahalo.model.checks import fraction
+from mahalo.methods.outliers import OutlierModel
+from mahalo.methods.outliers.scan import Scan
 
 
 @dataclass(frozen=True)
-class Request:
+class ApplyOptions:
     """What `apply` was asked to do, whatever the kind of model."""
 
     files: list[Path]
@@ -54,41 +54,39 @@ class Request:
         return data
 
 
-def _apply_gaussian(gaussian: Gaussian, request: Request) -> None:
-    columns = gaussian.coordinates.names if request.inverse else gaussian.columns
-    data = request.read(columns, len(gaussian.mean))
-    write_coordinates(gaussian, data, request.target(), inverse=request.inverse, json=request.json)
+def _apply_gaussian(gaussian: Gaussian, options: ApplyOptions) -> None:
+    columns = gaussian._coordinates.names if options.inverse else gaussian.columns
+    data = options.read(columns, len(gaussian.mean))
+    write_coordinates(gaussian, data, options.target(), inverse=options.inverse, json=options.json)
 
 
-def _apply_mixture(mixture: Mixture, request: Request) -> None:
-    data = request.read(mixture.columns, len(mixture.gaussians[0].mean))
-    write_predictions(mixture, data, request.target(), request.reject)
-    if request.json:
-        data.say_json(output=str(request.output), labels=mixture.labels)
+def _apply_mixture(mixture: Mixture, options: ApplyOptions) -> None:
+    data = options.read(mixture.columns, len(mixture._first.mean))
+    write_predictions(mixture, data, options.target(), options.reject)
+    if options.json:
+        data.say_json(output=str(options.output), labels=mixture.labels)
 
 
-def _apply_outlier_model(model: OutlierModel, request: Request) -> None:
-    by = request.by or model.group_column
-    if model.grouped != bool(by):
+def _apply_outlier_model(model: OutlierModel, options: ApplyOptions) -> None:
+    by = options.by or model._group_column
+    if model._grouped != bool(by):
         raise DataError(
             "This model judges rows within groups. Name their column with --by."
-            if model.grouped
+            if model._grouped
             else "This model was fitted without groups, so --by has none to use."
         )
-    data = request.read(model.columns, model.width, by)
-    alpha = model.alpha if request.alpha is None else fraction(request.alpha, "alpha", ends=False)
+    data = options.read(model.columns, model._width, by)
+    alpha = model.alpha if options.alpha is None else fraction(options.alpha, "alpha", ends=False)
     # Files give labels as text, whatever their type was in the fit.
-    judges = {
-        label if label is None else str(label): judge for label, judge in model.judges.items()
-    }
-    model = replace(model, judges=judges, columns=data.table.columns, alpha=alpha)
-    scan = Scan(model, data, fitted=False, listed=request.top, off_support=request.off_support)
-    scan_rows(scan, data, request.output)
-    say_findings(scan, data, request.output, request.json, {})
+    tests = {label if label is None else str(label): test for label, test in model._tests.items()}
+    model = OutlierModel(tests, data.table.columns, data.width, alpha, model._fdr, by)
+    scan = Scan(model, data, fitted=False, listed=options.top, off_support=options.off_support)
+    scan_rows(scan, data, options.output)
+    say_findings(scan, data, options.output, options.json, {})
 
 
 # Each kind of model, with the flags that only it takes.
-_APPLIERS: dict[type, tuple[Callable[[Any, Request], None], tuple[str, ...]]] = {
+_APPLIERS: dict[type, tuple[Callable[[Any, ApplyOptions], None], tuple[str, ...]]] = {
     Gaussian: (_apply_gaussian, ("inverse",)),
     Mixture: (_apply_mixture, ("reject",)),
     OutlierModel: (_apply_outlier_model, ("by", "alpha")),
@@ -115,12 +113,14 @@ def apply(
 ) -> None:
     """Repeat a saved model's job on other rows."""
     check_targets(files, output, model if model.is_file() else None, json)
-    fitted, saved = models.read(model)
+    fitted, settings = saved.read(model)
     # The model's codes for missing mean nothing among coordinates.
-    reading = reading.with_saved({**saved, "na": [NO_CODES]} if inverse else saved)
-    request = Request(files, reading, output, inverse, by, alpha, top, off_support, reject, json)
+    reading = reading.with_saved({**settings, "na": [NO_CODES]} if inverse else settings)
+    options = ApplyOptions(
+        files, reading, output, inverse, by, alpha, top, off_support, reject, json
+    )
     job, own = _APPLIERS[type(fitted)]
     for name in {name for _, names in _APPLIERS.values() for name in names} - set(own):
-        if (given := getattr(request, name)) is not None and given is not False:
+        if (given := getattr(options, name)) is not None and given is not False:
             raise DataError(f"--{name} does not apply to the {type(fitted).__name__} in {model}.")
-    job(fitted, request)
+    job(fitted, options)

@@ -14,8 +14,8 @@ from mahalo.cli.terminal import note, say, say_table
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, write_rows
-from mahalo.methods.classification import Recipe
-from mahalo.methods.classification.validation import FOLDS, Validation, cross_validate
+from mahalo.methods.classify import ClassifierOptions
+from mahalo.methods.classify.validation import FOLDS, Validation, cross_validate
 
 _MOST_CLASSES_SHOWN = 15
 
@@ -42,9 +42,9 @@ def classify(
 ) -> None:
     """Fit one Gaussian to each class, and print how well that tells them apart."""
     check_targets(files, output, save, json)
-    recipe = Recipe(family, pooled, priors, shrinkage, ddof, missing)
-    data = read(files, reading.labelled_by(label), full=recipe.cross)
-    validation = cross_validate(data.rows(), recipe)
+    options = ClassifierOptions(family, pooled, priors, shrinkage, ddof, missing)
+    data = read(files, reading.labelled_by(label), full=options.sums.outer)
+    validation = cross_validate(data.rows(), options)
     model = validation.model
     data.save(model, save)
     if output:
@@ -102,7 +102,7 @@ def write_predictions(
         chosen, probability = labels.gather(posterior.argmax(axis=1)), posterior.max(axis=1)
         unplaced = batch.empty_rows()
         if reject is not None:
-            strangers = np.flatnonzero(model.rejects(chunk, reject))
+            strangers = np.flatnonzero(model._rejects(chunk, reject))
             unplaced, rejected = np.union1d(unplaced, strangers), rejected + len(strangers)
         chosen, probability[unplaced] = chosen.scatter(unplaced, None), np.nan
         return Result(added={name: chosen, "probability": probability})

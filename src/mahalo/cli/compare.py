@@ -9,7 +9,7 @@ from mahalo.cli import flags
 from mahalo.cli.data import read
 from mahalo.cli.terminal import say, say_table
 from mahalo.files.options import ReadOptions
-from mahalo.methods.classification.validation import NEIGHBOURS, neighbour_accuracies
+from mahalo.methods.classify.validation import NEIGHBOURS, neighbour_accuracies
 from mahalo.rows import as_rows
 
 

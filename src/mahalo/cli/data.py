@@ -4,25 +4,28 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from mahalo.cli import terminal
 from mahalo.cli.flags import is_standard_output
+from mahalo.display import counted
 from mahalo.errors import DataError, name_columns, warn
-from mahalo.files import models
+from mahalo.files import saved
 from mahalo.files.atomic import check_place
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.table import InputTable, open_table
 from mahalo.files.source import Batch
 from mahalo.files.write.table import check_output
-from mahalo.model.display import counted
-from mahalo.model.moments import refuse_too_wide
+from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
+from mahalo.rows.arrays import Labels
+from mahalo.rows.kernels import dispatch
 
 _SMALL_CELLS = 1 << 24
+# A command makes one job and ends, so it takes this many times the cells to repay loading numba.
+_FILE_DISCOUNT = 32
 # Words such as "none" and "-" mean a missing number, but make good labels.
 _NO_LABEL = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>")
 
@@ -52,9 +55,8 @@ class Data:
 
     def whole(self) -> Table:
         """All rows in memory, or a refusal if they are too many."""
-        labels = (
-            np.concatenate([self._labels(batch) for batch in self.table]) if self.label else None
-        )
+        parts = map(self._labels, self.table) if self.label else ()
+        labels = np.concatenate([p for p in parts if p is not None]) if self.label else None
         return Table(self.table.in_memory()[0], self.table.columns, labels=labels)
 
     def rows(self) -> Rows:
@@ -62,7 +64,7 @@ class Data:
         small = self.table.rows * (self.width + 8) <= _SMALL_CELLS
         return self.whole() if small else as_rows(self)
 
-    def _labels(self, batch: Batch) -> Any:
+    def _labels(self, batch: Batch) -> Labels | None:
         if self.label is None:
             return None
         cells = batch.others[self.label].cast(pl.String)
@@ -75,14 +77,14 @@ class Data:
         labels[cells.str.strip_chars().is_in(codes).fill_null(True).to_numpy()] = None
         return labels
 
-    def say_json(self, **result: Any) -> None:
+    def say_json(self, **result: object) -> None:
         """Print a result as JSON, after the keys that every command gives."""
         terminal.say_json({"rows": self.table.rows, "columns": self.table.columns, **result})
 
-    def save(self, model: Any, path: Path | None) -> None:
+    def save(self, model: saved.Model, path: Path | None) -> None:
         """Save a model, if that was asked for, with all that `apply` needs to read alike."""
         if path:
-            models.save(model, path, reading=self.table.options.to_saved())
+            saved.write(model, path, self.table.options.to_saved())
             terminal.note(f"Saved the model as {path}.")
 
 
@@ -104,9 +106,10 @@ def read(files: Sequence[Path], reading: ReadOptions, *, full: bool = False) -> 
 
     def check_width(width: int) -> None:
         if full:
-            refuse_too_wide(width)
+            PairSums.refuse_too_wide(width)
 
     table = open_table(files, reading, check_width=check_width, progress=terminal.progress)
+    dispatch.expect(table.rows * len(table.columns) / _FILE_DISCOUNT, len(table.columns))
     for note in table.notes:
         terminal.note(f"Note: {note}")
     used = name_columns(range(len(table.columns)), table.columns)

@@ -4,8 +4,8 @@ from mahalo import Gaussian, fit
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import say, say_table
+from mahalo.display import counted
 from mahalo.files.options import ReadOptions
-from mahalo.model.display import counted
 
 _MOST_ROWS_SHOWN, _MOST_COLUMNS_SHOWN = 20, 6
 _WIDEST_DIAGONAL_MATRIX = 1000
@@ -40,7 +40,7 @@ def _say_json(gaussian: Gaussian, data: Data) -> None:
         rows_fitted=int(gaussian.count or 0),
         family=gaussian.family,
         mean=gaussian.mean,
-        variances=gaussian.shape.variances,
+        variances=gaussian._covariance.variances,
         covariance=gaussian.covariance if full or data.width <= _WIDEST_DIAGONAL_MATRIX else None,
         eigenvalues=gaussian.eigenvalues,
         axes=gaussian.eigenvectors.T if full else None,
@@ -57,7 +57,7 @@ def _say_text(gaussian: Gaussian, data: Data) -> None:
         f"rows of {counted(data.width, 'column')}."
     )
     say(f"{100 * gaussian.mass(1.0):.3g}% of its mass is within one deviation of the centre.\n")
-    deviations = gaussian.shape.variances**0.5
+    deviations = gaussian._covariance.variances**0.5
     say_table(
         ["column", "centre", "deviation"], zip(names, gaussian.mean, deviations, strict=False)
     )

@@ -13,8 +13,8 @@ from mahalo.cli.terminal import note, say, say_table
 from mahalo.errors import quietly
 from mahalo.files.options import ReadOptions
 from mahalo.files.write.table import AddedColumns, Result, write_rows
-from mahalo.methods.detection import Outliers, fit_outlier_model
-from mahalo.methods.detection.scan import Scan
+from mahalo.methods.outliers import Outliers, fit_outlier_model
+from mahalo.methods.outliers.scan import Scan
 
 
 def outliers(
@@ -51,7 +51,7 @@ def outliers(
     scan = Scan(model, data, fitted=True, listed=top)
     scan_rows(scan, data, output)
     counts = {"classical": scan.tally.flagged}
-    if any(judge.screen for judge in model.judges.values()):
+    if any(test.robust for test in model._tests.values()):
         with quietly():
             plain = fit_outlier_model(rows, alpha, False, **{**settings, "missing": "drop"})
             rival = Scan(plain, data, fitted=True, off_support="ignore")
@@ -75,7 +75,8 @@ def scan_rows(scan: Scan, data: Data, output: Path | None) -> None:
 def _added(found: Outliers, output: Path) -> AddedColumns:
     untested = np.flatnonzero(np.isnan(found.p_value))
     # An array file holds no text, so there the driver is the column's position.
-    drivers = pl.Series(found.driver_position, nan_to_null=True).cast(pl.Int64)
+    positions = found._verdicts["driver"]
+    drivers = pl.Series(positions, dtype=pl.Int64).scatter(np.flatnonzero(positions < 0), None)
     if output.suffix.lower() != ".npy":
         drivers = pl.Series(found.model.columns).gather(drivers)
     return {
@@ -99,7 +100,7 @@ def say_findings(
     listed = [(*place, *rest) for place, *rest in zip(places, *fields, strict=True)]
     if json:
         keys = ("place", "identifier", "distance", "p_value", "driver", "observed", "expected")
-        used = sorted({index for judge in scan.model.judges.values() for index in judge.used})
+        used = sorted({index for test in scan.model._tests.values() for index in test.used})
         data.say_json(
             columns=[data.table.columns[index] for index in used],
             tested=tally.tested,

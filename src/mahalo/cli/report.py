@@ -8,8 +8,9 @@ from typer import Option
 
 from mahalo.cli import flags
 from mahalo.cli.data import check_standard_output, read
-from mahalo.cli.terminal import as_flags, note
-from mahalo.errors import DataError
+from mahalo.cli.spelling import spelling_of
+from mahalo.cli.terminal import note
+from mahalo.errors import DataError, worded
 from mahalo.files.atomic import check_place, replacing
 from mahalo.files.options import ReadOptions
 from mahalo.files.write.table import is_among
@@ -34,9 +35,10 @@ def report(
 
     study = Study(data.table, data, missing)
     parts = write_parts(study)
-    for failure in dict.fromkeys(part.failure for part in parts if part.failure):
-        note(f"Note: a part of the report could not be computed. {as_flags(failure)}")
-    page = render(study.title, parts, as_flags).encode()
+    spell = spelling_of(report)
+    for failure in dict.fromkeys(worded(part.failure, spell) for part in parts if part.failure):
+        note(f"Note: a part of the report could not be computed. {failure}")
+    page = render(study.title, parts, spell).encode()
     if flags.is_standard_output(output):
         sys.stdout.buffer.write(page)
         return

@@ -73,8 +73,8 @@ def write_coordinates(
         return Result(values)
 
     names = None
-    if gaussian.coordinates.names != gaussian.columns:
-        names = gaussian.columns if inverse else gaussian.coordinates.names
+    if gaussian._coordinates.names != gaussian.columns:
+        names = gaussian.columns if inverse else gaussian._coordinates.names
     write_rows(output, data.table, job, names)
     if emptied:
         note(

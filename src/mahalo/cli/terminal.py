@@ -10,49 +10,28 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import typer
 
-from mahalo.errors import DataError, DataWarning
-from mahalo.model.display import aligned, printable
+from mahalo.cli.spelling import spelling_of
+from mahalo.display import aligned, printable
+from mahalo.errors import DataError, DataWarning, Remedy, worded
 
-_KEYWORD = re.compile(
-    r"`?(?<![\w'])(missing|shrinkage|family|origin|rotation|ddof|off_support|alpha|min_size)="
-    r""""?([\w-]+(?:\.\d+)?)"?(?:(,? (?:or|and) )"(\w+)")?`?"""
-)
-
-
-_PHRASES = {
-    "robust=False": "--classical",
-    "robust=True": "the robust fit",
-    "pass such a column as groups": "name such a column with --by",
-    "n_clusters=": "--clusters ",
-}
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def _inert(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def as_flags(message: str) -> str:
-    """Reword a library message for the command line: missing="drop" becomes --missing drop."""
-
-    def flag(found: re.Match[str]) -> str:
-        name = f"--{found[1].replace('_', '-')}"
-        return f"{name} {found[2]}" + (f"{found[3]}{name} {found[4]}" if found[3] else "")
-
-    for words, flags in _PHRASES.items():
-        message = message.replace(words, flags)
-    return _KEYWORD.sub(flag, message)
-
-
 class ProgressBar:
     """A bar on standard error while a pass over the rows lasts, if that is a terminal."""
 
     def __init__(self) -> None:
-        self._bar: Any = None
+        self._bar: Progress | None = None
         self._job: str | None = None
 
     def __call__(self, share: float) -> None:
@@ -81,7 +60,7 @@ class ProgressBar:
             self._bar = Progress(
                 console=Console(stderr=True), transient=True, redirect_stdout=False
             )
-            self._bar.add_task(self._job or "Reading", total=1, completed=share)
+            self._bar.update(self._bar.add_task(self._job or "Reading", total=1), completed=share)
             self._bar.start()
 
     def clear(self) -> None:
@@ -105,16 +84,16 @@ def note(text: str) -> None:
     print(_inert(text), file=sys.stderr)
 
 
-def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(aligned(header, rows))
 
 
-def say_json(result: dict[str, Any]) -> None:
+def say_json(result: dict[str, object]) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
     print(json.dumps(_plain(result), allow_nan=False))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
@@ -128,17 +107,18 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a command's warnings into notes, and bad input into one message and status 1."""
 
     @wraps(command)
-    def run(**arguments: Any) -> None:
+    def run(**arguments: object) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         said: set[str] = set()
+        spell = spelling_of(command)
 
         def show(message: Warning | str, *_: object, **__: object) -> None:
             # Each batch raises the same warning with its own counts and rows.
             kind = re.sub(r"(?<![\w'])\d[\d,]*", "", str(message))
             if kind not in said:
                 said.add(kind)
-                note(f"Note: {as_flags(str(message))}")
+                note(f"Note: {worded(message, spell)}")
 
         try:
             with warnings.catch_warnings(action="always", category=DataWarning):
@@ -149,7 +129,7 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             # The reader has all it wants. Python would complain of the unflushed rest at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (DataError, OSError, MemoryError) as error:
-            note(f"Error: {_explain(error)}")
+            note(f"Error: {worded(_explained(error), spell)}")
             raise typer.Exit(1) from None
         finally:
             progress.clear()
@@ -157,9 +137,11 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _explain(error: Exception) -> str:
+def _explained(error: Exception) -> Exception:
     if isinstance(error, MemoryError):
-        return "Out of memory. Use fewer columns, or --family diagonal."
+        return DataError(
+            "Out of memory.", Remedy("use fewer columns"), Remedy("use {}", family="diagonal")
+        )
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'The output cannot be written'}: {error.strerror}."
-    return as_flags(str(error))
+        return DataError(f"{error.filename or 'The output cannot be written'}: {error.strerror}.")
+    return error

@@ -15,7 +15,7 @@ class NotYetFitted(DataError, NotFittedError):  # type: ignore[misc]
     """The batches so far cannot carry a fit."""
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class Adapter(BaseEstimator):  # type: ignore[misc]
     """An estimator that is fitted once it has the attribute named by `_fitted_attribute`."""
 
     _fitted_attribute: ClassVar[str]

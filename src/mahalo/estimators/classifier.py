@@ -12,21 +12,22 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import column_or_1d
 
 from mahalo.errors import DataError, quietly
-from mahalo.estimators.base import Estimator, NotYetFitted
-from mahalo.methods.classification import Recipe, labelled_rows
-from mahalo.methods.classification.evidence import Evidence
-from mahalo.methods.classification.tuning import LEAST_SHRINKAGE
+from mahalo.estimators.base import Adapter, NotYetFitted
+from mahalo.methods.classify import ClassifierOptions, labelled_rows
+from mahalo.methods.classify.evidence import Evidence
+from mahalo.methods.classify.tuning import LEAST_SHRINKAGE
 from mahalo.model.mixture import Mixture
+from mahalo.moments.sums import Sums
 from mahalo.rows import Table, add
 from mahalo.rows.arrays import Array
-from mahalo.rows.inputs import as_vector
 from mahalo.rows.labels import in_order
+from mahalo.rows.sources.tables import as_vector
 
 # The logarithm of the probability of a class that has no rows yet. It is finite in float32.
 _IMPOSSIBLE = -1e38
 
 
-class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
     """One Gaussian per class: quadratic or linear discriminant analysis, or naive Bayes.
 
     Rows with missing cells are classified by the cells that they have.
@@ -138,14 +139,14 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self, X: Any, y: Any, classes: Any, weights: Any, first: bool
     ) -> Callable[[], Mixture]:
         X = self._training(X, y, weights, reset=first)
-        recipe = Recipe(
+        options = ClassifierOptions(
             self.family, self.pooled, self.priors, self.shrinkage, self.ddof, self.missing
         )
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         earlier = None if first else self.evidence_
         columns = None if earlier is None else earlier.groups.total().columns
-        gather = functools.partial(_gather, recipe.cross, earlier.sample.total if earlier else 0)
+        gather = functools.partial(_gather, options.sums, earlier.sample.total if earlier else 0)
         evidence = labelled_rows(X, y, weights, columns).reduce(gather, add, numbered=True)
         evidence = evidence if earlier is None else earlier + evidence
         declared = None if first else self._declared
@@ -157,8 +158,8 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if first:
             self._tuned: tuple[int, Any] = (0, None)
         if self.shrinkage is None and len(evidence.sample.values) < self._tuned[0]:
-            return functools.partial(_fit_as_before, recipe, self._tuned[1], evidence)
-        return functools.partial(recipe.fit, evidence)
+            return functools.partial(_fit_as_before, options, self._tuned[1], evidence)
+        return functools.partial(options.fit, evidence)
 
     def _by_class(self, X: Any, method: Callable[[Mixture, Any], Array], absent: float) -> Array:
         X = self._new(X)
@@ -174,20 +175,22 @@ class GaussianClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 out[:, place] = known[:, index]
             return out
 
-        return mixture.gaussians[0].rows(X).map(with_absent_classes, count)
+        return mixture._first._rows(X).map(with_absent_classes, count)
 
 
-def _fit_as_before(recipe: Recipe, shrinkage: tuple[float, float], evidence: Evidence) -> Mixture:
+def _fit_as_before(
+    options: ClassifierOptions, shrinkage: tuple[float, float], evidence: Evidence
+) -> Mixture:
     try:
-        return replace(recipe, shrinkage=shrinkage).fit(evidence)
+        return replace(options, shrinkage=shrinkage).fit(evidence)
     except DataError:  # A new class may be too small for so little shrinkage.
         pooled, diagonal = map(max, shrinkage, LEAST_SHRINKAGE)
-        return replace(recipe, shrinkage=(pooled, diagonal)).fit(evidence)
+        return replace(options, shrinkage=(pooled, diagonal)).fit(evidence)
 
 
-def _gather(cross: bool, seen: int, table: Table) -> Evidence:
+def _gather(kind: type[Sums], seen: int, table: Table) -> Evidence:
     # Rows are sampled by their numbers, which must be those that they have in the concatenation.
-    evidence = Evidence.of_table(table.replace(start=table.start + seen), cross)
+    evidence = Evidence.of_table(kind, table.with_start(table.start + seen))
     if (sample := evidence.sample).weights is None:  # Another batch may come with weights.
         sample = replace(sample, weights=np.ones(len(sample.values)))
     return replace(evidence, sample=sample)

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from mahalo.estimators.base import Estimator
-from mahalo.methods.clustering import cluster
-from mahalo.model import checks
+from mahalo import checks
+from mahalo.estimators.base import Adapter
+from mahalo.methods.cluster import cluster
 from mahalo.rows import Table
 from mahalo.rows.arrays import Array, namespace
 
@@ -15,7 +15,7 @@ from mahalo.rows.arrays import Array, namespace
 _LOWEST = -1e25
 
 
-class CrossEntropyClustering(ClusterMixin, Estimator):  # type: ignore[misc]
+class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
     """Divide rows into the Gaussian clusters that describe them most cheaply.
 
     Parameters
@@ -103,7 +103,7 @@ class CrossEntropyClustering(ClusterMixin, Estimator):  # type: ignore[misc]
             # An empty row is certain, as nothing was observed.
             return xp.clip(xp.where(xp.isnan(scores), xp.zeros_like(scores), scores), _LOWEST, None)
 
-        return mixture.gaussians[0].rows(X).map(finite_scores)
+        return mixture._first._rows(X).map(finite_scores)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`, for model selection."""

@@ -10,9 +10,9 @@ from array_api_compat import array_namespace
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mahalo.estimators.base import Estimator
-from mahalo.methods.detection import OutlierModel, Outliers, fit_outlier_model
-from mahalo.model import checks
+from mahalo import checks
+from mahalo.estimators.base import Adapter
+from mahalo.methods.outliers import OutlierModel, Outliers, fit_outlier_model
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import DOUBLE, Array, Floats, to_device
 
@@ -21,7 +21,7 @@ _INTEGER = np.dtype(np.int64)
 _LOG_RANGE = 745.0
 
 
-class OutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
+class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
     """Flag the rows that one Gaussian would hardly produce.
 
     `fit_predict` judges rows by the law for those that took part in the fit. Every other method
@@ -75,7 +75,7 @@ class OutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         self.pvalues_ = self._judge(model, rows, _p_values, fitted=True)
         # A p-value of exactly alpha is flagged, and scikit-learn flags only below the offset.
         self.offset_ = math.nextafter(float(np.log(model.alpha)), math.inf)
-        if not model.judges[None].has_p_values:
+        if not model._tests[None].tests(fitted=False):
             self.offset_ = -2 * _LOG_RANGE
         self.gaussian_, self.model_ = model.gaussian, model
         return self
@@ -115,7 +115,7 @@ class OutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         self, X: Any, read: Callable[[Outliers], Any], dtype: np.dtype[Any] = DOUBLE
     ) -> Array:
         X = self._new(X)
-        return self._judge(self.model_, self.model_.rows(X, None), read, False, dtype)
+        return self._judge(self.model_, self.model_._rows(X, None), read, False, dtype)
 
     def _judge(
         self,
@@ -126,7 +126,7 @@ class OutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         dtype: np.dtype[Any] = DOUBLE,
     ) -> Array:
         judge = functools.partial(
-            model.judge, fitted=fitted, off_support=self.off_support, explain=False
+            model._judge, fitted=fitted, off_support=self.off_support, explain=False
         )
         return rows.map(functools.partial(_read_table, judge, read), None, dtype)
 

@@ -9,19 +9,19 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mahalo import checks
+from mahalo.covariance import FAMILIES, ROTATIONS
 from mahalo.errors import DataError
-from mahalo.estimators.base import Estimator, two_dimensional
+from mahalo.estimators.base import Adapter, two_dimensional
 from mahalo.methods.fitting import fit
-from mahalo.model import checks
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.moments import Moments
-from mahalo.model.shapes import ROTATIONS, SHAPES
+from mahalo.moments.moments import Moments
 from mahalo.rows import as_rows
-from mahalo.rows.cells import is_sparse
-from mahalo.rows.frames import names_of
+from mahalo.rows.sources.cells import is_sparse, sparse_refusal
+from mahalo.rows.sources.frames import names_of
 
 
-class Rescaler(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore[misc]
     """Map rows to the coordinates in which their Gaussian is standard.
 
     Parameters
@@ -101,7 +101,7 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: igno
 
     def inverse_transform(self, X: Any) -> Any:
         """The rows that have these coordinates, and 0 for any that were not kept."""
-        X, names = two_dimensional(X), self.gaussian_.coordinates.names
+        X, names = two_dimensional(X), self.gaussian_._coordinates.names
         # set_output makes up names where the Gaussian has none, or other ones.
         if (given := set(names_of(X))) and given == set(made := self.get_feature_names_out()):
             names = tuple(made)
@@ -127,10 +127,10 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: igno
 
     def _prepare(self, X: Any, weights: Any, reset: bool) -> Any:
         X = self._training(X, weights, reset=reset)
-        checks.choice(self.family, (*SHAPES, "auto"), "family")
+        checks.choice(self.family, (*FAMILIES, "auto"), "family")
         checks.choice(self.rotation, ("auto", *ROTATIONS), "rotation")
         if is_sparse(X) and not self._keeps_sparse():
-            as_rows(X)  # Refuses, and says which fits keep data sparse.
+            raise sparse_refusal()
         width = kept = self.n_features_in_
         if self.n_components is not None:
             kept = checks.whole_number(self.n_components, "n_components", 1)
@@ -145,8 +145,8 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: igno
         return X
 
     def _moments(self, X: Any, weights: Any) -> Moments:
-        cross = self.family == "auto" or SHAPES[self.family].needs_covariances
-        return Moments.of(X, weights, variances_only=not cross)
+        outer = self.family == "auto" or FAMILIES[self.family].sums.outer
+        return Moments.of(X, weights, variances_only=not outer)
 
     def _options(self) -> dict[str, Any]:
         options = self._parameters("family", "origin", "ddof", "shrinkage", "missing", "robust")
@@ -155,7 +155,7 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: igno
         return options
 
     def _apply(self, X: Any, names: tuple[str, ...] | None, inverse: bool) -> Any:
-        coordinates, widths = self.gaussian_.coordinates, (self.n_features_in_, self.n_components_)
+        coordinates, widths = self.gaussian_._coordinates, (self.n_features_in_, self.n_components_)
         leading = None if widths[0] == widths[1] else self.n_components_
         if is_sparse(X):
             return coordinates.apply(X, inverse, leading)

@@ -1,21 +1,21 @@
 """What each family of rescalings costs on some data: Table 2 of Spurek and Tabor."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.errors import DataError, warn
+from mahalo import checks
+from mahalo.covariance import DIAGONAL, FAMILIES, FULL, Family, Full
+from mahalo.display import Printable, Summary, counted
+from mahalo.errors import DataError, Remedy, warn
 from mahalo.methods import origins as origin_points
-from mahalo.methods import usable
-from mahalo.model import checks
-from mahalo.model.display import Printable, Summary, counted
-from mahalo.model.moments import Moments
-from mahalo.model.shapes import SHAPES, Full
-from mahalo.model.sums import Sums
-from mahalo.rows import as_rows
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.methods.estimate import Estimate, estimate, estimator_for
+from mahalo.methods.estimate.adequacy import check_determined
+from mahalo.moments.moments import Moments
+from mahalo.rows.arrays import Floats
+from mahalo.rows.types import Data, Origin, PerRow
 
 MEANING = {
     "full": "whitening, which also removes correlations",
@@ -28,101 +28,119 @@ class Match(NamedTuple):
     """One cell of the table. `bic` is counted from the best cell, which has 0."""
 
     family: str
-    origin: Any
+    origin: Origin
     match: float
     bic: float
 
 
 class Costs:
-    """Each family's log-determinant on some columns, from one factor of their covariance."""
+    """Each family's cost on the independent columns, from one factor of their covariance.
 
-    def __init__(self, sums: Sums, kept: Indices, own: Full | None) -> None:
-        self.sums, self.kept, self.own = sums, kept, own
+    Where the rows do not determine that, the full family's cost is infinite.
+    """
+
+    def __init__(self, found: Estimate) -> None:
+        statistics, sums = found.statistics, found.sums
+        self._found, self.own = found, None
+        self.kept = np.flatnonzero(statistics.varying(sums))
+        if sums.count - found.means >= len(self.kept):
+            self.own = Full(sums.second, statistics.rounding(sums), accuracy=statistics.accuracy)
+            self.kept = self.own.kept
         self._known: dict[tuple[str, bytes | None], float] = {}
 
-    def log_det(self, family: str, offset: Floats | None) -> float:
-        key = (family, None if offset is None else offset.tobytes())
+    def match(self, family: Family, origin: Floats | None) -> float:
+        return max(0.5 * (self._log_det(family, origin) - self._log_det(FULL, None)), 0.0)
+
+    def bic(self, family: Family, origin: Floats | None) -> float:
+        """Up to a constant."""
+        count, width = self._found.sums.rows, len(self.kept)
+        parameters = family.parameters(width) + (width if origin is None else 0)
+        return count * self._log_det(family, origin) + parameters * math.log(count)
+
+    def _log_det(self, family: Family, origin: Floats | None) -> float:
+        key = (family.name, None if origin is None else origin.tobytes())
         if key not in self._known:
-            self._known[key] = self._log_det(family, offset)
+            offset = None if origin is None else self._found.offset(origin)
+            self._known[key] = self._fitted_log_det(family, offset)
         return self._known[key]
 
-    def _log_det(self, family: str, offset: Floats | None) -> float:
-        kind, kept = SHAPES[family], self.kept
-        if not kind.needs_covariances:
+    def _fitted_log_det(self, family: Family, offset: Floats | None) -> float:
+        if family is not FULL:
+            kept, variances = self.kept, self._found.sums.variances
             offset = None if offset is None else offset[kept]
-            return kind.best(self.sums.variances[kept], np.zeros(len(kept)), offset).log_det
+            return family.fit(variances[kept], np.zeros(len(kept)), offset).log_det
         if self.own is None:
             return math.inf
-        squared = 0.0 if offset is None else float(np.sum((self.own.whitener @ offset) ** 2))
-        pivots = self.own.root[kept, np.arange(len(kept))]
-        return 2 * float(np.log(pivots).sum()) + math.log1p(squared)
-
-    def match(self, family: str, offset: Floats | None) -> float:
-        return max(0.5 * (self.log_det(family, offset) - self.log_det("full", None)), 0.0)
-
-    def bic(self, family: str, offset: Floats | None) -> float:
-        """Up to a constant."""
-        count, width = float(self.sums.count), len(self.kept)
-        parameters = SHAPES[family].parameters(width) + (width if offset is None else 0)
-        return count * self.log_det(family, offset) + parameters * math.log(count)
+        # det(S + δδᵀ) = det S · (1 + δᵀS⁻¹δ), which needs no second factor.
+        squared = 0.0 if offset is None else float(self.own.squared_norms(offset))
+        return self.own.log_det_of_kept + math.log1p(squared)
 
 
-def best_family(moments: Moments, sums: Sums, offset: Floats | None, means: float) -> str:
+def best_family(found: Estimate, origin: Floats | None) -> Family:
     """The family of least BIC. A full covariance competes only where the rows determine it."""
-    kept, own = np.flatnonzero(usable.varying(moments, sums)), None
-    if not len(kept):
-        return "diagonal"
-    if sums.count - means >= len(kept):
-        own = Full(sums.spread, moments.rounding(sums), accuracy=moments.accuracy)
-        kept = own.kept
-    costs = Costs(sums, kept, own)
+    costs = Costs(found)
+    if not len(costs.kept):
+        return DIAGONAL
     # Rounded, so that with one column, where all are the same, the simplest is named.
-    return min(reversed(SHAPES), key=lambda family: round(costs.bic(family, offset), 6))
+    return min(reversed(FAMILIES.values()), key=lambda family: round(costs.bic(family, origin), 6))
 
 
 class Comparison(Printable):
-    """The match M of every family at every origin. It prints as a table with a verdict.
+    """The match M of every family at every origin, as `compare` returns it.
+
+    It prints as a table with a verdict.
 
     Attributes
     ----------
     matches : list of (family, origin, match, bic)
     recommended : str
-        The family that describes the data best by BIC, at `recommended_origin`.
+        The family that describes the data best by BIC.
+    recommended_origin : "mean", a number or a vector
+        The origin at which it does.
     count : float
         The rows compared.
     columns : tuple of str, or None
         The columns compared: all but the constant and dependent ones.
     """
 
-    def __init__(self, moments: Moments, sums: Sums, origins: Sequence[Any]) -> None:
-        width = int(usable.varying(moments, sums).sum())
-        if not width:
+    def __init__(self, found: Estimate, origins: Sequence[Origin]) -> None:
+        statistics, sums = found.statistics, found.sums
+        if not (width := int(statistics.varying(sums).sum())):
             raise DataError("Every column is constant, so there is nothing to rescale.")
-        usable.refuse_undetermined(sums.count - 1, width, "Compare fewer columns.")
-        own = Full(sums.spread, moments.rounding(sums), accuracy=moments.accuracy)
-        if own.support:
+        check_determined(sums.rows - 1, width, Remedy("compare fewer columns"))
+        self._statistics, self._costs, self._origins = statistics, Costs(found), list(origins)
+        if (own := self._costs.own) and own.support:
             warn(
-                f"Compared {own.rank:,} of {counted(moments.width, 'column')}, as "
-                f"{own.support.describe(moments.columns)}."
+                f"Compared {own.rank:,} of {counted(statistics.width, 'column')}, as "
+                f"{own.support.describe(statistics.columns)}."
             )
-        self._moments, self._costs = moments, Costs(sums, own.kept, own)
-        self.count = float(sums.count)
-        self.columns = moments.columns and tuple(moments.columns[index] for index in own.kept)
-        self.origins = list(origins)
-        offsets = [(origin, self._offset(origin)) for origin in origins]
-        cells = [(family, origin, offset) for origin, offset in offsets for family in SHAPES]
-        bics = [self._costs.bic(family, offset) for family, _, offset in cells]
+        self.count, names = sums.rows, statistics.columns
+        self.columns = names and tuple(names[index] for index in self._costs.kept)
+        points = [(origin, self._point(origin)) for origin in origins]
+        cells = [(family, *place) for place in points for family in FAMILIES.values()]
+        bics = [self._costs.bic(family, point) for family, _, point in cells]
         self.matches = [
-            Match(family, origin, self._costs.match(family, offset), bic - min(bics))
-            for (family, origin, offset), bic in zip(cells, bics, strict=True)
+            Match(family.name, origin, self._costs.match(family, point), bic - min(bics))
+            for (family, origin, point), bic in zip(cells, bics, strict=True)
         ]
         best = min(reversed(self.matches), key=lambda cell: round(cell.bic, 6))
         self.recommended, self.recommended_origin = best.family, best.origin
 
-    def match(self, family: str, origin: Any = "mean") -> float:
-        """What the best rescaling of this kind costs against full whitening, in nats per row."""
-        checks.choice(family, SHAPES, "family")
-        return self._costs.match(family, self._offset(origin))
+    def match(self, family: str, origin: Origin = "mean") -> float:
+        """What the best rescaling of one kind costs against full whitening.
+
+        Parameters
+        ----------
+        family : {"full", "diagonal", "spherical"}
+        origin : "mean", a number, or a vector of shape (d,)
+
+        Returns
+        -------
+        float
+            The match M, in nats per row.
+        """
+        checks.choice(family, FAMILIES, "family")
+        return self._costs.match(FAMILIES[family], self._point(origin))
 
     @property
     def verdict(self) -> str:
@@ -132,7 +150,7 @@ class Comparison(Printable):
         sentence = (
             f"By BIC, the {best} family ({MEANING[best]}) about {place} describes this data best"
         )
-        simpler = list(SHAPES)[list(SHAPES).index(best) + 1 :]
+        simpler = list(FAMILIES)[list(FAMILIES).index(best) + 1 :]
         if not simpler:
             return f"{sentence}; the richer families gain too little to pay for their parameters."
         base = self.match(best, origin)
@@ -141,50 +159,62 @@ class Comparison(Printable):
         costs += "".join(f", and {name} ({MEANING[name]}) {cost:.4g}" for name, cost in rest)
         return f"{sentence}; {costs}."
 
-    def summary(self) -> Summary:
+    def _summary(self) -> Summary:
         size = f"{counted(self.count, 'row')}, {counted(len(self._costs.kept), 'column')}"
         return Summary(
             f"What each rescaling costs against full whitening, in nats per row ({size})",
-            ("origin", *SHAPES),
+            ("origin", *FAMILIES),
             [
-                (origin_label(origin), *(self.match(family, origin) for family in SHAPES))
-                for origin in self.origins
+                (origin_label(origin), *(self.match(family, origin) for family in FAMILIES))
+                for origin in self._origins
             ],
             self.verdict,
         )
 
-    def _offset(self, origin: Any) -> Floats | None:
-        point = origin_points.fixed_point(origin, self._moments.columns, self._moments.width)
-        return origin_points.offset_from(self._costs.sums, point)
+    def _point(self, origin: Origin) -> Floats | None:
+        return origin_points.fixed_point(origin, self._statistics.columns, self._statistics.width)
 
 
-def origin_label(origin: Any) -> str:
+def origin_label(origin: Origin) -> str:
     if isinstance(origin, str):
         return origin
-    numbers = np.ravel(list(origin.values()) if isinstance(origin, dict) else origin)
+    given = list(origin.values()) if isinstance(origin, Mapping) else origin
+    numbers = checks.finite_array(given, "origin").ravel()
     text = ", ".join(f"{number:g}" for number in numbers[:3]) + ", …" * (len(numbers) > 3)
     return text if len(numbers) == 1 else f"({text})"
 
 
 def compare(
-    X: Any, origins: Any = ("mean", 0), *, weights: Any = None, missing: str | None = None
+    X: Data | Moments,
+    origins: str | float | Iterable[Origin] = ("mean", 0),
+    *,
+    weights: PerRow | None = None,
+    missing: str | None = None,
 ) -> Comparison:
-    """Price every family of rescalings at each origin, from one pass over rows or from `Moments`.
+    """Price every family of rescalings at each origin, from one pass over the rows.
 
-    Each origin is "mean", a number or a vector. `weights` and `missing` are as in `fit`.
+    Parameters
+    ----------
+    X : array of shape (n, d), data frame, Dask collection, iterator of chunks, or Moments
+    origins : sequence
+        Each is "mean", a number, or a vector of shape (d,).
+    weights, missing
+        As in `fit`.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> moments = mahalo.Moments(1000, [3, 4], [[1, 0.3], [0.3, 0.6]])
+    >>> comparison = mahalo.compare(moments)
+    >>> comparison.recommended, round(comparison.match("diagonal"), 4)
+    ('full', 0.0813)
     """
-    checks.choice(missing, (None, "drop", "em"), "missing")
-    origins = [origins] if isinstance(origins, str | int | float | np.number) else list(origins)
-    if not origins:
+    listed: list[Origin] = (
+        [origins] if isinstance(origins, str | int | float | np.number) else list(origins)
+    )
+    if not listed:
         raise DataError('There is no origin to compare at. Pass one or more, such as ["mean", 0].')
-    if isinstance(X, Moments):
-        if weights is not None or missing == "em":
-            raise DataError('weights and missing="em" need the rows themselves, not Moments.')
-        moments = X
-    elif missing == "em":
-        from mahalo.methods.em import expected_moments
-
-        moments = expected_moments(as_rows(X, weights=weights))
-    else:
-        moments = Moments.of(X, weights)
-    return Comparison(moments, usable.usable_sums(moments, True, missing), origins)
+    return Comparison(estimate(X, estimator_for(FULL.sums, missing), weights), listed)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mahalo import checks
 from mahalo.methods.fitting import fit
-from mahalo.model import checks
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
@@ -34,7 +34,7 @@ def match_rows(
 ) -> Matches:
     """`options` go to `fit`, which takes both tables together."""
     if among is not None:
-        among = among.replace(columns=table.columns)
+        among = among.with_columns(table.columns)
     gaussian = fit([table] if among is None else [table, among], **options)
     distances, indices = gaussian.neighbors(table, k, among)
     if max_distance is not None:

@@ -1,24 +1,23 @@
 """Read an origin: the mean, one number for all columns, or a vector."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from mahalo import checks
 from mahalo.errors import DataError
-from mahalo.model import checks
-from mahalo.model.sums import Sums
 from mahalo.rows import Table, as_rows
 from mahalo.rows.arrays import Floats
+from mahalo.rows.types import Origin
 
 
-def is_free(origin: Any) -> bool:
+def is_free(origin: Origin) -> bool:
     if isinstance(origin, str) and origin != "mean":
-        raise DataError(f'origin={origin!r} is not known. Use "mean", a number or a vector.')
+        raise DataError(f'The origin {origin!r} is not known. Use "mean", a number or a vector.')
     return isinstance(origin, str)
 
 
-def fixed_point(origin: Any, columns: tuple[str, ...] | None, width: int) -> Floats | None:
+def fixed_point(origin: Origin, columns: tuple[str, ...] | None, width: int) -> Floats | None:
     """The origin as a vector, or None for the mean. One with names is matched by them."""
     if is_free(origin):
         return None
@@ -35,8 +34,3 @@ def fixed_point(origin: Any, columns: tuple[str, ...] | None, width: int) -> Flo
             "Pass one number, or one for each column."
         )
     return point if point.ndim else np.full(width, point)
-
-
-def offset_from(sums: Sums, point: Floats | None) -> Floats | None:
-    """How far the rows' mean lies from a fixed origin."""
-    return None if point is None else sums.anchor - point + sums.offset

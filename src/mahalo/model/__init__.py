@@ -1,1 +1,1 @@
-"""Moments, Gaussians and mixtures: the d×d algebra, and what it says about each row."""
+"""Gaussians and mixtures, and what they say about each row."""

@@ -2,74 +2,73 @@
 
 import numpy as np
 
-from mahalo.model.incomplete import needs_own_marginal, patterns, patterns_by_size, score_observed
-from mahalo.model.shapes import Shape
-from mahalo.rows import Table, kernels, parallel
-from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import Floats, Indices, any_in_row, first_largest
+from mahalo.covariance import Covariance
+from mahalo.covariance.conditionals import needs_own_marginal, patterns, patterns_by_size
+from mahalo.rows import Table, threads
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, first_largest
+from mahalo.rows.kernels.maps import AffineMap
 
 _WIDE = 48
 
 
 class Predictor:
-    """Predicts each column from the others."""
+    """Predicts each column from the others. A cell's residual is its gap from that prediction."""
 
-    def __init__(self, origin: Floats, shape: Shape) -> None:
-        self.origin, self.shape = origin, shape
-        self.scale = np.sqrt(np.where(shape.variances > 0, shape.variances, 1.0))
-        with parallel.algebra(len(origin)):
-            whitener = shape.whitener * self.scale
-            self.precision = whitener.T @ whitener
-        self.errors = _errors(self.precision.diagonal())
-        # To each cell's gap from its prediction, in that gap's own deviations.
-        matrix = self.precision * self.errors[:, None] / self.scale
-        self.surprise = Affine(origin, matrix, cancellation=shape.cancellation)
+    def __init__(self, origin: Floats, covariance: Covariance) -> None:
+        self._origin, self._covariance, self._scale = origin, covariance, covariance.deviations
+        with threads.algebra(len(origin)):
+            self._precision = covariance.inverse_correlation
+        self._errors = _residual_deviations(self._precision.diagonal())
+        matrix = self._precision * self._errors[:, None] / self._scale
+        self._standard_residuals = AffineMap(origin, matrix, None, covariance.cancellation)
 
     def drivers(self, block: Table) -> tuple[Indices, Floats]:
-        """For host rows: the most surprising column, and its cell's gap from the prediction."""
+        """For host rows: the column whose residual is the most deviations, and that residual."""
         narrow, rows = block.width < _WIDE, np.arange(block.count)
-        dtype = self.surprise.working_type(block.values)
-        surprises = np.empty((block.count, block.width), dtype, "F" if narrow else "C")
-        finite = kernels.project(self.surprise, block, surprises)
-        sizes = np.abs(surprises)
+        dtype = self._standard_residuals.working_type(block.values)
+        standard = np.empty((block.count, block.width), dtype, "F" if narrow else "C")
+        finite = self._standard_residuals.project(block, standard)
+        sizes = np.abs(standard)
         columns = first_largest(sizes.T) if narrow else sizes.argmax(axis=1)
-        gaps = surprises[rows, columns] * (self.errors * self.scale)[columns]
+        residuals = standard[rows, columns] * (self._errors * self._scale)[columns]
         if not finite:
             odd = np.flatnonzero(any_in_row(~np.isfinite(sizes)))
-            columns[odd], gaps[odd] = self._with_gaps(block.take(odd).to_host() - self.origin)
-        return columns, gaps
+            deviations = block.take(odd).to_host() - self._origin
+            columns[odd], residuals[odd] = self._of_incomplete_rows(deviations)
+        return columns, residuals
 
-    def _with_gaps(self, deviations: Floats) -> tuple[Indices, Floats]:
+    def _of_incomplete_rows(self, deviations: Floats) -> tuple[Indices, Floats]:
         missing = np.isnan(deviations)
-        columns, gaps = np.zeros(len(missing), np.intp), np.zeros(len(missing))
-        special = needs_own_marginal(self.shape, missing)
-        columns[~special], gaps[~special] = self._discounted(deviations[~special])
+        columns, residuals = np.zeros(len(missing), np.intp), np.zeros(len(missing))
+        special = needs_own_marginal(self._covariance, missing)
+        columns[~special], residuals[~special] = self._from_whole_inverse(deviations[~special])
         for rows, absent in patterns(missing, np.flatnonzero(special & ~missing.all(axis=1))):
             present = np.flatnonzero(~absent)
-            marginal = Predictor(np.zeros(len(present)), self.shape.marginal(present))
-            found, gaps[rows] = marginal.drivers(Table(deviations[np.ix_(rows, present)]))
+            marginal = Predictor(np.zeros(len(present)), self._covariance.marginal(present))
+            found, residuals[rows] = marginal.drivers(Table(deviations[np.ix_(rows, present)]))
             columns[rows] = present[found]
-        return columns, gaps
+        return columns, residuals
 
-    def _discounted(self, deviations: Floats) -> tuple[Indices, Floats]:
-        certainty = np.tile(self.precision.diagonal(), (len(deviations), 1))
-        self._discount(certainty, np.isnan(deviations))
-        errors, filled = _errors(certainty), score_observed(self.shape, deviations).filled
-        surprises = filled / self.scale @ self.precision * errors
-        columns = np.abs(surprises).argmax(axis=1)
-        return columns, (surprises * errors * self.scale)[np.arange(len(columns)), columns]
+    def _from_whole_inverse(self, deviations: Floats) -> tuple[Indices, Floats]:
+        errors = _residual_deviations(self._marginal_precisions(np.isnan(deviations)))
+        filled = self._covariance.observed(deviations).filled
+        standard = filled / self._scale @ self._precision * errors
+        columns = np.abs(standard).argmax(axis=1)
+        return columns, (standard * errors * self._scale)[np.arange(len(columns)), columns]
 
-    def _discount(self, certainty: Floats, missing: np.ndarray) -> None:
-        """With some cells missing, the others predict each other less well."""
-        kept = self.shape.kept
+    def _marginal_precisions(self, missing: Mask) -> Floats:
+        """For each row, the diagonal of the inverse correlations of its observed columns."""
+        precisions = np.tile(self._precision.diagonal(), (len(missing), 1))
+        kept = self._covariance.kept
         for rows, holes in patterns_by_size(missing[:, kept]):
             if holes.size:
-                links = self.precision[kept[holes]]
+                links = self._precision[kept[holes]]
                 inner = np.take_along_axis(links, kept[holes][:, None, :], axis=2)
-                certainty[rows] -= (links * np.linalg.solve(inner, links)).sum(axis=1)
-        certainty[missing] = 0.0
+                precisions[rows] -= (links * np.linalg.solve(inner, links)).sum(axis=1)
+        precisions[missing] = 0.0
+        return precisions
 
 
-def _errors(certainty: Floats) -> Floats:
-    """The deviation of each prediction's error, or 0 for a cell that is not measured."""
-    return np.asarray(np.where(certainty > 0, certainty, np.inf) ** -0.5)
+def _residual_deviations(precisions: Floats) -> Floats:
+    """0 for a cell that is not measured."""
+    return np.asarray(np.where(precisions > 0, precisions, np.inf) ** -0.5)

@@ -2,31 +2,42 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from operator import methodcaller
+from typing import overload
 
 import numpy as np
+import scipy
+from numpy.typing import ArrayLike
 
+from mahalo import checks
+from mahalo.covariance import FAMILIES, ROTATIONS, Covariance, parameters
+from mahalo.display import MOST_ROWS, Printable, Summary, counted
 from mahalo.errors import DataError
-from mahalo.model import checks, display, entropy, neighbors, pairwise
+from mahalo.model import entropy
 from mahalo.model.coordinates import Coordinates
-from mahalo.model.given import basis_shape, given_shape
-from mahalo.model.moments import Moments
+from mahalo.model.laws import CHI_SQUARED
+from mahalo.model.neighbours.pairwise import all_distances
+from mahalo.model.neighbours.search import nearest_rows
 from mahalo.model.sampler import Sampler
 from mahalo.model.scoring import Scorer
-from mahalo.model.shapes import Shape
-from mahalo.model.support import off_support_rows
+from mahalo.moments.accumulation import statistics_of
+from mahalo.moments.moments import Moments
+from mahalo.moments.statistics import Statistics
+from mahalo.moments.sums import PairSums, Sums
+from mahalo.persistence import saved_as
 from mahalo.rows import Rows, Table, as_rows
-from mahalo.rows.arrays import Array, Floats, Indices, frozen, put
-from mahalo.rows.inputs import map_rows
+from mahalo.rows.arrays import Array, Floats, frozen, like, put, to_host
+from mahalo.rows.sources import map_rows
+from mahalo.rows.types import ColumnChoice, Data, HostData, Seed, ShapedT
 
 
-class Gaussian(display.Printable):
+@saved_as("gaussian")
+class Gaussian(Printable):
     """N(mean, covariance), and the map `z = W (y - mean)` that makes it standard.
 
-    Methods that take rows `X` accept an array of shape (n, d), one row of shape (d,), a data
-    frame (whose columns are matched by name), a Dask collection or an iterator of chunks.
-    A row that breaks a relation which held in the fitted rows is infinitely far away, unless
-    `off_support="ignore"`.
+    Methods that take rows accept an array of shape (n, d), one row of shape (d,), a data frame
+    (whose columns are matched by name), a Dask collection or an iterator of chunks. Results are
+    on the rows' device, and lazy for Dask. A row with missing cells is measured on the rest.
 
     Parameters
     ----------
@@ -43,30 +54,53 @@ class Gaussian(display.Printable):
         The incomplete rows that the fit left out.
     shrinkage : float
         How far the fit moved the correlations toward 0.
+
+    Examples
+    --------
+    >>> g = mahalo.Gaussian([0, 0], [4, 1])
+    >>> g.transform([6, 4]), g.distance([[6, 4]])
+    (array([3., 4.]), array([5.]))
     """
+
+    count: float | None = None
+    dropped: float = 0.0
+    shrinkage: float = 0.0
 
     def __init__(
         self,
-        mean: Any,
-        covariance: Any,
+        mean: ArrayLike,
+        covariance: ArrayLike,
         rotation: str = "zca",
         columns: Sequence[str] | None = None,
     ) -> None:
-        origin, shape = given_shape(mean, covariance)
+        origin, shape = parameters.from_numbers(mean, covariance)
         names = checks.column_names(columns, len(origin), mean, covariance)
-        self._set(Coordinates(origin, shape, rotation, names))
+        checks.choice(rotation, ROTATIONS, "rotation")
+        self._coordinates = Coordinates(frozen(origin), shape, rotation, names)
 
     @classmethod
     def from_basis(
-        cls, origin: Any, vectors: Any, columns: Sequence[str] | None = None
+        cls, origin: ArrayLike, vectors: ArrayLike, columns: Sequence[str] | None = None
     ) -> "Gaussian":
-        """The Gaussian whose coordinates are those in the basis `vectors` (columns) at `origin`."""
-        origin, shape, vectors = basis_shape(origin, vectors)
-        names = checks.column_names(columns, len(origin))
-        return cls.assemble(Coordinates(origin, shape, "basis", names, vectors))
+        """The Gaussian whose coordinates are those in a given basis.
+
+        Parameters
+        ----------
+        origin : a number, or an array of shape (d,)
+        vectors : array of shape (d, d)
+            The unit vectors, as columns.
+        columns : sequence of str, optional
+
+        Returns
+        -------
+        Gaussian
+        """
+        point, covariance, basis = parameters.from_basis(origin, vectors)
+        names = checks.column_names(columns, len(point))
+        return cls._restore(Coordinates(point, covariance, "basis", names, basis))
 
     @classmethod
-    def assemble(
+    def _restore(
         cls,
         coordinates: Coordinates,
         count: float | None = None,
@@ -75,215 +109,389 @@ class Gaussian(display.Printable):
     ) -> "Gaussian":
         """Put together parts that are known to be sound."""
         gaussian = object.__new__(cls)
-        gaussian._set(coordinates)
+        coordinates.origin.setflags(write=False)
+        gaussian._coordinates = coordinates
         gaussian.count, gaussian.dropped, gaussian.shrinkage = count, dropped, shrinkage
         return gaussian
 
-    def _set(self, coordinates: Coordinates) -> None:
-        self.coordinates = coordinates
-        self.scorer = Scorer(frozen(coordinates.origin), coordinates.shape)
-        self.count: float | None = None
-        self.dropped = self.shrinkage = 0.0
-
-    @property
-    def shape(self) -> Shape:
-        return self.coordinates.shape
-
     @property
     def mean(self) -> Floats:
-        """The origin of the coordinate system."""
-        return self.coordinates.origin
+        """The origin of the coordinate system, of shape (d,)."""
+        return self._coordinates.origin
 
     @property
     def covariance(self) -> Floats:
-        return frozen(self.shape.dense())
+        """Σ, of shape (d, d)."""
+        return frozen(self._covariance.dense())
 
     @property
     def columns(self) -> tuple[str, ...] | None:
-        return self.coordinates.columns
+        """The columns' names, if they have any."""
+        return self._coordinates.columns
 
     @property
     def family(self) -> str:
-        return self.shape.family
+        """The covariance's shape, such as "full"."""
+        return self._covariance.family
 
     @property
     def rotation(self) -> str:
-        return self.coordinates.rotation
+        """Which of the equally white coordinate systems this is, such as "zca"."""
+        return self._coordinates.rotation
 
     @property
     def rank(self) -> int:
-        return self.shape.rank
+        """How many columns are neither constant nor determined by others."""
+        return self._covariance.rank
 
     @property
     def eigenvalues(self) -> Floats:
         """The variances along the principal axes, descending."""
-        return self.shape.eigenvalues()
+        return self._covariance.eigenvalues()
 
     @property
     def eigenvectors(self) -> Floats:
         """The principal axes, as the columns of a rotation (determinant +1)."""
-        vectors = self.shape.eigenvectors().copy()
+        vectors = self._covariance.eigenvectors().copy()
         vectors[:, -1] *= np.linalg.slogdet(vectors)[0]
         return vectors
 
     @property
     def whitening(self) -> Floats:
         """W, such that `transform(y)` is `W @ (y - mean)`."""
-        return self.coordinates.matrix(inverse=False)
+        return self._coordinates.map(inverse=False).dense()
 
     @property
     def basis(self) -> Floats:
         """The unit vectors of the coordinate system, as columns."""
-        return self.coordinates.matrix(inverse=True)
+        return self._coordinates.map(inverse=True).dense()
 
     def sqrt(self) -> Floats:
-        """The symmetric square root of the covariance."""
-        vectors = self.shape.eigenvectors() * self.eigenvalues**0.25
+        """The symmetric square root of the covariance.
+
+        Returns
+        -------
+        array of shape (d, d)
+        """
+        vectors = self._covariance.eigenvectors() * self.eigenvalues**0.25
         return vectors @ vectors.T
 
     def with_rotation(self, rotation: str) -> "Gaussian":
-        """The same Gaussian, with its coordinates turned another way."""
-        return self._with(Coordinates(self.mean, self.shape, rotation, self.columns))
+        """The same Gaussian, with its coordinates turned another way.
 
-    def marginal(self, columns: Any) -> "Gaussian":
-        """The Gaussian of some columns alone, given by name or position."""
+        Parameters
+        ----------
+        rotation : {"zca", "zca-cor", "pca", "pca-cor", "cholesky"}
+
+        Returns
+        -------
+        Gaussian
+        """
+        checks.choice(rotation, ROTATIONS, "rotation")
+        return self._with(Coordinates(self.mean, self._covariance, rotation, self.columns))
+
+    def marginal(self, columns: ColumnChoice) -> "Gaussian":
+        """The Gaussian of some columns alone.
+
+        Parameters
+        ----------
+        columns : names, positions or a mask
+
+        Returns
+        -------
+        Gaussian
+        """
         indices = checks.column_indices(columns, self.columns, len(self.mean))
-        return self._with(self.coordinates.marginal(indices))
+        return self._with(self._coordinates.marginal(indices))
 
-    def transform(self, X: Any) -> Any:
-        """The rows' coordinates, of shape (n, d), in the kind of table that `X` is."""
-        return self.coordinates.apply(X, inverse=False)
+    @overload
+    def transform(self, X: HostData) -> Floats: ...
+    @overload
+    def transform(self, X: ShapedT) -> ShapedT: ...
+    @overload
+    def transform(self, X: Data) -> Array: ...
+    def transform(self, X: Data) -> Array:
+        """Give rows their whitened coordinates.
 
-    def inverse_transform(self, Z: Any) -> Any:
-        """The rows that have these coordinates."""
-        return self.coordinates.apply(Z, inverse=True)
+        Parameters
+        ----------
+        X : rows of d columns
 
-    def distance(self, X: Any, *, off_support: str = "infinity") -> Array:
-        """The Mahalanobis distance D of each row from the mean, on its observed columns."""
-        return self._score(X, self.scorer.distances, np.inf, off_support)
+        Returns
+        -------
+        table of shape (n, d)
+            Of the same kind as `X`. A missing cell makes NaN of all that it is mixed into.
+        """
+        return self._coordinates.apply(X, inverse=False)
 
-    def squared_distance(self, X: Any, *, off_support: str = "infinity") -> Array:
-        """D²."""
-        return self._score(X, self.scorer.squared_distances, np.inf, off_support)
+    @overload
+    def inverse_transform(self, Z: HostData) -> Floats: ...
+    @overload
+    def inverse_transform(self, Z: ShapedT) -> ShapedT: ...
+    @overload
+    def inverse_transform(self, Z: Data) -> Array: ...
+    def inverse_transform(self, Z: Data) -> Array:
+        """Find the rows that have these coordinates.
 
-    def logpdf(self, X: Any, *, off_support: str = "infinity") -> Array:
-        """The logarithm of the density; for a degenerate Gaussian, of that on its support."""
-        return self._score(X, self.scorer.log_densities, -np.inf, off_support)
+        Parameters
+        ----------
+        Z : rows of d coordinates
 
-    def pdf(self, X: Any, *, off_support: str = "infinity") -> Array:
-        return self._score(X, self.scorer.densities, 0.0, off_support)
+        Returns
+        -------
+        table of shape (n, d)
+            Of the same kind as `Z`.
+        """
+        return self._coordinates.apply(Z, inverse=True)
 
-    def contributions(self, X: Any) -> Any:
-        """Each column's share of D², of shape (n, d): the squared `zca-cor` coordinates."""
+    def distance(self, X: Data, *, off_support: str = "infinity") -> Array:
+        """Each row's Mahalanobis distance D from the mean.
+
+        Parameters
+        ----------
+        X : rows of d columns
+        off_support : {"infinity", "ignore"}
+            Whether a row that breaks a relation which held in the fitted rows is infinitely far
+            away, or is measured on the other columns.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
+        return self._score(X, self._scorer.distances, np.inf, off_support)
+
+    def squared_distance(self, X: Data, *, off_support: str = "infinity") -> Array:
+        """Each row's squared Mahalanobis distance D² from the mean.
+
+        Parameters
+        ----------
+        X, off_support
+            As in `distance`.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
+        return self._score(X, self._scorer.squared_distances, np.inf, off_support)
+
+    def logpdf(self, X: Data, *, off_support: str = "infinity") -> Array:
+        """The logarithm of the density; for a degenerate Gaussian, of that on its support.
+
+        Parameters
+        ----------
+        X, off_support
+            As in `distance`.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
+        return self._score(X, self._scorer.log_densities, -np.inf, off_support)
+
+    def pdf(self, X: Data, *, off_support: str = "infinity") -> Array:
+        """The density at each row.
+
+        Parameters
+        ----------
+        X, off_support
+            As in `distance`.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
+        return self._score(X, self._scorer.densities, 0.0, off_support)
+
+    def contributions(self, X: Data) -> Array:
+        """Each column's share of D²: the squared `zca-cor` coordinates, which ignore units.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        table of shape (n, d)
+            Of the same kind as `X`. Each row adds up to its D².
+        """
+        width, by_column = len(self.mean), self._by_column.map(inverse=False)
+
+        def fill(block: Table, out: Array) -> None:
+            by_column.apply(block, out)
+            out *= out
 
         def compute(table: Table) -> Array:
-            out = self._by_column.squares(table)
-            if (broken := self.off_support(table)) is not None:
+            out = table.fill(fill, width)
+            if (broken := self._scorer.off_support(table)) is not None:
                 for column in np.unique(broken[broken >= 0]):
                     cells = table.xp.asarray(out[:, int(column)], copy=True)
                     put(cells, broken == column, np.inf)
                     out[:, int(column)] = cells
             return out
 
-        return self._map(X, compute, len(self.mean), self.columns or ())
+        return map_rows(X, self.columns, width, compute, width, names=self.columns or ())
 
-    def pairwise(self, A: Any, B: Any = None, *, off_support: str = "infinity") -> Array:
-        """The distance from each row of `A` to each row of `B` (or of `A`), of shape (n, m)."""
-        return pairwise.pairwise(self, A, B, off_support)
+    def pairwise(self, A: Data, B: Data | None = None, *, off_support: str = "infinity") -> Array:
+        """The distance from each row of one table to each row of another.
+
+        Parameters
+        ----------
+        A : n rows of d columns
+        B : m rows of d columns in memory, optional
+            By default, `A`.
+        off_support
+            As in `distance`.
+
+        Returns
+        -------
+        array of shape (n, m)
+        """
+        return all_distances(self._scorer, A, B, off_support)
 
     def neighbors(
-        self, X: Any, k: int, among: Any = None, *, off_support: str = "infinity"
+        self, X: Data, k: int, among: Data | None = None, *, off_support: str = "infinity"
     ) -> tuple[Array, Array]:
-        """Each row's `k` nearest rows of `among`: distances and indices, both of shape (n, k).
+        """Find each row's nearest rows, by an exact search.
 
-        Without `among`, rows are sought in `X`, and a row skips itself. The search is exact.
-        An index of -1 means that there is no such neighbour.
+        Parameters
+        ----------
+        X : rows of d columns in memory
+        k : int
+        among : rows of d columns in memory, optional
+            Where to seek. By default in `X`, and a row then skips itself.
+        off_support
+            As in `distance`.
+
+        Returns
+        -------
+        distances, indices : arrays of shape (n, k)
+            The nearest comes first. An index of -1 means that there is no such neighbour.
         """
-        return neighbors.neighbors(self, X, k, among, off_support)
+        return nearest_rows(self._scorer, X, k, among, off_support)
 
-    def sample(self, n: int, rng: Any = None) -> Floats:
-        """Draw `n` rows. `rng` is a NumPy generator or a seed."""
+    def sample(self, n: int, rng: Seed = None) -> Floats:
+        """Draw random rows.
+
+        Parameters
+        ----------
+        n : int
+        rng : NumPy generator or seed, optional
+
+        Returns
+        -------
+        array of shape (n, d)
+        """
         return self._sampler.draw(checks.whole_number(n, "n", 0), np.random.default_rng(rng))
 
-    def cross_entropy(self, X: Any) -> float:
-        """The mean of `-logpdf` over rows or their `Moments`, in nats."""
-        X = X if isinstance(X, Moments) else self.rows(X)
-        if isinstance(X, Table) and (direct := entropy.of_few_rows(self.scorer, X)) is not None:
+    def cross_entropy(self, X: Data | Moments) -> float:
+        """The mean of `-logpdf` over some rows.
+
+        Parameters
+        ----------
+        X : rows of d columns, or their Moments
+
+        Returns
+        -------
+        float
+            In nats per row.
+        """
+        X = X if isinstance(X, Moments) else self._rows(X)
+        if isinstance(X, Table) and (direct := entropy.of_few_rows(self._scorer, X)) is not None:
             return direct
-        moments = self._moments(X, self.shape.needs_covariances)
-        return entropy.cross_entropy(self.mean, self.shape, moments)
+        return entropy.cross_entropy(self._scorer, self._statistics(X, FAMILIES[self.family].sums))
 
-    def match(self, X: Any) -> float:
-        """What these coordinates cost against the rows' own Mahalanobis ones, in nats per row."""
-        return entropy.match(self.mean, self.shape, self._moments(X, cross=True))
+    def match(self, X: Data | Moments) -> float:
+        """What these coordinates cost, against the rows' own Mahalanobis ones.
 
-    def mass(self, radius: Any) -> Any:
-        """The probability of lying within this distance of the mean."""
-        from scipy.special import gammainc
+        Parameters
+        ----------
+        X : rows of d columns, or their Moments
 
-        radius = np.asarray(radius, dtype=float)
-        if not (radius >= 0).all():
-            raise DataError(f"A radius must be 0 or more, not {radius.min()}.")
-        return gammainc(self.rank / 2, radius**2 / 2) if self.rank else np.ones_like(radius)[()]
+        Returns
+        -------
+        float
+            The match M, in nats per row. It is never negative.
+        """
+        return entropy.match(self._scorer, self._statistics(X, PairSums))
 
-    def radius(self, mass: Any) -> Any:
-        """The distance from the mean within which this probability lies."""
-        from scipy.special import gammaincinv
+    def mass(self, radius: ArrayLike) -> Array:
+        """The probability of lying within a distance of the mean.
 
-        mass = np.asarray(mass, dtype=float)
-        for extreme in (mass.min(), mass.max()):
+        Parameters
+        ----------
+        radius : number or array
+
+        Returns
+        -------
+        number or array, like `radius`
+        """
+        radii = np.asarray(to_host(radius), dtype=float)
+        if not (radii >= 0).all():
+            raise DataError(f"A radius must be 0 or more, not {radii.min()}.")
+        masses = scipy.special.gammainc(self.rank / 2, radii**2 / 2) if self.rank else radii**0
+        return like(masses, radius)
+
+    def radius(self, mass: ArrayLike) -> Array:
+        """The distance from the mean within which a probability lies.
+
+        Parameters
+        ----------
+        mass : number or array, from 0 to 1
+
+        Returns
+        -------
+        number or array, like `mass`
+        """
+        masses = np.asarray(to_host(mass), dtype=float)
+        for extreme in (masses.min(), masses.max()):
             checks.fraction(float(extreme), "A mass", ends=True)
-        return np.sqrt(2 * gammaincinv(self.rank / 2, mass)) if self.rank else 0 * mass[()]
+        return like(CHI_SQUARED.radius(masses, self.rank) if self.rank else 0 * masses, mass)
 
-    def rows(self, X: Any) -> Rows:
-        """`X`, with its columns matched to this Gaussian's."""
-        return as_rows(X, self.columns, len(self.mean))
+    @property
+    def _covariance(self) -> Covariance:
+        return self._coordinates.covariance
 
-    def off_support(self, table: Table, off_support: str = "infinity") -> Indices | None:
-        return off_support_rows(self.shape.support, table, self.mean, self.columns, off_support)
-
-    def on_support(
-        self, compute: Callable[[Table], Array], beyond: float, off_support: str
-    ) -> Callable[[Table], Array]:
-        """`compute`, but with the result `beyond` for rows off the support."""
-
-        def checked(table: Table) -> Array:
-            out = compute(table)
-            if (broken := self.off_support(table, off_support)) is not None:
-                put(out, broken >= 0, beyond)
-            return out
-
-        return checked
+    @cached_property
+    def _scorer(self) -> Scorer:
+        coordinates = self._coordinates
+        return Scorer(coordinates.origin, coordinates.covariance, coordinates.columns)
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self.mean, self.shape)
+        return Sampler(self.mean, self._covariance)
 
     @cached_property
     def _by_column(self) -> Coordinates:
-        return Coordinates(self.mean, self.shape, "zca-cor", self.columns)
+        return Coordinates(self.mean, self._covariance, "zca-cor", self.columns)
 
     def _with(self, coordinates: Coordinates) -> "Gaussian":
-        return self.assemble(coordinates, self.count, self.dropped, self.shrinkage)
+        return self._restore(coordinates, self.count, self.dropped, self.shrinkage)
 
-    def _moments(self, X: Any, cross: bool) -> Moments:
+    def _rows(self, X: Data) -> Rows:
+        """`X`, with its columns matched to this Gaussian's."""
+        return as_rows(X, self.columns, len(self.mean))
+
+    def _statistics(self, X: Data | Moments, kind: type[Sums]) -> Statistics:
         if isinstance(X, Moments):
-            return X.aligned(self.columns, len(self.mean))
-        return Moments.of(self.rows(X), variances_only=not cross)
-
-    def _map(
-        self,
-        X: Any,
-        compute: Callable[[Table], Array],
-        width: int | None = None,
-        names: Sequence[str] | None = None,
-    ) -> Array:
-        return map_rows(X, self.columns, len(self.mean), compute, width, names=names)
+            return X._statistics.aligned(self.columns, len(self.mean))
+        return statistics_of(self._rows(X), kind)
 
     def _score(
-        self, X: Any, score: Callable[[Table, Array], object], beyond: float, off_support: str
+        self, X: Data, score: Callable[[Table, Array], object], beyond: float, off_support: str
     ) -> Array:
-        return self._map(X, self.on_support(lambda table: table.fill(score), beyond, off_support))
+        scorer = self._scorer
+        compute = scorer.on_support(methodcaller("fill", score), beyond, off_support)
+        return map_rows(X, scorer.columns, len(scorer.origin), compute)
 
-    def summary(self) -> display.Summary:
-        return display.gaussian(self)
+    def _summary(self) -> Summary:
+        width, deviations = len(self.mean), np.sqrt(self._covariance.variances)
+        fitted = "" if self.count is None else f", fitted to {counted(self.count, 'row')}"
+        names = self.columns or range(width)
+        rows = list(zip(names[:MOST_ROWS], self.mean, deviations, strict=False))
+        return Summary(
+            f"Gaussian ({self.family}, {self.rotation}) of {counted(width, 'column')}, "
+            f"rank {self.rank:,}{fitted}",
+            ("column", "origin", "deviation"),
+            rows,
+            f"and {counted(width - len(rows), 'more column')}" if width > len(rows) else "",
+        )

@@ -1,45 +1,46 @@
-"""Apply a Gaussian to one block of rows: the fast kernel first, then care for the odd rows."""
+"""Apply a Gaussian to blocks of rows: the fast kernel first, then care for the odd rows."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
 
 import numpy as np
 
-from mahalo.model.incomplete import Observed, score_observed
-from mahalo.model.shapes import Shape
-from mahalo.rows import Table, kernels
-from mahalo.rows.affine import Affine
-from mahalo.rows.arrays import DOUBLE, Array, Floats, Mask, any_in_row, put, to_host
+from mahalo import checks
+from mahalo.covariance import Covariance
+from mahalo.covariance.base import Observed
+from mahalo.errors import Remedy, name_columns, warn
+from mahalo.model.laws import CHI_SQUARED, Law
+from mahalo.rows import Table
+from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, put, to_host
 
-LOG_TWO_PI = math.log(2 * math.pi)
+OFF_SUPPORT = ("infinity", "ignore")
 
 
-@dataclass(frozen=True, eq=False)
 class Scorer:
-    """Distances and densities within the support."""
+    """Distances from an origin, and densities, within the covariance's support."""
 
-    origin: Floats
-    shape: Shape
-
-    @cached_property
-    def whitening(self) -> Affine:
-        # A single point has no direction, but the kernels need one to notice missing cells.
-        matrix = self.shape.whitener if self.shape.rank else np.zeros(len(self.origin))
-        return Affine(self.origin, matrix, cancellation=self.shape.cancellation)
+    def __init__(
+        self, origin: Floats, covariance: Covariance, columns: tuple[str, ...] | None = None
+    ) -> None:
+        self.origin, self.covariance, self.columns = origin, covariance, columns
+        self.whitening = covariance.whitening(origin)
 
     def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
         """Fill `out`. Return the rows that are incomplete or overflowed, with their scores."""
-        if kernels.squared_norms(self.whitening, block, out):
+        if self.whitening.squared_norms(block, out):
             return None
         odd = to_host(~block.xp.isfinite(out))
-        observed = score_observed(self.shape, _checked(block, odd) - self.origin)
+        values = block.take(odd).to_host()
+        if np.isinf(values).any():
+            block.refuse_infinity()
+        observed = self.covariance.observed(values - self.origin)
+        observed.squared[~np.isfinite(observed.squared)] = np.inf
+        observed.squared[np.isnan(values).all(axis=1)] = np.nan
         put(out, odd, observed.squared)
         return odd, observed
 
     def with_ranks(self, table: Table) -> tuple[Floats, Floats]:
         """On the host: squared distances, and how many dimensions each was measured in."""
-        ranks = np.full(table.count, float(self.shape.rank))
+        ranks = np.full(table.count, float(self.covariance.rank))
 
         def fill(block: Table, out: Array) -> None:
             if odd := self.squared_distances(block, out):
@@ -54,31 +55,49 @@ class Scorer:
             # A square may overflow float32 where its root does not.
             put(out, odd[0], np.sqrt(odd[1].squared))
 
-    def log_densities(self, block: Table, out: Array, log_share: float = 0.0) -> None:
-        odd = self.squared_distances(block, out)
-        out *= -0.5
-        out += log_share - 0.5 * (self.shape.rank * LOG_TWO_PI + self.shape.log_det)
+    def log_densities(
+        self, block: Table, out: Array, log_share: float = 0.0, law: Law = CHI_SQUARED
+    ) -> None:
+        odd, covariance = self.squared_distances(block, out), self.covariance
+        law.log_density(out, covariance.rank, log_share - 0.5 * covariance.log_det)
         if odd:
             rows, observed = odd
-            twice = observed.squared + observed.rank * LOG_TWO_PI + observed.log_det
-            put(out, rows, log_share - 0.5 * twice)
+            plus = log_share - 0.5 * observed.log_det
+            put(out, rows, law.log_density(observed.squared, observed.rank, plus))
 
     def densities(self, block: Table, out: Array) -> None:
         self.log_densities(block, out)
         out[...] = block.xp.exp(out)
 
+    def off_support(self, table: Table, rule: str = "infinity") -> Indices | None:
+        """For each row, the first column in which it leaves the support, or -1; with a warning.
 
-def project(affine: Affine, block: Table, out: Array) -> None:
-    """Fill `out` with mapped rows. A missing cell spoils every cell that it is mixed into."""
-    if kernels.project(affine, block, out):
-        return
-    incomplete = to_host(any_in_row(block.missing()))
-    if affine.mixes:
-        put(out, incomplete, np.nan)
+        None if no row does, or if the `rule` is to ignore that.
+        """
+        checks.choice(rule, OFF_SUPPORT, "off_support")
+        if rule == "ignore" or (support := self.covariance.support) is None:
+            return None
+        columns = support.broken(table, self.origin)
+        if not len(wrong := columns[columns >= 0]):
+            return None
+        warn(
+            f"{len(wrong):,} of {table.count:,} rows are at distance infinity: in the fitted rows, "
+            f"{name_columns(np.unique(wrong), self.columns)} never varied or followed from other "
+            "columns, and these rows differ.",
+            Remedy("pass {} to measure the other columns alone", off_support="ignore"),
+        )
+        return columns
 
+    def on_support(
+        self, compute: Callable[[Table], Array], beyond: float, rule: str
+    ) -> Callable[[Table], Array]:
+        """`compute`, but with the result `beyond` for the rows that are off the support."""
+        checks.choice(rule, OFF_SUPPORT, "off_support")
 
-def _checked(block: Table, rows: Mask) -> Floats:
-    values = block.take(rows).to_host()
-    if np.isinf(values).any():
-        block.missing()  # Refuses, with the row's number in the whole table.
-    return values
+        def checked(table: Table) -> Array:
+            out = compute(table)
+            if (broken := self.off_support(table, rule)) is not None:
+                put(out, broken >= 0, beyond)
+            return out
+
+        return checked if self.covariance.support else compute

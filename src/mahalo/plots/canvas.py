@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from mahalo.display import printable
 from mahalo.errors import DataError
-from mahalo.model.display import printable
 
 # Okabe and Ito's palette. Nothing is told by colour alone: markers and dashes differ too.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from mahalo import checks
 from mahalo.errors import DataError
-from mahalo.model import checks
 from mahalo.plots import canvas
-from mahalo.rows import Rows, Table
+from mahalo.rows import Rows
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
-from mahalo.rows.view import View
+from mahalo.rows.sources.view import selected
 
 MOST_POINTS = 10_000
 _MOST_CELLS = 1 << 20
@@ -89,23 +89,6 @@ class Cloud:
         squares = standard**2
         shapes = np.mean(squares**2, axis=0) - np.mean(squares * standard, axis=0) ** 2
         return self.chosen[np.argsort(np.where(shapes > 0, shapes, np.inf), kind="stable")[:count]]
-
-
-def selected(rows: Rows, chosen: Indices) -> Rows:
-    """Some columns of any rows."""
-    if isinstance(rows, Table):
-        return rows.select(chosen)
-    names = rows.columns and tuple(rows.columns[index] for index in chosen)
-    return narrowed(rows, lambda table: table.select(chosen), len(chosen), names)
-
-
-def narrowed(
-    rows: Rows, change: Callable[[Table], Table], width: int, names: tuple[str, ...] | None = None
-) -> Rows:
-    """Rows that `change` gives other columns."""
-    view = View(rows, change)
-    view.width, view.columns = width, names
-    return view
 
 
 def draw_rows(

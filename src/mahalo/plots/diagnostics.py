@@ -7,13 +7,15 @@ import scipy
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from mahalo import checks
+from mahalo.display import counted
 from mahalo.errors import DataError, quietly
-from mahalo.methods.detection import Outliers, outliers
-from mahalo.model import checks, laws
-from mahalo.model.display import counted
+from mahalo.methods.outliers import Outliers, outliers
+from mahalo.methods.outliers.training import SHRUNK
 from mahalo.model.gaussian import Gaussian
+from mahalo.model.laws import FittedRow, NewRow
 from mahalo.plots import canvas
-from mahalo.rows import Table, as_rows
+from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
 
@@ -69,20 +71,19 @@ def _thinned(count: int) -> Indices:
 def _distances_at(beyond: Floats, result: Outliers, ranks: Floats) -> Floats:
     """Invert the law of the distances, which is a blend where groups or missing cells differ."""
     grid = np.geomspace(1e-4, 1e4, 4000)
-    judges = [judge for judge in result.model.judges.values() if judge.estimator != "shrunk"]
+    tests = [test for test in result.model._tests.values() if test.description != SHRUNK]
     # The farthest rows stay out of a robust fit, and so lie as far out as new rows do.
-    fitted = sum(judge.gaussian.count or 0 for judge in judges)
+    fitted = sum(test.gaussian.count or 0 for test in tests)
     left_out = np.clip(1 - fitted / len(ranks), 0, _MOST_LEFT_OUT)
     blend, total = np.zeros(len(grid)), 0.0
     for rank, rows in zip(*np.unique(ranks, return_counts=True), strict=True):
-        for judge in judges:
-            if rank <= judge.gaussian.rank and (count := judge.gaussian.count):
-                squared = grid**2 * count / (count - judge.ddof)
-                law = laws.new_row_p_values(squared, rank, count)
-                if result.fitted:
-                    inside = laws.fitted_row_p_values(squared, rank, count)
-                    law = np.maximum(inside, np.minimum(law, left_out))
-                blend, total = blend + rows * count * law, total + rows * count
+        for test in tests:
+            if rank <= test.gaussian.rank and (count := test.gaussian.count):
+                tail = NewRow.of(count, test.ddof).p_value(grid**2, rank)
+                if result._fitted:
+                    inside = FittedRow(count, test.ddof).p_value(grid**2, rank)
+                    tail = np.maximum(inside, np.minimum(tail, left_out))
+                blend, total = blend + rows * count * tail, total + rows * count
     if not total:
         raise DataError("The rows are too few for their columns, so their distances have no law.")
     return np.asarray(np.interp(-np.log(beyond), -np.log(np.fmax(blend / total, 1e-300)), grid))
@@ -143,11 +144,11 @@ def contributions(gaussian: Gaussian, row: Any, *, most: int = 10, ax: Axes | No
     width = len(gaussian.mean)
     if gaussian.columns and np.ndim(row) == 1 and hasattr(row, "to_frame") and hasattr(row, "T"):
         row = row.to_frame().T.infer_objects()  # A row of pandas, to be matched by its names.
-    sample = Sample.of(gaussian.rows(row), 1)
+    sample = Sample.of(gaussian._rows(row), 1)
     observed = np.flatnonzero(~np.isnan(sample.values).all(axis=0))
     if sample.total != 1 or not len(observed):
         raise DataError(f"Expected one row that is not empty, but there are {sample.total:,}.")
-    cells = Table(sample.values).replace(precision=sample.precision).select(observed)
+    cells = sample.table().select(observed)
     with quietly():
         parts = gaussian.marginal(observed).contributions(cells)[0]
     order = np.argsort(-parts, kind="stable")

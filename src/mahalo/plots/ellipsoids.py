@@ -6,15 +6,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from mahalo import checks
 from mahalo.errors import DataError, quietly
 from mahalo.methods.fitting import fit
-from mahalo.model import checks
 from mahalo.model.gaussian import Gaussian
 from mahalo.plots import canvas
-from mahalo.plots.cloud import Cloud, draw_rows, narrowed, selected
+from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.planes import Plane, outline, placed
 from mahalo.rows import Rows, as_rows
 from mahalo.rows.arrays import Floats
+from mahalo.rows.sources.view import View, selected
 
 _PAIRED, _MOST_PAIRED = 5, 12
 
@@ -114,7 +115,7 @@ def _rows(X: Any, gaussian: Gaussian | None) -> Rows:
             f"Expected one Gaussian, not a {type(gaussian).__name__}. "
             "Classes and clusters are drawn by plots.groups."
         )
-    return (as_rows(X) if gaussian is None else gaussian.rows(X)).repeatable()
+    return (as_rows(X) if gaussian is None else gaussian._rows(X)).repeatable()
 
 
 def _seen(rows: Rows, gaussian: Gaussian | None, cloud: Cloud, plane: Plane) -> Gaussian:
@@ -123,7 +124,7 @@ def _seen(rows: Rows, gaussian: Gaussian | None, cloud: Cloud, plane: Plane) -> 
         return plane.gaussian(gaussian.marginal(cloud.chosen))
     view = selected(rows, cloud.chosen)
     if plane.matrix is not None:
-        view = narrowed(view, plane.table, 2)
+        view = View(view, plane.table, 2)
     with quietly():  # The figure itself shows a lost rank and the rows left out.
         return fit(view, missing="drop")
 

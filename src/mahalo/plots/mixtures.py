@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
+from mahalo import checks
 from mahalo.errors import DataError, quietly
-from mahalo.model import checks
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.plots import canvas
@@ -48,7 +48,7 @@ def groups(
     if not isinstance(mixture, Mixture):
         raise DataError(f"Expected a Mixture or a Clustering, not a {type(model).__name__}.")
     mass = checks.fraction(mass, "mass", ends=False)
-    rows = as_rows(X, mixture.columns, len(mixture.gaussians[0].mean), labels=labels).repeatable()
+    rows = as_rows(X, mixture.columns, len(mixture._first.mean), labels=labels).repeatable()
     cloud = Cloud.of(rows, columns, mixture.columns, predict=mixture.predict)
     plane = Plane(cloud.names) if len(cloud.chosen) < 3 else Plane.separating(cloud, mixture)
     points = plane.rows(cloud.values)
@@ -94,7 +94,7 @@ def _shade(ax: Axes, mixture: Mixture, seen: list[Gaussian]) -> None:
     steps = [left + (right - left) * middles, bottom + (top - bottom) * middles][:width]
     places = np.column_stack([axis.ravel() for axis in np.meshgrid(*steps)])
     with quietly():
-        winners = Mixture(mixture.labels, mixture.shares, seen).assign(Table(places))
+        winners = Mixture(mixture.labels, mixture.shares, seen)._assign(Table(places))
     tints = to_rgba_array(list(canvas.COLOURS), alpha=0.12)[winners % len(canvas.COLOURS)]
     ax.imshow(
         tints.reshape(-1, _PIXELS, 4),

@@ -73,9 +73,7 @@ class Plane:
         """The Gaussian of the rows as they are seen here."""
         if self.matrix is None:
             return gaussian
-        root = gaussian.shape.root
-        seen = self.matrix @ root if root.ndim == 2 else self.matrix * root
-        return Gaussian(self.rows(gaussian.mean), seen @ seen.T)
+        return Gaussian(self.rows(gaussian.mean), gaussian._covariance.projected(self.matrix))
 
 
 def _signed(axes: Floats) -> Floats:
@@ -85,9 +83,7 @@ def _signed(axes: Floats) -> Floats:
 
 def placed(gaussian: Gaussian, directions: Floats) -> Floats:
     """Where points of the standard Gaussian's space land. Lost dimensions are flattened."""
-    root = gaussian.shape.root
-    root = root if root.ndim == 2 else np.diag(root)
-    return np.asarray(gaussian.mean + directions[..., : root.shape[1]] @ root.T)
+    return gaussian.mean + gaussian._covariance.colour(directions[..., : gaussian.rank])
 
 
 def outline(gaussian: Gaussian, radius: float) -> Floats:

@@ -7,25 +7,26 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from mahalo.covariance import FAMILIES
 from mahalo.errors import DataError, quietly
 from mahalo.methods import origins
 from mahalo.methods.comparison import Comparison, compare, origin_label
 from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.moments import Moments
-from mahalo.model.shapes import SHAPES
+from mahalo.moments.moments import Moments
 from mahalo.plots import canvas
-from mahalo.plots.cloud import Cloud, draw_rows, selected
+from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.planes import outline
 from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats
+from mahalo.rows.sources.view import selected
 
 _HATCHES = ("", "////", "....", "xxxx")
 
 
 def rescalings(
     X: Any,
-    systems: Sequence[str | tuple[str, Any]] = tuple(SHAPES),
+    systems: Sequence[str | tuple[str, Any]] = tuple(FAMILIES),
     *,
     columns: Any = None,
     ax: Any = None,
@@ -92,9 +93,9 @@ def comparison(result: Any, *, ax: Axes | None = None) -> Axes:
     """Draw what each family costs at each origin, from a `Comparison` or from rows."""
     table = result if isinstance(result, Comparison) else compare(result)
     ax = canvas.single(ax)
-    places, height, entries = np.arange(len(SHAPES)), 0.8 / len(table.origins), []
-    for index, origin in enumerate(table.origins):
-        costs = [table.match(family, origin) for family in SHAPES]
+    places, height, entries = np.arange(len(FAMILIES)), 0.8 / len(table._origins), []
+    for index, origin in enumerate(table._origins):
+        costs = [table.match(family, origin) for family in FAMILIES]
         bars = ax.barh(
             places - 0.4 + height * (index + 0.5),
             costs,
@@ -105,11 +106,11 @@ def comparison(result: Any, *, ax: Axes | None = None) -> Axes:
         )
         labels = [f"{round(cost, 9):.4g}" for cost in costs]
         if origin is table.recommended_origin:
-            labels[list(SHAPES).index(table.recommended)] += "  (best by BIC)"
+            labels[list(FAMILIES).index(table.recommended)] += "  (best by BIC)"
         ax.bar_label(bars, labels, padding=3, fontsize="small")
         entries.append((bars, "origin: " * (not index) + origin_label(origin)))
-    ax.set_yticks(places, list(SHAPES))
-    ax.set_ylim(len(SHAPES) - 0.5, -0.5)
+    ax.set_yticks(places, list(FAMILIES))
+    ax.set_ylim(len(FAMILIES) - 0.5, -0.5)
     ax.set_xlim(0, 1.15 * max(cell.match for cell in table.matches) or 1)
     ax.set_xlabel("cost M, in nats per row")
     canvas.legend(ax, entries)

@@ -1,12 +1,13 @@
 """One page that says what the methods make of a table."""
 
-from collections.abc import Callable
+import functools
 from importlib.metadata import version
 from importlib.resources import files
 
 import jinja2
 
-from mahalo.model.display import printable
+from mahalo.display import printable
+from mahalo.errors import Spelling, worded
 from mahalo.report import grouping, overview, unusual
 from mahalo.report.page import Part, plain_style, writing
 from mahalo.report.study import Study
@@ -34,8 +35,8 @@ def write_parts(study: Study) -> list[Part]:
     return parts
 
 
-def render(title: str, parts: list[Part], reword: Callable[[str], str]) -> str:
-    """The page. `reword` turns the library's messages into those of the command line."""
+def render(title: str, parts: list[Part], spell: Spelling) -> str:
+    """The page. `spell` writes the options in the library's messages as flags."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -44,4 +45,5 @@ def render(title: str, parts: list[Part], reword: Callable[[str], str]) -> str:
         lstrip_blocks=True,
     )
     template = environment.from_string((files(__name__) / "page.html").read_text("utf-8"))
+    reword = functools.partial(worded, spell=spell)
     return template.render(title=title, parts=parts, reword=reword, version=version("mahalo"))

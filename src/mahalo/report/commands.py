@@ -56,7 +56,7 @@ def within_clusters(study: Study, flags: list[str]) -> list[str]:
     if axes := study.search.axes:
         others = ReadOptions(exclude=reading.exclude)
         reading = (
-            ReadOptions((",".join(axes.coordinates.names or ()),)) if given.columns else others
+            ReadOptions((",".join(axes._coordinates.names or ()),)) if given.columns else others
         )
     with quietly():
         by = ["--by", free_names(["cluster"], table.names)["cluster"]]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mahalo import plots
-from mahalo.methods.classification.validation import FOLDS
-from mahalo.methods.clustering import Clustering
-from mahalo.model.display import counted
-from mahalo.model.moments import Moments
+from mahalo.display import counted
+from mahalo.methods.classify.validation import FOLDS
+from mahalo.methods.cluster import Clustering
+from mahalo.moments.moments import Moments
 from mahalo.plots.canvas import percent, short
 from mahalo.report.commands import as_words, cluster_commands, command
 from mahalo.report.page import Part

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from mahalo import plots
-from mahalo.methods.comparison import MEANING, compare
-from mahalo.model.display import counted
-from mahalo.model.moments import MOST_FULL_COLUMNS, Moments
-from mahalo.model.shapes import SHAPES
+from mahalo.covariance import FAMILIES
+from mahalo.display import counted
+from mahalo.methods.comparison import MEANING, compare, origin_label
+from mahalo.moments.accumulation import statistics_of
+from mahalo.moments.sums import MOST_FULL_COLUMNS, ColumnSums
 from mahalo.report.commands import as_words, command
 from mahalo.report.page import Part, number
 from mahalo.report.study import Study
@@ -29,20 +30,21 @@ def reading(study: Study, part: Part) -> None:
         )
     if table.left_out:
         part.say(f"Left out: {table.explain_left_out()}.")
-    moments = Moments.of(study.chunks, variances_only=True)
+    statistics = statistics_of(study.chunks, ColumnSums)
+    sums, incomplete = statistics.observed, statistics.incomplete
     # A full fit would leave incomplete rows out, or need more rows than there are.
-    plain = moments.gaps or table.rows < 2 * study.width or study.width > MOST_FULL_COLUMNS
+    plain = incomplete or table.rows < 2 * study.width or study.width > MOST_FULL_COLUMNS
     part.commands = [command(study, "describe", *["--family", "diagonal"] * bool(plain))]
-    observed = np.broadcast_to(moments.used(cross=False).count, study.width)
+    observed = np.broadcast_to(sums.count, study.width)
     header = ["column", "mean", "deviation"]
-    centres, deviations = np.where(observed > 0, [moments.mean, moments.variances**0.5], np.nan)
+    centres, deviations = np.where(observed > 0, [sums.mean, sums.variances**0.5], np.nan)
     cells: list[Iterable[Any]] = [
         table.columns[:_MOST_COLUMNS],
         map(number, centres, deviations),
         deviations,
     ]
-    if moments.gaps:
-        part.say(f"Cells are missing in {counted(int(moments.gaps.count), 'row')}.")
+    if incomplete:
+        part.say(f"Cells are missing in {counted(int(incomplete.count), 'row')}.")
         header.append("missing")
         cells.append((table.rows - observed).astype(int))
     shown = f"The first {_MOST_COLUMNS} columns" if study.width > _MOST_COLUMNS else "The columns"
@@ -51,7 +53,9 @@ def reading(study: Study, part: Part) -> None:
 
 def rescaling(study: Study, part: Part) -> None:
     # Images are often centred on mid-grey.
-    origins = ["mean", 0.5, 0] if study.table.sources[0].unit == "patch" else ["mean", 0]
+    origins: list[str | float] = (
+        ["mean", 0.5, 0] if study.table.sources[0].unit == "patch" else ["mean", 0]
+    )
     flags = [word for origin in origins for word in ("--origin", str(origin))] * (len(origins) > 2)
     flags += as_words({"missing": study.missing})
     part.commands = [command(study, "compare", *flags)]
@@ -68,11 +72,14 @@ def rescaling(study: Study, part: Part) -> None:
         "about the mean. It concerns describing the data as one Gaussian, and does not tell how",
         "accurate a model will be after the rescaling.",
     )
-    summary = comparison.summary()
+    summary = comparison._summary()
     part.tabulate(
         "The cost M of each rescaling",
         summary.header,
-        ([origin, *(round(cost, 9) for cost in costs)] for origin, *costs in summary.rows),
+        (
+            [origin_label(at), *(round(comparison.match(name, at), 9) for name in FAMILIES)]
+            for at in origins
+        ),
     )
     part.draw(
         "What each family costs, with the origin at the mean or at a fixed point.",
@@ -82,7 +89,7 @@ def rescaling(study: Study, part: Part) -> None:
         return
     rival = "diagonal" if comparison.recommended == "full" else "full"
     which = "Two columns that correlate most" if study.width > 2 else "The two columns"
-    systems = [family for family in SHAPES if family in (comparison.recommended, rival)]
+    systems = [family for family in FAMILIES if family in (comparison.recommended, rival)]
     part.draw(
         f"{which}, with each family's unit vectors (above) and rescaled by them (below). "
         + "M here is for these two columns alone." * (study.width > 2),

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import matplotlib
 import numpy as np
@@ -17,6 +17,8 @@ from mahalo.errors import DataError, DataWarning, quietly
 from mahalo.plots.canvas import short
 
 R = TypeVar("R")
+# A warning is kept whole, so that its remedies can be worded for the command line.
+Note: TypeAlias = str | Warning
 
 FAILURES = (DataError, np.linalg.LinAlgError)
 _MOST_NOTES, _LONGEST_CELL = 6, 80
@@ -49,21 +51,21 @@ class Part:
     paragraphs: list[str] = field(default_factory=list)
     tables: list[Listing] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
-    failure: str = ""
+    failure: Exception | None = None
 
     def say(self, *sentences: str) -> None:
         if paragraph := " ".join(filter(None, sentences)):
             self.paragraphs.append(paragraph)
 
-    def note(self, messages: Iterable[str]) -> None:
-        self.notes = list(dict.fromkeys([*self.notes, *messages]))
+    def note(self, messages: Iterable[Note]) -> None:
+        self.notes = list({str(note): note for note in [*self.notes, *messages]}.values())
 
     @property
-    def shown_notes(self) -> list[str]:
+    def shown_notes(self) -> list[Note]:
         rest = len(self.notes) - _MOST_NOTES
-        return self.notes[:_MOST_NOTES] + [f"The command gives {rest:,} more."] * (rest > 0)
+        return [*self.notes[:_MOST_NOTES], *[f"The command gives {rest:,} more."] * (rest > 0)]
 
     def tabulate(
         self, caption: str, header: Sequence[Any], rows: Iterable[Sequence[Any]], words: int = 1
@@ -89,7 +91,7 @@ class Part:
                 TightLayoutEngine(pad=0.4, h_pad=1, w_pad=1).execute(figure)
                 figure.savefig(image, format="svg", dpi=170, metadata={"Date": None})
         except FAILURES as error:
-            self.note([f"A figure is left out. {error}"])
+            self.note([f"A figure is left out. {error.args[0]}"])
             return
         encoded = base64.b64encode(image.getvalue()).decode()
         self.pictures.append(Picture(f"data:image/svg+xml;base64,{encoded}", caption))
@@ -101,7 +103,7 @@ class Attempt(Generic[R]):
 
     result: R | None = None
     error: Exception | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @classmethod
     def of(cls, compute: Callable[[], R]) -> "Attempt[R]":
@@ -138,14 +140,14 @@ def _cell(value: Any) -> str:
 
 
 @contextmanager
-def noting(notes: list[str]) -> Iterator[None]:
+def noting(notes: list[Note]) -> Iterator[None]:
     """Collect the warnings about the data in this block. Others pass as usual."""
     with warnings.catch_warnings(action="always", category=DataWarning):
         usual = warnings.showwarning
 
         def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
             if issubclass(category, DataWarning):
-                notes.append(str(message))
+                notes.append(message)
             else:
                 usual(message, category, *rest, **more)
 
@@ -156,12 +158,12 @@ def noting(notes: list[str]) -> Iterator[None]:
 @contextmanager
 def writing(part: Part) -> Iterator[None]:
     """Keep a part's warnings and failure within it, so that the other parts still appear."""
-    notes: list[str] = []
+    notes: list[Note] = []
     try:
         with noting(notes):
             yield
     except FAILURES as error:
-        part.failure, part.commands = str(error), []
+        part.failure, part.commands = error, []
     part.note(notes)
 
 

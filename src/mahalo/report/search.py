@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mahalo.errors import DataError, quietly
-from mahalo.methods.clustering import Clustering, cluster
+from mahalo.methods.cluster import Clustering, cluster
 from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
@@ -29,7 +29,7 @@ _MOST_COMPARED = 20
 
 
 @dataclass(frozen=True)
-class Search:
+class ClusterView:
     """Clustering on the `chosen` columns of some rows, or of their coordinates in `axes`."""
 
     source: Table
@@ -39,7 +39,7 @@ class Search:
 
     def seen(self, table: Table) -> Table:
         if self.axes is not None:
-            table = Table(self.axes.transform(table), self.axes.coordinates.names)
+            table = Table(self.axes.transform(table), self.axes._coordinates.names)
         return table.select(self.chosen)
 
     @cached_property
@@ -74,7 +74,7 @@ class Search:
         return np.where(seen.missing().all(axis=1), None, labels)
 
 
-def search_clusters(rows: Table, missing: str | None) -> Search:
+def search_clusters(rows: Table, missing: str | None) -> ClusterView:
     """Search all columns or, of many, two narrow views. One finds groups that a few columns show
     clearly, and the other those that many show faintly."""
     views = []
@@ -83,11 +83,11 @@ def search_clusters(rows: Table, missing: str | None) -> Search:
         with suppress(DataError), quietly():
             cloud, half = Cloud.of(rows), _MOST_COLUMNS // 2
             chosen = {*cloud.most_humped(half).tolist(), *cloud.most_correlated(half).tolist()}
-            views.append(Search(rows, missing, sorted(chosen)))
+            views.append(ClusterView(rows, missing, sorted(chosen)))
             if rows.width <= _MOST_ROTATED:
                 axes = fit(rows, rotation="pca-cor", missing=missing)
-                views.append(Search(rows, missing, list(range(_AXES)), axes))
-    everything = Search(rows, missing, list(range(rows.width)))
+                views.append(ClusterView(rows, missing, list(range(_AXES)), axes))
+    everything = ClusterView(rows, missing, list(range(rows.width)))
     return max(views, key=lambda view: view.gap, default=everything)
 
 

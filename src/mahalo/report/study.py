@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from mahalo.files.read.table import InputTable
-from mahalo.methods.classification import Recipe
-from mahalo.methods.classification.validation import Validation, cross_validate
-from mahalo.methods.detection import Outliers, fit_outlier_model
+from mahalo.methods.classify import ClassifierOptions
+from mahalo.methods.classify.validation import Validation, cross_validate
+from mahalo.methods.outliers import Outliers, fit_outlier_model
 from mahalo.model.mixture import Mixture
 from mahalo.report.page import Attempt
-from mahalo.report.search import Search, is_plain, search_clusters
+from mahalo.report.search import ClusterView, is_plain, search_clusters
 from mahalo.rows import Table, as_rows
 from mahalo.rows.sampling import Sample
 
@@ -25,9 +25,8 @@ class Study:
         self.width = len(table.columns)
         size = max(min(MOST_ROWS, MOST_CELLS // self.width), 200)
         sample = Sample.of(as_rows(chunks), size)
-        self.labelled = Table(sample.values.astype(table.dtype, copy=False), table.columns)
-        self.labelled = self.labelled.replace(labels=sample.labels)
-        self.rows = self.labelled.replace(labels=None)
+        self.rows = Table(sample.values.astype(table.dtype, copy=False), table.columns)
+        self.labelled = self.rows.with_labels(sample.labels)
         self.is_whole = sample.total <= size
         # EM estimates one plain Gaussian. Where there are several, it is all complete rows or none.
         self.drop = missing and "drop"
@@ -47,12 +46,14 @@ class Study:
         ) * (not self.is_whole)
 
     @cached_property
-    def search(self) -> Search:
+    def search(self) -> ClusterView:
         return search_clusters(self.rows, self.drop)
 
     @cached_property
     def validation(self) -> Attempt[Validation]:
-        return Attempt.of(lambda: cross_validate(self.labelled, Recipe(missing=self.drop)))
+        return Attempt.of(
+            lambda: cross_validate(self.labelled, ClassifierOptions(missing=self.drop))
+        )
 
     @cached_property
     def overall(self) -> Attempt[Outliers]:
@@ -60,7 +61,7 @@ class Study:
 
     def outliers(self, rows: Table, robust: bool = True) -> Outliers:
         robust = robust and self.missing != "em"
-        return fit_outlier_model(rows, robust=robust, missing=self.missing).judge(rows, True)
+        return fit_outlier_model(rows, robust=robust, missing=self.missing)._judge(rows, True)
 
     @cached_property
     def grouping(self) -> tuple[str, Mixture] | None:

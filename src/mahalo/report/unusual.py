@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mahalo import plots
+from mahalo.display import counted
 from mahalo.errors import DataError
-from mahalo.methods.detection import OutlierModel, Outliers
-from mahalo.methods.detection.scan import Scan
-from mahalo.model.display import counted
+from mahalo.methods.outliers import OutlierModel, Outliers
+from mahalo.methods.outliers.scan import Scan
 from mahalo.plots.canvas import amount, percent, short
 from mahalo.plots.diagnostics import draw_distances
 from mahalo.report.commands import as_words, command, within_clusters
@@ -28,7 +28,7 @@ def _flags(study: Study) -> list[str]:
 
 
 def _is_robust(found: Outliers) -> bool:
-    return any(judge.screen for judge in found.model.judges.values())
+    return any(test.robust for test in found.model._tests.values())
 
 
 def adequacy(study: Study, part: Part) -> None:
@@ -68,7 +68,7 @@ def _verdict(study: Study, found: Outliers, p_values: np.ndarray) -> str:
     if study.grouping:
         kind, mixture = study.grouping
         return f"No: it is plainly several groups ({len(mixture.labels):,} {kind})."
-    tally, kept = found.tally(), p_values[p_values > found.threshold]
+    tally, kept = found._tally(), p_values[p_values > found.threshold]
     if not len(kept):
         return "No: every row lies far out."
     misses = np.abs((kept[:, None] >= 1 - _MASSES).mean(axis=0) - _MASSES)
@@ -130,10 +130,10 @@ def rows(study: Study, part: Part) -> None:
 def _grouped(study: Study, chunk: Table) -> Table:
     """The rows, labelled by the groups within which they are judged."""
     if study.grouping is None:
-        return chunk.replace(labels=None)
+        return chunk.with_labels(None)
     if study.grouping[0] == "classes":
         return chunk
-    return chunk.replace(labels=study.search.labels(chunk, study.is_whole))
+    return chunk.with_labels(study.search.labels(chunk, study.is_whole))
 
 
 def _chunks(study: Study) -> Iterator[Table]:
@@ -175,10 +175,10 @@ def _list(
         zip(*(values for _, values in columns), strict=True),
         2,
     )
-    judge = model.judges[labels[0]]
-    if len(judge.used) > 1:
-        first = cells[listed[0]].select(judge.used)
+    test = model._tests[labels[0]]
+    if len(test.used) > 1:
+        first = cells[listed[0]].select(test.used)
         part.draw(
             f"What each column adds to the squared distance of {short(places[0], 60)}.",
-            lambda ax: plots.contributions(judge.gaussian, first, most=8, ax=ax),
+            lambda ax: plots.contributions(test.gaussian, first, most=8, ax=ax),
         )

@@ -1,7 +1,6 @@
 """Turn any input into blocks of rows, and map and reduce over them."""
 
-from mahalo.rows.base import Rows, add
-from mahalo.rows.inputs import as_rows
-from mahalo.rows.table import Table
+from mahalo.rows.sources import as_rows
+from mahalo.rows.table import Rows, Table, add
 
 __all__ = ["Rows", "Table", "add", "as_rows"]

@@ -6,11 +6,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+AnyArray: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+Labels: TypeAlias = AnyArray
+DType: TypeAlias = np.dtype[Any]
 # An array of any library that follows the array API standard, which has no static type yet.
 Array: TypeAlias = Any
+# Such a library's functions.
+Namespace: TypeAlias = Any
 
 SINGLE: np.dtype[Any] = np.dtype(np.float32)
 DOUBLE: np.dtype[Any] = np.dtype(np.float64)
@@ -27,7 +32,7 @@ def is_foreign(values: object) -> bool:
     return bool(is_array_api_obj(values))
 
 
-def namespace(values: object) -> Any:
+def namespace(values: object) -> Namespace:
     """The array API functions for these values."""
     if type(values) is np.ndarray or not is_foreign(values):
         return np
@@ -71,6 +76,11 @@ def to_host(values: Array) -> NDArray[Any]:
     xp = namespace(values)
     host = xp.__array_namespace_info__().default_device()
     return np.from_dlpack(values.to_device(host)).copy()
+
+
+def like(values: AnyArray, given: object) -> Array:
+    """Host results, on the device of the argument that they came from. A scalar stays one."""
+    return to_device(values, given) if is_foreign(given) else np.asarray(values)[()]
 
 
 def precision_of(values: Array) -> float:

@@ -1,17 +1,20 @@
 """Split rows by their labels."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mahalo.errors import DataError
-from mahalo.rows.arrays import Indices
+from mahalo.rows.arrays import Indices, Labels
+
+# Text, a number, a date or anything else that can be a key and be sorted.
+Label: TypeAlias = Any
 
 _SMALL = np.iinfo(np.uint16).max
 
 
-def group_rows(labels: NDArray[Any]) -> list[tuple[Any, Indices]]:
+def group_rows(labels: Labels) -> list[tuple[Label, Indices]]:
     """Each label with the rows that have it. None stands for every kind of missing label."""
     if not len(labels):
         return []
@@ -19,11 +22,11 @@ def group_rows(labels: NDArray[Any]) -> list[tuple[Any, Indices]]:
     counts = np.bincount(codes, minlength=len(names))
     # NumPy sorts 16-bit keys by counting.
     order = np.argsort(codes.astype(np.uint16) if len(names) <= _SMALL else codes, kind="stable")
-    ends = np.cumsum(counts)
-    return [(names[i], order[ends[i] - counts[i] : ends[i]]) for i in np.flatnonzero(counts)]
+    ends, present = np.cumsum(counts), np.flatnonzero(counts).tolist()
+    return [(names[i], order[ends[i] - counts[i] : ends[i]]) for i in present]
 
 
-def in_order(labels: Any) -> list[Any]:
+def in_order(labels: Iterable[Label]) -> list[Label]:
     """Distinct labels, sorted."""
     labels = list(labels)
     try:
@@ -33,7 +36,7 @@ def in_order(labels: Any) -> list[Any]:
         raise DataError(f"The labels mix {kinds}. Make them all of one type.") from None
 
 
-def _encode(labels: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
+def _encode(labels: Labels) -> tuple[Sequence[Label], Indices]:
     if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < _SMALL:
         return range(int(labels.max()) + 1), labels.astype(np.intp, copy=False)
     if labels.dtype.kind in "iufb":
@@ -47,7 +50,7 @@ def _encode(labels: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
     return names, np.fromiter(map(code.__getitem__, items), np.intp, len(items))
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: Label) -> Label:
     try:
         if label is None or label != label:
             return None

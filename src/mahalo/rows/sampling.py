@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mahalo.rows.arrays import Floats, Indices, to_host
-from mahalo.rows.base import Rows, add
+from mahalo.rows.arrays import Floats, Indices, Labels, Mask, to_host
 from mahalo.rows.labels import group_rows
-from mahalo.rows.table import Table
+from mahalo.rows.table import Rows, Table, add
 
 # Multiples of the golden ratio, modulo 1, spread evenly and never fall in step with a period.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -28,7 +26,7 @@ class Sample:
     values: Floats
     positions: Indices
     weights: Floats | None
-    labels: NDArray[Any] | None
+    labels: Labels | None
     precision: Floats
     total: int
     size: int
@@ -46,12 +44,18 @@ class Sample:
         # A copy, as a reader may fill the same buffer with its next chunk.
         values = np.array(part.to_host(), order="C")
         if np.isinf(values).any():
-            table.incomplete()  # Refuses, with the row's number in the whole table.
+            table.refuse_infinity()
         weights = None if part.weights is None else to_host(part.weights)
         rows = (values, positions[chosen], weights, part.labels)
         return cls(*rows, table.precision, table.count, size, by_label)
 
-    def take(self, chosen: NDArray[Any]) -> "Sample":
+    def table(self, columns: tuple[str, ...] | None = None) -> Table:
+        """The sampled rows, with the precision that they came with."""
+        return Table(
+            self.values, columns, weights=self.weights, labels=self.labels, precision=self.precision
+        )
+
+    def take(self, chosen: Mask | Indices) -> "Sample":
         parts = {name: getattr(self, name) for name in _PER_ROW}
         return replace(
             self, **{name: part[chosen] for name, part in parts.items() if part is not None}
@@ -69,7 +73,7 @@ class Sample:
         return both.take(_first_in_line(both.positions, labels, self.size))
 
 
-def _first_in_line(positions: Indices, labels: NDArray[Any] | None, size: int) -> Indices:
+def _first_in_line(positions: Indices, labels: Labels | None, size: int) -> Indices:
     if labels is not None and (groups := group_rows(labels)):
         each = max(size // len(groups), _FEWEST_OF_A_LABEL)
         kept = [rows[_first_in_line(positions[rows], None, each)] for _, rows in groups]

@@ -1,20 +1,23 @@
-"""Rows in memory, and how work on them is cut into blocks and spread over the cores."""
+"""What any rows can do, and how rows in memory are cut into blocks and spread over the cores."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Final, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
-from mahalo.rows import parallel
+from mahalo.rows import threads
 from mahalo.rows.arrays import (
     DOUBLE,
     EPSILON,
     SINGLE,
     Array,
+    DType,
     Floats,
+    Indices,
+    Labels,
     Mask,
     any_in_row,
     namespace,
@@ -23,7 +26,6 @@ from mahalo.rows.arrays import (
     to_host,
     type_on_device,
 )
-from mahalo.rows.base import Rows
 from mahalo.rows.columns import Columns
 
 R = TypeVar("R")
@@ -34,8 +36,52 @@ _DEVICE_BLOCK_CELLS = 1 << 30
 _SHARED_CELLS = 1 << 16
 
 
+def add(first: R, second: R) -> R:
+    """The usual way to merge two summaries."""
+    total: R = first + second  # type: ignore[operator]
+    return total
+
+
+class Rows(ABC):
+    """A table of numbers, held as one or more in-memory parts (`Table`)."""
+
+    columns: tuple[str, ...] | None
+    width: int
+    dtype: DType  # Of results: float32 for float32 or less, else float64.
+
+    @abstractmethod
+    def reduce(
+        self, summarise: "Callable[[Table], R]", merge: Callable[[R, R], R], numbered: bool = False
+    ) -> R:
+        """Summarise each part and merge the summaries, keeping their order.
+
+        `numbered` asks that each part know its true `start`, even where that takes a count.
+        """
+
+    @abstractmethod
+    def map(
+        self,
+        compute: "Callable[[Table], Array]",
+        width: int | None = None,
+        dtype: DType | None = None,
+        names: Sequence[str] | None = None,
+    ) -> Array:
+        """Join the parts' results, of `width` cells a row or, for None, one number a row.
+
+        With `names` (which may be empty), a data frame gives a frame of its own kind.
+        """
+
+    def repeatable(self) -> "Rows":
+        """These rows in a form that allows more than one pass."""
+        return self
+
+
 class Table(Rows):
-    """One in-memory chunk: a 2-D array on any device, with a weight and a label for each row."""
+    """One in-memory chunk: a 2-D array on any device, with a weight and a label for each row.
+
+    A table never changes. `start` is the number of its first row in the whole input. `precision`
+    is each column's relative rounding step: by default, that of the type of `values`.
+    """
 
     def __init__(
         self,
@@ -43,27 +89,25 @@ class Table(Rows):
         columns: Sequence[str] | None = None,
         *,
         weights: Array | None = None,
-        labels: NDArray[Any] | None = None,
+        labels: Labels | None = None,
         start: int = 0,
+        precision: Floats | None = None,
     ) -> None:
-        self.values = values
+        self.values: Final = values
+        self.weights: Final = weights
+        self.labels: Final = labels
+        self.start: Final = start
+        self.count: Final[int] = values.shape[0]
+        self.xp: Final = namespace(values)
         self.columns = None if columns is None else tuple(columns)
-        self.weights, self.labels, self.start = weights, labels, start
-        self.count, self.width = values.shape
-        self.xp = namespace(values)
+        self.width = values.shape[1]
         if isinstance(values, Columns):
-            self.precision: Floats = values.precision
-            finest = self.precision.min()
+            own, finest = values.precision, values.precision.min()
         else:
             finest = precision_of(values)
-            self.precision = np.full(self.width, finest)
+            own = np.full(self.width, finest)
+        self.precision: Final[Floats] = own if precision is None else precision
         self.dtype = SINGLE if finest > EPSILON else DOUBLE
-        # The cells of the whole job so far, which blocks inherit; and whether it came from a
-        # file, where the process is likely to end before a compiler has paid for itself.
-        self.job_cells = (start + self.count) * self.width
-        self.from_file = True
-        self.frame: Any = None
-        self.part = ""
 
     def reduce(
         self, summarise: Callable[["Table"], R], merge: Callable[[R, R], R], numbered: bool = False
@@ -74,56 +118,53 @@ class Table(Rows):
         self,
         compute: Callable[["Table"], Array],
         width: int | None = None,
-        dtype: np.dtype[Any] | None = None,
+        dtype: DType | None = None,
         names: Sequence[str] | None = None,
     ) -> Array:
-        result = compute(self)
-        if names is None or self.frame is None:
-            return result
-        from mahalo.rows.frames import like_frame
-
-        return like_frame(result, names, self.frame)
+        return compute(self)
 
     def fold(
         self, summarise: Callable[["Table"], R], merge: Callable[[R, R], R], fewest_rows: int = 1
     ) -> R:
         """Summarise each block and merge the summaries in order, holding one per thread."""
+        if self.count * self.width < _SHARED_CELLS:
+            with np.errstate(all="ignore"):
+                return summarise(self)
 
         def fold_range(spans: list[slice]) -> R:
             with np.errstate(all="ignore"):
-                return functools.reduce(merge, (summarise(self.block(span)) for span in spans))
+                return functools.reduce(merge, map(summarise, map(self.block, spans)))
 
-        if self.count * self.width < _SHARED_CELLS:
-            return fold_range([slice(0, self.count)])
         ranges = self._ranges(max(2 * _BLOCK_CELLS // self.width, fewest_rows))
-        return functools.reduce(merge, parallel.run(fold_range, ranges))
+        return functools.reduce(merge, threads.run(fold_range, ranges))
 
     def fill(
         self,
         compute: Callable[["Table", Array], object],
         width: int | None = None,
-        dtype: np.dtype[Any] | None = None,
+        dtype: DType | None = None,
         cells_per_row: int = 1,
     ) -> Array:
         """A new array, of which `compute(block, out)` writes each block's rows.
 
         `cells_per_row` is the room that `compute` needs, where that is more than the input's.
         """
-        out = self.empty(width, dtype)
+        out, room = self.empty(width, dtype), max(self.width, cells_per_row)
 
         def fill_block(span: slice) -> None:
             with np.errstate(all="ignore"):
                 compute(self.block(span), out[span, ...])
 
-        if 0 < self.count * max(self.width, cells_per_row) < _SHARED_CELLS:
-            fill_block(slice(0, self.count))
+        if 0 < self.count * room < _SHARED_CELLS:
+            with np.errstate(all="ignore"):
+                compute(self, out)
         elif self.count:
-            rows = _BLOCK_CELLS // max(self.width, cells_per_row)
+            rows = _BLOCK_CELLS // room
             ranges = self._ranges(max(rows, min(8 * self.width, 4096, 8 * rows)), cells_per_row)
-            parallel.run(fill_block, [span for spans in ranges for span in spans], self.xp is np)
+            threads.run(fill_block, [span for spans in ranges for span in spans], self.xp is np)
         return out
 
-    def empty(self, width: int | None = None, dtype: np.dtype[Any] | None = None) -> Array:
+    def empty(self, width: int | None = None, dtype: DType | None = None) -> Array:
         """An unfilled array with as many rows, on the same device."""
         shape = (self.count,) if width is None else (self.count, width)
         dtype = self.dtype if dtype is None else dtype
@@ -137,34 +178,50 @@ class Table(Rows):
         """For each thread, its blocks."""
         if self.xp is not np:
             rows = _DEVICE_BLOCK_CELLS // max(self.width, 64 * cells_per_row)
-            return [parallel.spans(self.count, rows) or [slice(0, 0)]]
+            return [threads.spans(self.count, rows) or [slice(0, 0)]]
         # A cell of a narrow row takes under a nanosecond, and a thread 0.1 ms to wake.
         work = self.width * max(self.width // 16, 1) + 4 * cells_per_row - 3
         shares = self.count * work // (4 * _SHARED_CELLS)
-        threads = min(parallel.thread_count(), shares, self.count) if shares > 1 else 1
-        spans = parallel.balanced_spans(self.count, max(block_rows, 1), threads)
-        each = -(-len(spans) // threads)
+        workers = min(threads.thread_count(), shares, self.count) if shares > 1 else 1
+        spans = threads.balanced_spans(self.count, max(block_rows, 1), workers)
+        each = -(-len(spans) // workers)
         return [spans[first : first + each] for first in range(0, len(spans), each)]
 
-    def replace(self, **changes: Any) -> "Table":
-        """A copy with some attributes changed, which shares the cells."""
-        table = object.__new__(Table)
+    def with_weights(self, weights: Array | None) -> Self:
+        return self._with(weights=weights)
+
+    def with_labels(self, labels: Labels | None) -> Self:
+        return self._with(labels=labels)
+
+    def with_columns(self, columns: tuple[str, ...] | None) -> Self:
+        return self._with(columns=columns)
+
+    def with_start(self, start: int) -> Self:
+        return self._with(start=start)
+
+    def with_values(self, values: Array) -> Self:
+        """Other cells for the same rows and columns, with the precision of the present ones."""
+        return self._with(values=values)
+
+    def _with(self, **changes: object) -> Self:
+        table = object.__new__(type(self))
         table.__dict__.update(self.__dict__, **changes)
-        table.count, table.width = table.values.shape
         return table
 
-    def block(self, span: slice) -> "Table":
+    def block(self, span: slice) -> Self:
         """A view of consecutive rows."""
         if span.stop - span.start == self.count:
             return self
-        return self.replace(
-            values=self.values[span, ...],
+        values = self.values[span, ...]
+        return self._with(
+            values=values,
+            count=values.shape[0],
             weights=None if self.weights is None else self.weights[span],
             labels=None if self.labels is None else self.labels[span],
             start=self.start + span.start,
         )
 
-    def take(self, chosen: NDArray[Any]) -> "Table":
+    def take(self, chosen: Mask | Indices) -> Self:
         """A copy of the rows that a host mask or index array picks."""
         indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         there = to_device(indices, self.values)
@@ -172,13 +229,14 @@ class Table(Rows):
             values = self.values[indices, :]
         else:
             values = self.xp.take(self.values, there, axis=0)
-        return self.replace(
+        return self._with(
             values=values,
+            count=len(indices),
             weights=None if self.weights is None else self.xp.take(self.weights, there),
             labels=None if self.labels is None else self.labels[indices],
         )
 
-    def select(self, indices: Sequence[int] | NDArray[Any]) -> "Table":
+    def select(self, indices: Sequence[int] | Indices) -> Self:
         """These columns, in this order. NumPy's cells are not copied."""
         if np.array_equal(indices, np.arange(self.width)):
             return self
@@ -187,8 +245,12 @@ class Table(Rows):
             values = Columns([views[index] for index in indices])
         else:
             values = self.xp.take(self.values, to_device(np.asarray(indices), self.values), axis=1)
-        columns = self.columns and tuple(self.columns[index] for index in indices)
-        return self.replace(values=values, columns=columns, precision=self.precision[list(indices)])
+        return self._with(
+            values=values,
+            width=len(indices),
+            columns=self.columns and tuple(self.columns[index] for index in indices),
+            precision=self.precision[list(indices)],
+        )
 
     def to_host(self) -> Floats:
         """The cells as NumPy float64. This may be the caller's own array: do not write to it."""
@@ -196,25 +258,21 @@ class Table(Rows):
 
     def few(self, count: int) -> Floats:
         """A float64 host copy of evenly spaced rows: `count` or up to twice as many, or all."""
-        return to_host(self.values[:: max(self.count // count, 1), :]).astype(DOUBLE)
+        rows = self.values[:: max(self.count // count, 1), :]
+        return np.array(rows if self.xp is np else to_host(rows), DOUBLE)
+
+    def refuse_infinity(self) -> None:
+        """Raise an error that names the first infinite cell, if there is one.
+
+        `take` loses the rows' numbers, so call this on the table that they were taken from.
+        """
+        self.fill(lambda block, _: block._refuse_infinite(block._cells()), 0)
 
     def missing(self) -> Array:
         """Which cells are NaN. Refuses infinity."""
-        xp = self.xp
-        values = np.asarray(self.values) if xp is np else self.values
-        infinite = xp.isinf(values)
-        if xp.any(infinite):
-            row, column = np.argwhere(to_host(infinite))[0]
-            raise DataError(
-                f"Row {self.start + row:,}{self.part} (counting from 0) holds infinity in "
-                f"{name_columns([column], self.columns)}. Correct it, or mark it missing with NaN."
-            )
-        return xp.isnan(values)
-
-    def usable(self) -> Mask:
-        """Which rows are complete and have some weight, as a host mask. Refuses infinity."""
-        complete = ~self.incomplete()
-        return complete if self.weights is None else complete & (to_host(self.weights) > 0)
+        cells = self._cells()
+        self._refuse_infinite(cells)
+        return self.xp.isnan(cells)
 
     def incomplete(self) -> Mask:
         """Which rows have a missing cell, as a host mask. Refuses infinity."""
@@ -223,3 +281,20 @@ class Table(Rows):
             out[...] = any_in_row(block.missing())
 
         return to_host(self.fill(mark, dtype=np.dtype(bool)))
+
+    def complete_and_weighted(self) -> Mask:
+        """Which rows are complete and have some weight, as a host mask. Refuses infinity."""
+        complete = ~self.incomplete()
+        return complete if self.weights is None else complete & (to_host(self.weights) > 0)
+
+    def _cells(self) -> Array:
+        return np.asarray(self.values) if self.xp is np else self.values
+
+    def _refuse_infinite(self, cells: Array) -> None:
+        infinite = self.xp.isinf(cells)
+        if self.xp.any(infinite):
+            row, column = np.argwhere(to_host(infinite))[0]
+            raise DataError(
+                f"Row {self.start + row:,} (counting from 0) holds infinity in "
+                f"{name_columns([column], self.columns)}. Correct it, or mark it missing with NaN."
+            )

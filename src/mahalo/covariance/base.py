@@ -1,0 +1,170 @@
+"""What every covariance can do, and every family of them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from mahalo.covariance.stack import Stack
+from mahalo.covariance.support import Support
+from mahalo.moments.sums import Sums
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.kernels.maps import RowMap
+
+ROTATIONS = ("zca", "zca-cor", "pca", "pca-cor", "cholesky")
+
+
+@dataclass(frozen=True)
+class Observed:
+    """For each row: its squared distance, and its marginal's rank and log-determinant.
+
+    `filled` holds the deviations, with the expected value in each missing cell.
+    """
+
+    squared: Floats
+    rank: Floats
+    log_det: Floats
+    filled: Floats
+
+
+class Covariance(ABC):
+    """An immutable covariance Σ, known to its callers only by what it does to rows.
+
+    The verbs take float64 host rows that are already centred. The maps do the same work on the
+    kernels, for any table.
+    """
+
+    family: ClassVar[str]
+
+    variances: Floats
+    rounding: Floats  # The size of a rounding error in each column.
+    kept: Indices  # The columns that are neither constant nor determined by earlier ones.
+    cancellation: float  # How many times larger than a whitened cell its terms can be.
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    @abstractmethod
+    def log_det(self) -> float:
+        """The logarithm of the product of the non-zero eigenvalues."""
+
+    @property
+    @abstractmethod
+    def support(self) -> Support | None:
+        """The test of whether a row lies where Σ has any mass, if it does not fill the space."""
+
+    @abstractmethod
+    def whiten(self, deviations: Floats) -> Floats:
+        """Each row's `rank` coordinates, in the rotation that is cheapest."""
+
+    @abstractmethod
+    def colour(self, coordinates: Floats) -> Floats:
+        """The inverse of `whiten`."""
+
+    @abstractmethod
+    def solve(self, deviations: Floats) -> Floats:
+        """Σ⁻¹x for each row x, with 0 in the columns that are not kept."""
+
+    def squared_norms(self, deviations: Floats) -> Floats:
+        """xᵀΣ⁻¹x for each row x."""
+        whitened = self.whiten(deviations)
+        return np.asarray(np.einsum("...j,...j->...", whitened, whitened))
+
+    @abstractmethod
+    def observed(self, deviations: Floats) -> Observed:
+        """Measure each row on the cells that are not NaN."""
+
+    @abstractmethod
+    def mean_square(self, sums: Sums) -> float:
+        """tr Σ⁻¹S: the mean squared length of centred rows that have these sums."""
+
+    @abstractmethod
+    def whitening(self, origin: Floats) -> RowMap:
+        """A map to coordinates of the same length as `whiten` gives, for rows about an origin."""
+
+    @abstractmethod
+    def colouring(self, origin: Floats) -> tuple[RowMap, int]:
+        """A map from standard normal rows to rows of N(origin, Σ), and the width that it takes."""
+
+    @abstractmethod
+    def forward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+        """The map from rows to all d coordinates of a named rotation, or to the `leading` ones."""
+
+    @abstractmethod
+    def backward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+        """The inverse of `forward`, with 0 for any coordinates that it left out."""
+
+    @abstractmethod
+    def marginal(self, columns: Indices) -> "Covariance":
+        """The covariance of these columns alone."""
+
+    @abstractmethod
+    def projected(self, matrix: Floats) -> Floats:
+        """AΣAᵀ: the covariance of a few linear combinations of the columns."""
+
+    @abstractmethod
+    def padded(self, places: Indices, rounding: Floats) -> "Covariance":
+        """This covariance at some `places` among more columns, of which the rest are constant."""
+
+    @abstractmethod
+    def dense(self) -> Floats:
+        """Σ as a d×d matrix."""
+
+    @abstractmethod
+    def eigenvalues(self) -> Floats:
+        """All d, descending."""
+
+    @abstractmethod
+    def eigenvectors(self) -> Floats:
+        """All d, as orthonormal columns."""
+
+    @property
+    def noise(self) -> Floats:
+        """The deviation in each column that may be rounding, or that was given up as such."""
+        return self.rounding
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """Each column's standard deviation, or 1 where it has none, to standardise by."""
+        return np.sqrt(np.where(self.variances > 0, self.variances, 1.0))
+
+    @cached_property
+    def inverse_correlation(self) -> Floats:
+        """Σ⁻¹ for the standardised columns, as a d×d matrix."""
+        whitened = self.whiten(np.diag(self.deviations))
+        return whitened @ whitened.T
+
+
+class Family(ABC):
+    """A kind of covariance: which sums it needs, and how it is fitted to them."""
+
+    name: str
+    sums: type[Sums]
+    # Whether a change of one column's units changes nothing but that column's scale in the fit.
+    unit_free = False
+
+    @abstractmethod
+    def parameters(self, width: int) -> int:
+        """How many free numbers Σ has."""
+
+    @abstractmethod
+    def fit(
+        self, second: Floats, rounding: Floats, offset: Floats | None = None, accuracy: float = 0.0
+    ) -> Covariance:
+        """The Σ that best describes rows whose mean is `offset` from the origin.
+
+        `second` is their second moments, of the kind that `sums` holds. `rounding` is the size of
+        a rounding error in each column, and `accuracy` that of `second` if worse than float64's.
+        """
+
+    @abstractmethod
+    def stack(self, means: Floats, seconds: Floats, floor: Floats) -> Stack:
+        """`fit` for many sets of rows at once. No Σ that is estimated is under diag(floor)."""
+
+    def constrained(self, variances: Floats) -> Floats:
+        """The nearest variances that this family allows, along the last axis."""
+        return variances

@@ -1,0 +1,1 @@
+"""Algebra on d×d matrices that stays accurate however unequal the columns' scales are."""

@@ -1,0 +1,121 @@
+"""What every way of estimating gives, and how a Gaussian is made of that."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mahalo.covariance import FULL, Family
+from mahalo.errors import DataError, Remedy, warn
+from mahalo.methods.estimate.shrinkage import shrunk_where_needed
+from mahalo.model.coordinates import Coordinates
+from mahalo.model.gaussian import Gaussian
+from mahalo.moments.statistics import Statistics, rows_per_weight
+from mahalo.moments.sums import Counts, Sums
+from mahalo.rows import Rows, Table
+from mahalo.rows.arrays import Floats, Mask
+from mahalo.rows.labels import Label, group_rows
+from mahalo.rows.sources.view import View
+
+
+def complete_rows(table: Table) -> Mask:
+    return ~table.incomplete()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`sums` hold the mean and covariance, and `statistics` describe the rows that they are of.
+
+    `description` names the method for a paper. The covariance is about this many `means`.
+    `took_part` tells which rows of a table are in the sums.
+    """
+
+    description: str
+    statistics: Statistics
+    sums: Sums
+    means: Counts = 1.0
+    took_part: Callable[[Table], Mask] = complete_rows
+
+    def offset(self, origin: Floats) -> Floats:
+        """How far the rows' mean lies from a fixed origin."""
+        return self.sums.anchor - origin + self.sums.offset
+
+    def gaussian(
+        self,
+        family: Family = FULL,
+        origin: Floats | None = None,
+        rotation: str = "zca",
+        ddof: float = 0,
+        shrinkage: float | None = None,
+    ) -> Gaussian:
+        """The best Gaussian of a family, about the mean or a fixed `origin`."""
+        statistics, sums = self.statistics, self.sums
+        second, intensity = sums.second if family.sums.outer else sums.variances, 0.0
+        if ddof:
+            if np.min(sums.count - ddof * self.means) <= 0:
+                raise DataError(
+                    f"There are too few rows to divide by their number less {ddof:g}.",
+                    Remedy("lower {}", ddof=...),
+                )
+            second = second * (sums.count / (sums.count - ddof * self.means))
+        if family.sums.outer and (shrinkage or sums.rows - self.means + 1 < 2 * len(second)):
+            varying, means = statistics.varying(sums), float(self.means)
+            second, intensity = shrunk_where_needed(
+                second, varying, sums.rows, means, origin is None, shrinkage
+            )
+        rounding = sums.rounding(statistics.precision)
+        offset = None if origin is None else self.offset(origin)
+        covariance = family.fit(second, rounding, offset, statistics.accuracy)
+        if covariance.support:
+            warn(
+                f"The Gaussian has rank {covariance.rank:,}, not {statistics.width:,}: "
+                f"{covariance.support.describe(statistics.columns)}. Distances use the other "
+                "columns."
+            )
+        centre, total = sums.mean if origin is None else origin, statistics.total
+        count = sums.count if isinstance(sums.count, float) else total
+        coordinates = Coordinates(centre, covariance, rotation, statistics.columns)
+        return Gaussian._restore(coordinates, count, max(total - count, 0.0), intensity)
+
+
+class Estimator(ABC):
+    """A way to estimate a mean and a covariance from rows."""
+
+    @abstractmethod
+    def estimate(self, rows: Rows) -> Estimate:
+        """From all the rows as one group."""
+
+    @abstractmethod
+    def within_groups(self, rows: Rows) -> Estimate:
+        """From labelled rows: their mean, and the covariance that their groups share."""
+
+    def each_group(self, rows: Rows) -> Callable[[Label], Estimate]:
+        """A function that gives the estimate of one label's rows."""
+        members = group_members(rows)
+        return lambda label: self.estimate(members(label))
+
+
+def group_members(rows: Rows) -> Callable[[Label], Rows]:
+    """A function that gives one label's rows, with as few passes over the rest as can be."""
+    if isinstance(rows, Table) and rows.labels is not None:
+        rows.refuse_infinity()
+        members = dict(group_rows(rows.labels))
+        return lambda label: rows.take(members[label])
+    return lambda label: View(rows, functools.partial(_members, label))
+
+
+def _members(label: Label, table: Table) -> Table:
+    assert table.labels is not None
+    return table.take(dict(group_rows(table.labels)).get(label, np.empty(0, np.intp)))
+
+
+def with_frequencies(rows: Rows, statistics: Statistics) -> Rows:
+    """The rows that have these statistics, with their weights scaled so that they count rows."""
+    factor = rows_per_weight(statistics.total, statistics.squared_weight)
+    return rows if factor == 1 else View(rows, functools.partial(_scaled, factor))
+
+
+def _scaled(factor: float, table: Table) -> Table:
+    return table if table.weights is None else table.with_weights(table.weights * factor)

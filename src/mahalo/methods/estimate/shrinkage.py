@@ -1,0 +1,52 @@
+"""Shrink correlations toward zero, which changes no variance and depends on no unit."""
+
+import numpy as np
+
+from mahalo.display import counted
+from mahalo.errors import Remedy, warn
+from mahalo.methods.estimate.adequacy import check_determined
+from mahalo.rows.arrays import Floats, Mask
+
+
+def shrunk_where_needed(
+    covariance: Floats, varying: Mask, rows: float, means: float, free: bool, asked: float | None
+) -> tuple[Floats, float]:
+    """The covariance to use and its shrinkage: as `asked`, or else as far as the rows need.
+
+    It is that of so many `rows` about so many `means`, which a `free` origin has used up.
+    """
+    width, count = int(varying.sum()), rows - means + 1
+    if asked:
+        return shrunk(covariance, asked), asked
+    if asked == 0:
+        remedies = (
+            Remedy("leave {} at its default", shrinkage=...),
+            Remedy("use {}", family="diagonal"),
+        )
+        check_determined(count - free, width, *remedies)
+    if asked == 0 or count >= 2 * width or width < 2:
+        return covariance, 0.0
+    intensity = oas_intensity(covariance, varying, count)
+    warn(
+        f"{counted(rows, 'row')} are too few for a full covariance of "
+        f"{counted(width, 'column')}, so the correlations were shrunk by {intensity:.0%} (OAS)."
+    )
+    return shrunk(covariance, intensity), intensity
+
+
+def oas_intensity(covariance: Floats, varying: Mask, count: float) -> float:
+    """The oracle approximating shrinkage of Chen, Wiesel, Eldar and Hero (2010)."""
+    width = int(varying.sum())
+    deviations = np.sqrt(covariance.diagonal()[varying])
+    correlation = covariance[np.ix_(varying, varying)] / deviations / deviations[:, None]
+    squares = float(np.vdot(correlation, correlation))
+    if width < 2 or squares <= width:
+        return 1.0
+    numerator = (1 - 2 / width) * squares + width**2
+    return min(numerator / ((count + 1 - 2 / width) * (squares - width)), 1.0)
+
+
+def shrunk(covariance: Floats, intensity: float) -> Floats:
+    result = covariance * (1 - intensity)
+    np.fill_diagonal(result, covariance.diagonal())
+    return result

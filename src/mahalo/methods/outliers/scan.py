@@ -1,0 +1,48 @@
+"""Judge rows a chunk at a time, keeping only the counts and the worst rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mahalo.methods.outliers.model import OutlierModel, Outliers
+from mahalo.methods.outliers.verdicts import Tally, unjudged
+from mahalo.rows import Table
+
+
+class Scan:
+    """`chunks` are read here only if a false discovery rate needs all p-values first."""
+
+    def __init__(
+        self,
+        model: OutlierModel,
+        chunks: Iterable[Table],
+        fitted: bool,
+        listed: int = 0,
+        off_support: str = "infinity",
+    ) -> None:
+        self.model, self.fitted = model, fitted
+        self.listed, self._off_support = listed, off_support
+        self.threshold = model.alpha
+        self.threshold = model._threshold(self._judge(chunk, False).p_value for chunk in chunks)
+        self.tally = Tally()
+        self._rows, self._verdicts = np.empty(0, np.intp), unjudged(0)
+
+    def add(self, chunk: Table, explain: bool = True) -> Outliers:
+        """Judge and count one chunk."""
+        found = self._judge(chunk, explain)
+        self.tally += found._tally()
+        worst = found.worst(self.listed)
+        rows = np.concatenate([self._rows, chunk.start + worst])
+        verdicts = np.concatenate([self._verdicts, found._verdicts[worst]])
+        kept = Outliers(self.model, verdicts, self.threshold, self.fitted).worst(self.listed)
+        self._rows, self._verdicts = rows[kept], verdicts[kept]
+        return found
+
+    def worst(self) -> tuple[list[int], Outliers]:
+        """The worst flagged rows, or the farthest if none could be tested, with their verdicts."""
+        shown = slice(self.tally.flagged if self.tally.tested else None)
+        found = Outliers(self.model, self._verdicts[shown], self.threshold, self.fitted)
+        return self._rows[shown].tolist(), found
+
+    def _judge(self, chunk: Table, explain: bool) -> Outliers:
+        return self.model._judge(chunk, self.fitted, self._off_support, self.threshold, explain)

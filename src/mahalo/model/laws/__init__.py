@@ -1,0 +1,7 @@
+"""How large a squared distance gets by chance."""
+
+from mahalo.model.laws.base import LOG_TWO_PI, Law
+from mahalo.model.laws.gaussian import CHI_SQUARED, FittedRow, NewRow
+from mahalo.model.laws.held_out import HeldOut
+
+__all__ = ["CHI_SQUARED", "LOG_TWO_PI", "FittedRow", "HeldOut", "Law", "NewRow"]

@@ -1,0 +1,1 @@
+"""Distances between rows: all of them, or only the smallest."""

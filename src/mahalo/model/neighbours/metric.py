@@ -1,0 +1,93 @@
+"""Whitened rows, made ready for measuring the distances between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mahalo.errors import DataError
+from mahalo.model.scoring import Scorer
+from mahalo.rows import Table, as_rows, threads
+from mahalo.rows.arrays import DOUBLE, Array, DType, Mask, any_in_row, put, to_host, type_on_device
+from mahalo.rows.kernels.portable import sum_of_squares
+from mahalo.rows.types import Data
+
+_PAIR_CELLS = 1 << 18
+_DEVICE_PAIR_CELLS = 1 << 25
+# A squared distance this far below the rows' squared lengths has lost too many digits.
+CLOSE = {8: 1e-5, 4: 1e-3}
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """Rows in whitened coordinates. Incomplete and infinitely far ones are set to 0."""
+
+    points: Array
+    lengths: Array
+    incomplete: Mask
+    far: Mask
+
+    @property
+    def usable(self) -> Mask:
+        return ~(self.incomplete | self.far)
+
+
+class Metric:
+    """A Gaussian's whitening, moved to the middle of some rows so that less cancels."""
+
+    def __init__(self, scorer: Scorer, around: Table, dtype: DType) -> None:
+        whitening = scorer.whitening
+        few = around.few(31)
+        few = np.sort(few[np.isfinite(few).all(axis=1)], axis=0)
+        middle = few[len(few) // 2] if len(few) else scorer.origin
+        self._of_rows = whitening.about(middle, exact=dtype == DOUBLE)
+        self._of_steps = whitening.about(np.zeros_like(middle), exact=True)
+        self.dtype = self._of_rows.working_type(around.values)
+
+    def whiten(self, table: Table, off_support: Mask) -> Whitened:
+        xp = table.xp
+        points = table.fill(self._of_rows.project, self._of_rows.outputs, self.dtype)
+        with np.errstate(all="ignore"):
+            lengths = sum_of_squares(points, xp)
+        odd = to_host(~(lengths < float(xp.finfo(lengths.dtype).max) / 16))
+        incomplete = table.incomplete() if odd.any() else odd
+        whitened = Whitened(points, lengths, incomplete, (odd | off_support) & ~incomplete)
+        if not whitened.usable.all():
+            put(points, ~whitened.usable, 0.0)
+            put(lengths, ~whitened.usable, 0.0)
+        return whitened
+
+    def exact(self, first: Table, rows: Array, second: Table, others: Array) -> Array:
+        """Squared distances of pairs, subtracted before whitening: equal rows give exactly 0."""
+        xp, parts = first.xp, []
+        for span in threads.spans(rows.shape[0], pair_cells(first) // first.width):
+            steps = Table(_double(first, rows[span]) - _double(second, others[span]))
+            squared, differ = xp.zeros_like(steps.values[:, 0]), any_in_row(steps.values != 0)
+            squared[differ] = steps.take(to_host(differ)).fill(self._of_steps.squared_norms)
+            parts.append(squared)
+        return xp.concat(parts)
+
+
+def _double(table: Table, rows: Array) -> Array:
+    values = table.values[rows, :] if table.xp is np else table.xp.take(table.values, rows, axis=0)
+    return table.xp.astype(values, type_on_device(DOUBLE, values), copy=False)
+
+
+def pair_cells(table: Table) -> int:
+    return _PAIR_CELLS if table.xp is np else _DEVICE_PAIR_CELLS
+
+
+def off_support_mask(scorer: Scorer, table: Table, off_support: str) -> Mask:
+    broken = scorer.off_support(table, off_support)
+    return np.zeros(table.count, bool) if broken is None else broken >= 0
+
+
+def in_memory(scorer: Scorer, data: Data) -> Table:
+    table = as_rows(data, scorer.columns, len(scorer.origin))
+    if not isinstance(table, Table):
+        raise DataError("The rows to compare with must be in memory: an array or a data frame.")
+    return table
+
+
+def same_device(first: Table, second: Table) -> None:
+    if first.xp is not second.xp:
+        raise DataError("The two sets of rows are arrays of different libraries. Convert one.")

@@ -1,0 +1,178 @@
+"""The count, mean and second moments of some rows, and how two such summaries merge."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from mahalo.errors import DataError, Remedy
+from mahalo.rows.arrays import Floats, Indices
+
+# A 10,000 × 10,000 matrix takes 800 MB, and a fit holds several.
+MOST_FULL_COLUMNS = 10_000
+
+# One number or, where columns are observed in different rows, one for each column.
+Counts: TypeAlias = float | Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Sums(ABC):
+    """`count` is the rows' total weight, and `second` their central second moments (divisor n).
+
+    The mean is kept as `anchor + offset`, so that merging rows far from zero loses no digits.
+    """
+
+    # Whether every pair of columns is multiplied. Only complete rows can then take part.
+    outer: ClassVar[bool]
+
+    count: Counts
+    anchor: Floats
+    offset: Floats
+    second: Floats
+
+    @staticmethod
+    @abstractmethod
+    def products(step: Floats) -> Floats:
+        """The second moments of one row, about a point that is this `step` away."""
+
+    @staticmethod
+    @abstractmethod
+    def uncorrelated(variances: Floats) -> Floats:
+        """The second moments of columns that have these variances and no correlation."""
+
+    @classmethod
+    @abstractmethod
+    def refuse_too_wide(cls, width: int) -> None:
+        """Raise an error if such sums of so many columns would not fit in memory."""
+
+    @property
+    @abstractmethod
+    def variances(self) -> Floats: ...
+
+    @abstractmethod
+    def take(self, columns: Indices) -> Self: ...
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        zeros = np.zeros(width)
+        return cls(0.0, zeros, zeros, cls.products(zeros))
+
+    @property
+    def mean(self) -> Floats:
+        return self.anchor + self.offset
+
+    @property
+    def rows(self) -> float:
+        """The count of the column that is observed most."""
+        return self.count if isinstance(self.count, float) else float(self.count.max())
+
+    def rounding(self, precision: Floats) -> Floats:
+        """The size of a rounding error in each column, for cells of this relative precision."""
+        sizes: Floats = np.abs(self.anchor + self.offset) + np.sqrt(np.abs(self.variances))
+        return precision * sizes
+
+    def by_column(self) -> "ColumnSums":
+        return ColumnSums(self.count, self.anchor, self.offset, self.variances)
+
+    def with_second(self, second: Floats) -> Self:
+        return type(self)(self.count, self.anchor, self.offset, second)
+
+    def __mul__(self, factor: float) -> Self:
+        return type(self)(self.count * factor, self.anchor, self.offset, self.second)
+
+    def __add__(self, other: "Sums") -> "Sums":
+        if type(self) is not type(other):
+            return self.by_column() + other.by_column()
+        count = self.count + other.count
+        share = other.count / np.where(count == 0, 1.0, count)
+        own_share = self.count / np.where(count == 0, 1.0, count)
+        # The heavier side's anchor is the nearer to the joint mean, and an empty side has none.
+        anchor = np.where(share > own_share, other.anchor, self.anchor)
+        mine, theirs = self.anchor - anchor + self.offset, other.anchor - anchor + other.offset
+        second = self.products(np.where(own_share * share == 0, 0.0, theirs - mine))
+        second *= own_share * share
+        second += own_share * self.second
+        second += share * other.second
+        return type(self)(count, anchor, own_share * mine + share * theirs, second)
+
+
+class ColumnSums(Sums):
+    """`second` holds each column's variance, over the cells that are observed in it."""
+
+    outer = False
+
+    @staticmethod
+    def products(step: Floats) -> Floats:
+        return step * step
+
+    @staticmethod
+    def uncorrelated(variances: Floats) -> Floats:
+        return variances
+
+    @classmethod
+    def refuse_too_wide(cls, width: int) -> None:
+        pass
+
+    @property
+    def variances(self) -> Floats:
+        return self.second
+
+    def take(self, columns: Indices) -> Self:
+        count = self.count if isinstance(self.count, float) else self.count[columns]
+        return type(self)(count, self.anchor[columns], self.offset[columns], self.second[columns])
+
+
+class PairSums(Sums):
+    """`second` is the covariance matrix."""
+
+    outer = True
+
+    @staticmethod
+    def products(step: Floats) -> Floats:
+        return step[:, None] * step
+
+    @staticmethod
+    def uncorrelated(variances: Floats) -> Floats:
+        return np.diag(variances)
+
+    @classmethod
+    def refuse_too_wide(cls, width: int) -> None:
+        if width > MOST_FULL_COLUMNS:
+            raise DataError(
+                f"A full covariance of {width:,} columns would take {width**2 * 8 / 1e9:,.2g} GB "
+                f"for each copy; the limit is {MOST_FULL_COLUMNS:,} columns.",
+                Remedy("use {}", family="diagonal"),
+                Remedy("use fewer columns"),
+            )
+
+    @property
+    def variances(self) -> Floats:
+        return self.second.diagonal()
+
+    def take(self, columns: Indices) -> Self:
+        second = self.second[np.ix_(columns, columns)]
+        return type(self)(self.count, self.anchor[columns], self.offset[columns], second)
+
+
+@dataclass(frozen=True, eq=False)
+class IncompleteRows:
+    """The weight of the rows with a missing cell, and the sums of the cells that they have.
+
+    `only_gap` holds, for each column, the weight of the rows that lack that cell and no other.
+    """
+
+    count: float
+    observed: Sums
+    only_gap: Floats
+
+    def take(self, columns: Indices) -> "IncompleteRows":
+        return IncompleteRows(self.count, self.observed.take(columns), self.only_gap[columns])
+
+    def __mul__(self, factor: float) -> "IncompleteRows":
+        return IncompleteRows(self.count * factor, self.observed * factor, self.only_gap * factor)
+
+    def __add__(self, other: "IncompleteRows") -> "IncompleteRows":
+        return IncompleteRows(
+            self.count + other.count, self.observed + other.observed, self.only_gap + other.only_gap
+        )

@@ -1,0 +1,96 @@
+"""Maps that act on blocks of rows, wherever those lie."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+
+import numpy as np
+
+from mahalo.rows.arrays import DOUBLE, Array, DType, Floats, Indices, any_in_row, put, to_host
+from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels.affine import Affine
+from mahalo.rows.table import Table
+
+# Beyond this width, BLAS applies a matrix with no triangle of zeros as fast as the compiled loop.
+_WIDEST_DENSE = 1536
+
+
+class RowMap(ABC):
+    """Sends each row to `outputs` numbers. Where it `mixes` columns, each depends on several."""
+
+    outputs: int
+    mixes: bool
+
+    @abstractmethod
+    def project(self, block: Table, out: Array) -> bool:
+        """Write the mapped rows to `out`. Return whether all of them are surely finite."""
+
+    @abstractmethod
+    def squared_norms(self, block: Table, out: Array) -> bool:
+        """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
+
+    @abstractmethod
+    def about(self, origin: Floats, exact: bool) -> "RowMap":
+        """The map of steps from another origin, in float64 if that is to be `exact`."""
+
+    @abstractmethod
+    def dense(self) -> Floats:
+        """The linear part, as a new matrix of outputs × inputs."""
+
+    def working_type(self, values: Array) -> DType:
+        """The type that such values are multiplied in."""
+        return DOUBLE
+
+    def apply(self, block: Table, out: Array) -> None:
+        """`project`, but refuse infinity. A missing cell spoils all that it is mixed into."""
+        if not self.project(block, out):
+            incomplete = to_host(any_in_row(block.missing()))
+            if self.mixes:
+                put(out, incomplete, np.nan)
+
+
+class AffineMap(RowMap):
+    """`x -> matrix @ (x[order] - before) + after`, where a 1-D `matrix` stands for a diagonal.
+
+    `cancellation` is how many times larger than a typical result its terms can be.
+    """
+
+    def __init__(
+        self,
+        before: Floats,
+        matrix: Floats,
+        after: Floats | None = None,
+        cancellation: float = 1.0,
+        order: Indices | None = None,
+        layouts: dict[Hashable, object] | None = None,
+    ) -> None:
+        self.affine, self.order = Affine(before, matrix, after, cancellation, layouts), order
+        self.outputs, self.mixes = len(matrix), self.affine.mixes
+
+    @property
+    def only_scales(self) -> bool:
+        """Whether it leaves every 0 at 0."""
+        after = self.affine.after
+        return not (self.mixes or self.affine.before.any() or (after is not None and after.any()))
+
+    def project(self, block: Table, out: Array) -> bool:
+        block = block if self.order is None else block.select(self.order)
+        dense = self.mixes and self.affine.matrix[0, -1] != 0
+        kernels = dispatch.form(block, _WIDEST_DENSE if dense else dispatch.WIDEST)
+        return bool(kernels.project(block.values, self.affine, out))
+
+    def squared_norms(self, block: Table, out: Array) -> bool:
+        block = block if self.order is None else block.select(self.order)
+        return bool(dispatch.form(block).squared_norms(block.values, self.affine, out))
+
+    def about(self, origin: Floats, exact: bool) -> RowMap:
+        affine = self.affine
+        cancellation = np.inf if exact else affine.cancellation
+        before = origin if self.order is None else origin[self.order]
+        return AffineMap(before, affine.matrix, None, cancellation, self.order, affine.layouts)
+
+    def dense(self) -> Floats:
+        matrix = self.affine.matrix.copy() if self.mixes else np.diag(self.affine.matrix)
+        return matrix if self.order is None else matrix[:, np.argsort(self.order)]
+
+    def working_type(self, values: Array) -> DType:
+        return self.affine.working_type(values)

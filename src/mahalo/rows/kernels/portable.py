@@ -1,0 +1,193 @@
+"""The kernels in array API form: for small inputs, wide products (BLAS) and other devices."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mahalo.rows.arrays import DOUBLE, Array, Floats, namespace, to_device, to_host, type_on_device
+from mahalo.rows.columns import Columns
+from mahalo.rows.kernels.affine import Affine
+from mahalo.rows.threads import spans
+
+# NumPy loops over the last axis, which is slow when that holds fewer cells than this.
+_NARROW = 12
+_CACHED_CELLS = 1 << 16
+_DEVICE_CELLS = 1 << 25
+# Matrices are cut into panels this wide, to skip what is zero or symmetric.
+_PANEL = 128
+
+
+def accumulate(
+    values: Array,
+    shift: Floats,
+    weights: Array | None,
+    outer: bool,
+    dtype: np.dtype[Any],
+    scale: Floats | None = None,
+) -> tuple[Floats, Floats]:
+    """Weighted sums of `x - shift`, and of its `outer` products or else its squares.
+
+    In float32, the differences are first multiplied by any `scale`.
+    """
+    xp = namespace(values)
+    if xp is np:
+        work, wide, origin = dtype, DOUBLE, shift.astype(dtype, copy=False)
+    else:
+        work, wide = type_on_device(dtype, values), type_on_device(DOUBLE, values)
+        origin = to_device(shift, values, work)
+    sums: Array = 0.0
+    products: Array = 0.0
+    for span in _spans(values, 4096 if outer else 1):
+        centred = _centred(values[span, ...], origin, xp)
+        if scale is not None:
+            centred *= scale.astype(dtype)
+        if weights is None:
+            roots = xp.ones(centred.shape[0], dtype=work, device=centred.device)
+        else:
+            roots = xp.astype(xp.sqrt(weights[span]), work)
+            centred *= roots[:, None]
+        total = roots @ centred
+        part = _gram(centred, xp) if outer else sum_of_squares(centred.T, xp)
+        if span.start:
+            sums += total
+            products += part
+        elif work == wide:
+            sums, products = total, part
+        else:
+            sums, products = xp.astype(total, wide), xp.astype(part, wide)
+    if xp is np:
+        return sums, products
+    return to_host(sums).astype(DOUBLE, copy=False), to_host(products).astype(DOUBLE, copy=False)
+
+
+def project(values: Array, affine: Affine, out: Array) -> bool:
+    """Write the mapped rows to `out`. Return whether all of them are surely finite."""
+    xp = namespace(values)
+    high, low, matrix, after = _operands(affine, values)
+    check, in_place = 0.0, xp is np and (after is None or out.dtype == high.dtype)
+    for span in _spans(values, max(1024, 4 * values.shape[1]) if affine.mixes else 1):
+        centred = _centred(values[span, ...], high, xp, low)
+        for outputs, part in _mapped(centred, affine, matrix, out[span] if in_place else None):
+            if after is not None:
+                part += after[outputs]
+            if not in_place:
+                out[span, outputs] = xp.astype(part, out.dtype, copy=False)
+        # Where columns mix, a cell that is not finite spoils the whole row.
+        check = check + xp.sum(part[:, -1] if affine.mixes else part)
+    return math.isfinite(check)
+
+
+def squared_norms(values: Array, affine: Affine, out: Array) -> bool:
+    """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
+    xp = namespace(values)
+    high, low, matrix, _ = _operands(affine, values)
+    for span in _spans(values, 1024 if affine.mixes else 1):
+        centred = _centred(values[span, ...], high, xp, low)
+        norms = None
+        for _, part in _mapped(centred, affine, matrix, None):
+            norms = sum_of_squares(part, xp) if norms is None else norms + sum_of_squares(part, xp)
+        out[span] = xp.astype(norms, out.dtype, copy=False)
+    return math.isfinite(out.sum() if xp is np else xp.sum(out))
+
+
+def _mapped(
+    centred: Array, affine: Affine, matrix: Array, out: Array | None
+) -> Iterator[tuple[slice, Array]]:
+    """Runs of outputs with their values, computed into `out` if NumPy is given one."""
+    every = slice(0, matrix.shape[0])
+    if not affine.mixes:
+        if out is None:
+            centred *= matrix
+        yield every, centred if out is None else np.multiply(centred, matrix, out=out)
+        return
+    panels = [(every, matrix.shape[1])]
+    if every.stop > _PANEL:
+        panels = affine.layout("panels", lambda: _panels(affine))
+    for outputs, end in panels:
+        left, right = centred[:, :end], matrix[outputs, :end].T
+        if out is not None:
+            yield outputs, np.matmul(left, right, out=out[:, outputs])
+        else:
+            yield outputs, (right.T @ left.T).T if every.stop < _NARROW else left @ right
+
+
+def _panels(affine: Affine) -> list[tuple[slice, int]]:
+    """Runs of the matrix's rows, each with the leading columns that it needs."""
+    height, width = affine.matrix.shape
+    ends = affine.reach(_PANEL)
+    if min(ends) == width:
+        return [(slice(0, height), width)]
+    return [(slice(i * _PANEL, min((i + 1) * _PANEL, height)), end) for i, end in enumerate(ends)]
+
+
+def _spans(values: Array, fewest_rows: int) -> list[slice]:
+    rows, width = values.shape
+    if 0 < rows * width <= _CACHED_CELLS:
+        return [slice(0, rows)]
+    if isinstance(values, Columns):
+        fewest_rows = max(fewest_rows, 1024)
+    elif namespace(values) is not np:
+        cells = min(_DEVICE_CELLS, max(rows * width // 32, _DEVICE_CELLS // 32))
+        return spans(rows, cells // width)
+    return spans(rows, max(_CACHED_CELLS // width, fewest_rows))
+
+
+def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array, Array | None]:
+    dtype = DOUBLE if values.dtype is DOUBLE else affine.working_type(values)
+    if dtype == DOUBLE and namespace(values) is np:
+        return affine.before, None, affine.matrix, affine.after
+    work = type_on_device(dtype, values)
+
+    key = (str(work), str(getattr(values, "device", "cpu")))
+
+    def prepare() -> tuple[Array, Array | None, Array, Array | None]:
+        exact = work == type_on_device(DOUBLE, values)
+        high, low = (affine.before, None) if exact else affine.split_origin(dtype)
+        # A pass is saved where the rest is smaller than the rounding of the result.
+        if low is not None and np.abs(affine.column_sizes * low).max() < np.finfo(dtype).eps / 2:
+            low = None
+        rest, after = (p if p is None else to_device(p, values, work) for p in (low, affine.after))
+        matrix = affine.layout(key, lambda: to_device(affine.matrix, values, work))
+        return to_device(high, values, work), rest, matrix, after
+
+    return affine.prepared(key, prepare)
+
+
+def _centred(values: Array, high: Array, xp: Any, low: Array | None = None) -> Array:
+    """A new array of `values - high - low`, in the type of `high`."""
+    if xp is not np:
+        centred = xp.astype(values, high.dtype, copy=True)
+        centred -= high
+    elif isinstance(values, Columns):
+        centred = np.asarray(values, high.dtype)
+        centred -= high
+    elif values.shape[1] < _NARROW:
+        centred = np.subtract(values.T, high[:, None], order="C", dtype=high.dtype).T
+    else:
+        centred = np.subtract(values, high, dtype=high.dtype)
+    if low is not None:
+        centred -= low
+    return centred
+
+
+def sum_of_squares(values: Array, xp: Any) -> Array:
+    if xp is np:
+        return np.einsum("ij,ij->i", values, values)
+    return xp.linalg.vector_norm(values, axis=1) ** 2
+
+
+def _gram(centred: Array, xp: Any) -> Array:
+    width = centred.shape[1]
+    if width == 1:
+        return sum_of_squares(centred.T, xp)[:, None]
+    # NumPy notices the symmetry by itself.
+    if xp is np or width <= _PANEL:
+        return centred.T @ centred
+    gram = xp.empty((width, width), dtype=centred.dtype, device=centred.device)
+    for panel in spans(width, _PANEL):
+        part = centred[:, panel].T @ centred[:, : panel.stop]
+        gram[panel, : panel.stop] = part
+        gram[: panel.stop, panel] = part.T
+    return gram

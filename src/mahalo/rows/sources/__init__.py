@@ -1,0 +1,77 @@
+"""Recognise what the caller passed, and wrap it as `Rows`."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from mahalo.rows.arrays import Array, DType
+from mahalo.rows.sources.selection import Selection
+from mahalo.rows.sources.stream import Stream
+from mahalo.rows.sources.tables import as_table
+from mahalo.rows.table import Rows, Table
+from mahalo.rows.types import Data, PerRow
+
+
+def as_rows(
+    data: Data,
+    columns: tuple[str, ...] | None = None,
+    width: int | None = None,
+    *,
+    weights: PerRow | None = None,
+    labels: PerRow | None = None,
+) -> Rows:
+    """Wrap an array, a data frame, a Dask collection or an iterable of chunks.
+
+    Where both sides have names, `columns` are picked by name; otherwise `width` must match.
+    """
+    selection = Selection(columns, width, weights, labels)
+    if isinstance(data, (np.ndarray, Table)):
+        return as_table(data, selection)
+    if isinstance(data, Rows):
+        return data
+    if hasattr(data, "__dask_graph__"):
+        from mahalo.rows.sources.partitions import Partitions
+
+        return Partitions(data, selection)
+    if isinstance(data, Iterable) and _is_chunks(data):
+        return Stream(data, selection)
+    return as_table(data, selection)
+
+
+def map_rows(
+    data: Data,
+    columns: tuple[str, ...] | None,
+    width: int,
+    compute: Callable[[Table], Array],
+    result_width: int | None = None,
+    dtype: DType | None = None,
+    names: Sequence[str] | None = None,
+) -> Array:
+    """`Rows.map` on any input. A single row, given as a flat sequence, gives a single result."""
+    rows = as_rows(data, columns, width)
+    if not is_one_row(data, width):
+        return rows.map(compute, result_width, dtype, names)
+    result = rows.map(compute, result_width, dtype)
+    return result[0] if result.ndim == 1 else result[0, :]
+
+
+def is_one_row(data: Data, width: int) -> bool:
+    """Whether this is a single row, given as a flat sequence or a number."""
+    if isinstance(data, list | tuple):
+        flat = len(data) > 0 and not isinstance(data[0], Table) and _dimensions(data[0]) == 0
+    else:
+        flat = getattr(data, "ndim", 2) == 1
+    return (flat and width > 1) or isinstance(data, int | float)
+
+
+def _dimensions(data: Array) -> int:
+    # np.ndim would copy a polars or Arrow table to find out.
+    return len(data.shape) if hasattr(data, "shape") else np.ndim(data)
+
+
+def _is_chunks(data: Iterable[object]) -> bool:
+    if isinstance(data, list | tuple):
+        return len(data) > 0 and (isinstance(data[0], Table) or _dimensions(data[0]) == 2)
+    return not isinstance(data, str | bytes | dict | range) and not any(
+        hasattr(data, sign) for sign in ("shape", "__array__", "collect")
+    )

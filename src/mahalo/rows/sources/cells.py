@@ -1,0 +1,69 @@
+"""Turn an array or nested sequences into real numbers, or say why that cannot be done."""
+
+import sys
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mahalo.errors import DataError, Remedy
+from mahalo.rows.arrays import (
+    DOUBLE,
+    Array,
+    is_foreign,
+    namespace,
+)
+
+
+def is_sparse(data: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def sparse_refusal() -> DataError:
+    return DataError(
+        "Sparse data can only be fitted and rescaled, and only in a way that keeps it sparse.",
+        Remedy("use {} or the spherical one with {}", family="diagonal", origin=0),
+        Remedy("pass X.toarray()"),
+    )
+
+
+def as_matrix(data: Array, width: int | None) -> Array:
+    values = data if is_foreign(data) else as_numbers(data)
+    xp = namespace(values)
+    if xp is not np:
+        if xp.isdtype(values.dtype, "complex floating"):
+            raise DataError("Complex data is not supported. Pass real and imaginary columns.")
+        # Results are numbers, not part of the caller's gradient computation.
+        values = values.detach() if hasattr(values, "detach") else values
+    if values.ndim == 1:
+        return xp.reshape(values, (-1, 1) if width in (None, 1) else (1, -1))
+    if values.ndim == 0 and width == 1:
+        return xp.reshape(values, (1, 1))
+    if values.ndim != 2:
+        raise DataError(
+            f"Expected rows and columns, but the data has shape {tuple(values.shape)}. "
+            "Reshape it to (rows, columns)."
+        )
+    return values
+
+
+def as_numbers(data: object) -> NDArray[Any]:
+    if type(data) is np.ndarray and data.dtype.kind in "fiu" and data.dtype.itemsize <= 8:
+        return data
+    if isinstance(data, str | PathLike):
+        raise DataError(f"Received the path {str(data)!r}. Read it into an array or data frame.")
+    if is_sparse(data):
+        raise sparse_refusal()
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.nan, as_numbers(data.data))
+    try:
+        values = np.asarray(data)
+        if values.dtype.kind == "O" or (values.dtype.kind == "f" and values.dtype.itemsize > 8):
+            values = values.astype(DOUBLE)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The data must be equally long rows of numbers: {error}.") from None
+    if values.dtype.kind not in "fiub":
+        kind = "Complex data" if values.dtype.kind == "c" else f"Data of type {values.dtype}"
+        raise DataError(f"{kind} is not supported. Pass real numbers, with NaN for missing cells.")
+    return values.view(np.uint8) if values.dtype.kind == "b" else values

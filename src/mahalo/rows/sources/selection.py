@@ -1,0 +1,30 @@
+"""Which of the caller's columns a job wants, and in which role."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mahalo.errors import DataError, name_columns
+from mahalo.rows.types import PerRow
+
+
+class Selection(NamedTuple):
+    """The columns to measure, and each row's weight and label (or their column's name)."""
+
+    columns: tuple[str, ...] | None = None
+    width: int | None = None
+    weights: PerRow | None = None
+    labels: PerRow | None = None
+
+    def choose(self, available: Sequence[str]) -> list[int]:
+        """Which of the named columns to use, in order."""
+        extras = [name for name in (self.weights, self.labels) if isinstance(name, str)]
+        wanted = [*extras, *(self.columns or ())]
+        position = {name: index for index, name in enumerate(available)}
+        if absent := [index for index, name in enumerate(wanted) if name not in position]:
+            raise DataError(
+                f"The data lacks {name_columns(absent, wanted)}. It has "
+                f"{name_columns(range(len(available)), available)}. Columns are matched by name."
+            )
+        if self.columns:
+            return [position[name] for name in self.columns]
+        return [index for index, name in enumerate(available) if name not in extras]
