@@ -8,7 +8,6 @@ from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.moments import Moments
 from mahalo.moments.sums import Sums
 from mahalo.rows import as_rows
-from mahalo.rows.sources.cells import is_sparse
 from mahalo.rows.types import Data, PerRow
 
 __all__ = ["MISSING", "Classical", "Estimate", "Estimator", "estimate", "estimator_for"]
