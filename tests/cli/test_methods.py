@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import mahalo
 from mahalo.cli import data
-from mahalo.files.read import frames
+from mahalo.files.read import columnar
 from mahalo.files.read import table as reader
 
 
@@ -23,7 +23,7 @@ def size(request, monkeypatch):
     if request.param == "streamed":
         monkeypatch.setattr(data, "_SMALL_CELLS", 0)
         monkeypatch.setattr(reader, "CACHE_BYTES", 0)
-        monkeypatch.setattr(frames, "BATCH_CELLS", 100)
+        monkeypatch.setattr(columnar, "BATCH_CELLS", 100)
 
 
 @pytest.fixture
@@ -159,6 +159,6 @@ def test_unchanged_whole_numbers_and_empty_rows(run, groups):
     values[3] = np.nan
     write("g.csv", values)
     run("cluster g.csv -o o.csv")
-    out = pl.read_csv("o.csv")
+    out = pl.read_csv("o.csv", null_values="NaN")
     assert out["a"].dtype == pl.Int64
     assert out["cluster"].is_null().arg_true().to_list() == [3]

@@ -21,5 +21,5 @@ def small_blocks(monkeypatch):
     """Make a small file take the path of a huge one: many blocks, and parsed on every pass."""
     monkeypatch.setattr("mahalo.files.read.text.BLOCK_CHARACTERS", 2000)
     monkeypatch.setattr("mahalo.files.read.table.CACHE_BYTES", 0)
-    for module in ("frames", "arrays", "images"):
+    for module in ("columnar", "arrays", "images"):
         monkeypatch.setattr(f"mahalo.files.read.{module}.BATCH_CELLS", 100)

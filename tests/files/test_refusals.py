@@ -19,8 +19,7 @@ BODY = "1.5,2\n2.5,7\n4,1\n3,5\n"
         ("a;b\n1,234;2\n5;3\n", "line 2, column 'a'.*--decimal", {"decimal": ","}, [1.234, 5]),
         ("a;b\n1.234;2\n5;3\n", "line 2, column 'a'.*--decimal", {"decimal": ","}, [1234, 5]),
         ("a;b\n1.234;2,5\n5;3\n", "line 2, column 'a'.*--decimal", {"decimal": ","}, [1234, 5]),
-        ("a,b\nmm,kg\n" + BODY, "line 2, column 'a'.*units", {"skip": 1}, [1.5, 2.5, 4, 3]),
-        ("a,b\nmm,mm\n" + BODY, "line 2.*units", {"ignore_lines": (2,)}, [1.5, 2.5, 4, 3]),
+        ("a,b\nmm,1\n" + BODY, "line 2.*units", {"ignore_lines": (2,)}, [1.5, 2.5, 4, 3]),
         ("a,b\n" + BODY + "11,15\n", "line 6.*totals", {"ignore_lines": (6,)}, [1.5, 2.5, 4, 3]),
         ("a,b\n" + BODY + "11,15\n", "totals", {"keep_totals": True}, [1.5, 2.5, 4, 3, 11]),
         ("n,a\nx,1\ny,4\nTotal,5\n", "line 4.*totals.*'n'", {"ignore_lines": (4,)}, [1, 4]),
@@ -47,7 +46,6 @@ def test_flag_settles_the_refusal(read, text, message, flag, first_column):
         ("\n\n", "no rows"),
         ("a,b\n", "no rows"),
         ("a\noops\n1\n4\n", "line 2, column 'a'"),
-        ("a,b,c\n\nmm,kg,s\n1,2,3\n4,5,7\n", "line 3.*units"),
         ("n,a\nx,1\ny,4\n\nn,b\nz,5\nw,6\n", "line 5, column 'a'"),
         ("n,1,2\nx,0.5,0.7\ny,0.1,0.3\n", "--header"),
         ("n,a\nx,1\ny,4\nMean,2.5\nSD,2.1\n", "line 4 is a totals row"),
@@ -62,7 +60,7 @@ def test_flag_settles_the_refusal(read, text, message, flag, first_column):
         ("a,b\n" + BODY + "10²,1\n", "line 6, column 'a'"),
         ("a,b\n" + BODY + "a,b\n" + BODY, "line 6, column 'a'"),
         (gzip.compress(b"a,b\n" + BODY.encode() * 99, mtime=0)[:-12], "cannot be read"),
-        (bytes(range(256)) * 4, "--encoding"),
+        (bytes(range(256)) * 4, "binary file"),
     ],
 )
 def test_refused(read, content, message):
@@ -89,7 +87,10 @@ def test_column_that_turns_numeric_is_not_dropped_as_text(read):
         read("a,b\n" + "1,pending\n" * 1100 + "2,3.5\n" * 2000)
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.arrow", "t.npy", "t.xlsx", "t.png", "t.xls"])
+@pytest.mark.parametrize(
+    "name",
+    ["t.parquet", "t.arrow", "t.npy", "t.png", "t.sav", "t.dta", "t.sas7bdat", "t.mat", "t.arff"],
+)
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n3,4\n"])
 def test_damaged_file_is_named(read, name, content):
     with pytest.raises(DataError, match=name):

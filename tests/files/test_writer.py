@@ -1,10 +1,15 @@
 """Output keeps rows, unused columns and every digit, and never damages an old file."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import openpyxl
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from polars.testing import assert_frame_equal
 
 from mahalo import DataError, DataWarning
 from mahalo.files.options import ReadOptions
@@ -90,7 +95,7 @@ def test_interruption_leaves_the_old_file(read, tmp_path, small_blocks, name):
 
     (tmp_path / name).write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_rows(tmp_path / name, read("a,b\n" + "1.5,2\n" * 500), interrupted)
+        write_rows(tmp_path / name, read("a,b\n" + "1.5,2\n" * 1500), interrupted)
     assert (tmp_path / name).read_text() == "old"
     assert {path.name for path in tmp_path.iterdir()} == {name, "table.csv"}
 
@@ -114,3 +119,85 @@ def test_npy_keeps_its_unused_columns(tmp_path):
     np.save(path := tmp_path / "t.npy", [[1, 2, 3], [4, 5, 7]])
     write_rows(path, open_table([path], ReadOptions(columns=("x3,x1",))), doubled)
     assert np.load(path).tolist() == [[2, 2, 6], [8, 5, 14]]
+
+
+def flagged(batch):
+    return Result(added={"flag": np.zeros(len(batch.values), bool)})
+
+
+def test_added_columns_leave_text_as_it_was(read, tmp_path, small_blocks):
+    rows = [f"{1700000000123456789 + n},1.50,+2e3,NA,-999" for n in range(300)] + ["1,2,3,4,5"]
+    table = read("\n".join(["t, a ,b,c,d", *rows]), na=("-999",))
+    assert table.columns == ("t", "a", "b", "c", "d")
+    write_rows(tmp_path / "o.parquet", table, flagged)
+    first = pl.read_parquet(tmp_path / "o.parquet").row(0)
+    assert first == (1700000000123456789, 1.5, 2000, None, -999, False)
+    write_rows(tmp_path / "o.xlsx", table, flagged)
+    assert openpyxl.load_workbook(tmp_path / "o.xlsx").active["A2"].value == "1700000000123456789"
+    with pytest.raises(DataError, match="longer numbers in column 't'"):
+        write_rows(tmp_path / "o.npy", table, flagged)
+    write_rows(tmp_path / "table.csv", table, flagged)
+    written = (tmp_path / "table.csv").read_text().splitlines()
+    assert written == ["t, a ,b,c,d,flag", *(f"{row},false" for row in rows)]
+
+
+def test_added_columns_leave_types_as_they_were(tmp_path):
+    frame = pl.DataFrame(
+        {
+            "small": pl.Series([1, None, 3], dtype=pl.Int16),
+            "long": [2**62 + 1, 5, 7],
+            " exact": pl.Series(["1.10", "2.25", "0.01"]).cast(pl.Decimal(9, 2)),
+            "single": pl.Series([0.1, np.nan, None], dtype=pl.Float32),
+            "text": ["1.50", "NA", "3"],
+        }
+    )
+    frame.write_parquet(path := tmp_path / "t.parquet")
+    table = open_table([path])
+    assert len(table.columns) == 5
+    write_rows(path, table, flagged)
+    assert_frame_equal(pl.read_parquet(path).drop("flag"), frame, check_exact=True)
+
+
+def test_files_with_different_decimal_marks_agree_in_the_output(read, tmp_path):
+    paths = [*read("a;b\n1,5;2\n", "1.csv").paths, *read("a,b\n2.5,3\n", "2.csv").paths]
+    write_rows(tmp_path / "o.csv", open_table(paths), flagged)
+    assert (tmp_path / "o.csv").read_text() == "a;b;flag\n1,5;2;false\n2,5;3;false\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Title\na,b\n1,2\n4,3\n", {}),
+        ("Title\na,b\n1,2\n4,3\n", {"skip": 1}),
+        ("a,b\nmm,kg\n1,2\n4,3\n", {}),
+        ("a,b\n1,2\n4,3\nThe end\n", {}),
+        ("a,b\n1,2\n4,3\n7,7\n", {"ignore_lines": (4,)}),
+    ],
+)
+def test_input_with_more_than_its_rows_is_not_replaced(read, tmp_path, text, options):
+    with pytest.raises(DataError, match="would lose"):
+        write_rows(tmp_path / "table.csv", read(text, **options), flagged)
+    assert (tmp_path / "table.csv").read_text() == text
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and limits on file size")
+class TestFailingDisk:
+    def test_link_to_itself(self, read, tmp_path):
+        (loop := tmp_path / "loop.csv").symlink_to(loop)
+        with pytest.raises(DataError, match="back to itself"):
+            write_rows(loop, read("a\n1.5\n4\n"), doubled)
+        with pytest.raises(DataError, match="cannot be read"):
+            open_table([loop])
+
+    @pytest.mark.parametrize("rows", [3, 3000])
+    def test_no_room_for_a_workbook(self, read, tmp_path, rows):
+        read("a\n" + "1.5\n4\n" * rows)
+        script = (
+            "import resource; from mahalo.cli import main;"
+            "resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); main()"
+        )
+        command = ["-B", "-c", script, "rescale", tmp_path / "table.csv", "-o", tmp_path / "o.xlsx"]
+        done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+        assert done.returncode == 1
+        assert done.stderr.splitlines()[-1].endswith("File too large.")
+        assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from os.path import realpath
 from pathlib import Path
 
 import numpy as np
@@ -127,7 +128,7 @@ def check_targets(
         check_output(output, files)
     if model is None:
         return
-    if model.resolve() in {path.resolve() for path in [*files, output] if path}:
+    if realpath(model) in {realpath(path) for path in [*files, output] if path}:
         raise DataError(f"{model} cannot be both the model and a table. Give each its own name.")
     check_place(model)
 

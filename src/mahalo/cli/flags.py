@@ -18,8 +18,8 @@ Files = Annotated[
     Argument(
         metavar="FILE...",
         readable=False,
-        help="CSV, Parquet, Arrow, .npy, .xlsx or image files with the same columns; - for "
-        "standard input.",
+        help="Tables (CSV, Excel, Parquet, Arrow, SPSS, Stata, SAS, ARFF, MATLAB, .npy) or images "
+        "with the same columns; a folder of Parquet parts; - for standard input.",
     ),
 ]
 OUTPUT = Option(
@@ -65,7 +65,9 @@ _READING_FLAGS = {
     "exclude": _flag(list[str] | None, metavar="A,B", help="Leave these columns out of the fit."),
     "patch": _flag(int | None, metavar="N", help="Cut images into patches of N by N pixels."),
     "na": _flag(
-        list[str] | None, metavar="CODE", help="A code for missing, or 'none'. May be repeated."
+        list[str] | None,
+        metavar="CODE",
+        help="A code for missing, such as -9 or age=99, or 'none'. May be repeated.",
     ),
     "separator": _flag(str | None, help="One character, 'tab' or 'space'."),
     "decimal": _flag(str | None, help="The decimal mark: . or ,"),
@@ -79,9 +81,9 @@ _READING_FLAGS = {
         help="Leave out this line, such as units or totals. May be repeated.",
     ),
     "keep_totals": _flag(
-        bool | None, "--keep-totals", help="Take a last row that looks like totals as data."
+        bool | None, "--keep-totals", help="Take rows that look like totals as data."
     ),
-    "sheet": _flag(str | None, help="The sheet of a workbook. Default: the first."),
+    "sheet": _flag(str | None, help="A workbook's sheet, or a .mat file's variable."),
 }
 
 

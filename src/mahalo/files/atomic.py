@@ -12,14 +12,17 @@ from mahalo.errors import DataError
 
 def check_place(path: Path) -> None:
     """Refuse a path at which no file can be made."""
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise DataError(f"{path} cannot be written: it is a link that leads back to itself.")
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise DataError(f"{path} cannot be written: name a file in a folder that exists.")
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block ends without error."""
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{secrets.token_hex(6)}.part")
     try:
         temporary.touch(exist_ok=False)

@@ -8,8 +8,9 @@ from mahalo.errors import DataError
 STANDARD_STREAM = "-"
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 PARQUET = (".parquet", ".pq")
-ARROW = (".arrow", ".feather", ".ipc")
-WORKBOOKS = (".xlsx", ".xlsm")
+ARROW = (".arrow", ".arrows", ".feather", ".ipc")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+STATISTICS = (".sav", ".zsav", ".dta", ".sas7bdat")
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 
 

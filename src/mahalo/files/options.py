@@ -1,12 +1,15 @@
 """What a user can say about how to read a file, and the part of it that a saved model keeps."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from mahalo.errors import DataError
 
 NO_CODES = "none"
+_NUMERIC_CODE = re.compile(
+    r"(?i)(?:(.+)=)?([+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity))"
+)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -26,7 +29,7 @@ class ReadOptions:
     ignore_lines: tuple[int, ...] = ()
     keep_totals: bool = False
     na: tuple[str, ...] = ()
-    """Codes for a missing cell. The word "none" says that no other number is one."""
+    """Codes for a missing cell: -9, or age=99 for one column. "none" says there are no others."""
     sheet: str | None = None
     patch: int | None = None
     model_columns: tuple[str, ...] | None = None
@@ -53,6 +56,12 @@ class ReadOptions:
         return tuple(code.strip() for code in self.na if code.lower() != NO_CODES)
 
     @property
+    def numeric_codes(self) -> list[tuple[str | None, float]]:
+        """The codes that are numbers, each after its column, or None if it holds for all."""
+        found = filter(None, map(_NUMERIC_CODE.fullmatch, self.codes))
+        return [(code[1], float(code[2].replace(",", "."))) for code in found]
+
+    @property
     def seeks_codes(self) -> bool:
         """Whether an evident code that was not declared is refused."""
         return len(self.codes) == len(self.na)
@@ -61,15 +70,18 @@ class ReadOptions:
         """These options, with a label column if one is named."""
         return self if column is None else replace(self, labels=(column,))
 
-    def to_saved(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, object]:
         """What a model must remember to read new rows alike. Layout belongs to each file."""
         return {"patch": self.patch, "na": list(self.na)}
 
-    def with_saved(self, saved: Mapping[str, Any]) -> "ReadOptions":
+    def with_saved(self, saved: Mapping[str, object]) -> "ReadOptions":
         """Add what `to_saved` kept. Every key is optional, and unknown keys are ignored."""
         patch, na = saved.get("patch"), saved.get("na", [])
-        sound_patch = patch is None or (type(patch) is int and patch > 0)
-        if not (sound_patch and isinstance(na, list) and all(isinstance(c, str) for c in na)):
+        if not (
+            (patch is None or (type(patch) is int and patch > 0))
+            and isinstance(na, list)
+            and all(isinstance(code, str) for code in na)
+        ):
             raise DataError("The model's reading settings are damaged. Fit and save it again.")
         if patch and self.patch not in (None, patch):
             raise DataError(f"The model was fitted with --patch {patch}, not {self.patch}.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,9 @@ from mahalo.files.options import ReadOptions
 
 BATCH_CELLS = 2**21
 SAMPLE_ROWS = 1000
+
+Measurements: TypeAlias = NDArray[np.floating]
+LineNumbers: TypeAlias = NDArray[np.int_]
 
 
 class TextStyle(NamedTuple):
@@ -28,11 +31,11 @@ class TextStyle(NamedTuple):
 class Batch:
     """Consecutive rows of one file."""
 
-    values: NDArray[Any]
+    values: Measurements
     """The measurements, with NaN for a missing cell."""
     others: pl.DataFrame
     """Every other column, untouched."""
-    lines: NDArray[Any]
+    lines: LineNumbers
     """Each row's line in a text file, or its number elsewhere, counted from 1."""
     source: "Source"
     progress: float
@@ -40,18 +43,28 @@ class Batch:
     start: int = 0
     """The first row's index in the whole data set."""
 
-    def text(self, column: str) -> NDArray[Any]:
+    def text(self, column: str) -> NDArray[np.object_]:
         """One of the other columns as an object array of trimmed strings, "" where empty."""
         cells = self.others[column].cast(pl.String).fill_null("")
         return cells.str.strip_chars().str.normalize("NFC").to_numpy()
 
-    def empty_rows(self) -> NDArray[Any]:
+    def empty_rows(self) -> NDArray[np.intp]:
         """The rows that have no measurement at all."""
         return np.flatnonzero(np.isnan(self.values).all(axis=1))
 
     def where(self, row: int) -> str:
         """Name the place of a row of this batch, such as "wine.csv, line 12"."""
         return self.source.where(self.lines[row])
+
+
+@dataclass
+class BadCells:
+    """The cells of a measurement column that are not numbers."""
+
+    first_line: int
+    count: int
+    spellings: list[str]
+    """The first few that differ."""
 
 
 class Source(ABC):
@@ -65,12 +78,25 @@ class Source(ABC):
         self.name = name
         self.options = options
         self.names: list[str] = []
+        self.header: dict[str, str] = {}
+        """The file's own spelling of each name, before it was trimmed or made up."""
         self.unnamed: set[str] = set()
         """The names that were made up, because the file gives none."""
+        self.untyped: set[str] = set()
+        """The columns that hold numbers as text because the file gives them no single type."""
+        self.declared: dict[str, str] = {}
+        """The columns that the file itself marks as no measurements, each with the reason."""
+        self.vectors: dict[str, int] = {}
+        """The columns whose cells are equally long lists of numbers, each with that length."""
+        self.skipped: set[str] = set()
+        """What the file holds besides its table, such as "what is above line 3"."""
         self.notes: list[str] = []
         self.style = TextStyle()
         self.sample: pl.DataFrame | None = None
         """The first rows, or None where every column is a measurement."""
+        # Reading goes on past a fault, so that one message can name them all.
+        self.bad_cells: dict[str, BadCells] = {}
+        self.ragged_lines: dict[int, str] = {}
 
     @property
     def is_nameless(self) -> bool:
@@ -86,9 +112,19 @@ class Source(ABC):
         self.names = [made_up_name(position) for position in range(width)]
         self.unnamed = set(self.names)
 
+    def entries(self, column: str) -> list[str]:
+        """Name the measurements in a column: itself, or each entry of its vectors."""
+        if column not in self.vectors:
+            return [column]
+        return [f"{column}[{position}]" for position in range(self.vectors[column])]
+
     @abstractmethod
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         """Read the file from the start, with `columns` as the measurements."""
+
+    @abstractmethod
+    def originals(self) -> Iterator[pl.DataFrame]:
+        """The same rows in the same batches, with every cell as the file has it."""
 
 
 def made_up_name(position: int) -> str:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-MISSING_WORDS = (
-    *("", "na", "n/a", "n.a.", "nan", "-nan", "#n/a", "#na", "<na>", "null", "none", "\\n"),
+_MISSING_WORDS = (
+    *("", "na", "n/a", "n.a.", "nan", "-nan", "#na", "#nv", "<na>", "null", "none", "\\n"),
     *("?", ".", "-", "--", "–", "—"),
 )
-# A row of nothing else is no row: it is empty, or a rule below the header.
+# A spreadsheet's errors, in lower case and any language: #div/0!, #wert!, #name?, #n/a, err:502.
+_SPREADSHEET_ERROR = r"^(?:#\S+[!?]|#\w/\w|err:5[0-9]{2})$"
+# A row of only these characters is empty, or a ruled line.
 BLANK = " \t\xa0\x1a-–—"
 
 
@@ -27,6 +29,7 @@ _ANY_NUMBER = "|".join([*SPELLED_WITH.values(), "^[+-]?(?i:inf|infinity)$"])
 # An amount such as $5, 12% or <0.1 is a number that cannot be read, rather than text.
 _AMOUNT = r"^[(<>≤≥+-]?[$€£¥₹]? ?-?[0-9]+(?:[.,][0-9]+)* ?[%$€£¥₹)]?$"
 _NOT_AN_AMOUNT = r"^[0-9.,]+$"
+_is_error = re.compile(_SPREADSHEET_ERROR).match
 _is_number = re.compile(_ANY_NUMBER).match
 
 
@@ -40,6 +43,16 @@ def is_number(cell: str) -> bool:
     return _is_number(cell.strip().replace("−", "-")) is not None
 
 
+def is_missing(cell: str) -> bool:
+    """Whether one trimmed cell is empty, a word such as NA, or a spreadsheet's error."""
+    return cell.lower() in _MISSING_WORDS or _is_error(cell.lower()) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Whether one trimmed cell is neither missing nor a number."""
+    return not (is_number(cell) or is_missing(cell))
+
+
 def stacked(columns: Sequence[pl.Series]) -> pl.Series:
     """Join text columns end to end, so that a wide table costs no more than a long one."""
     return pl.concat([pl.Series(dtype=pl.String), *columns], rechunk=True)
@@ -47,12 +60,14 @@ def stacked(columns: Sequence[pl.Series]) -> pl.Series:
 
 def tidy(cells: pl.Series, codes: Sequence[str] = ()) -> pl.Series:
     """Trim the cells, give digits and signs their ASCII form, and make missing cells null."""
-    cell = pl.first().str.strip_chars()
+    cell = pl.first().str.strip_chars().str.strip_chars_end("\x1a")  # DOS's end of file
     if cells.str.contains(r"[^\x00-\x7f]").any():
         cell = cell.str.replace_all(r"[\p{No}]", "*$0").str.normalize("NFKC")  # 10² is not 102
         cell = cell.str.replace("−", "-", literal=True)
     trimmed = cells.to_frame().select(cell)
-    missing = pl.first().str.to_lowercase().is_in([*MISSING_WORDS, *map(str.lower, codes)])
+    lower = pl.first().str.to_lowercase()
+    missing = lower.is_in([*_MISSING_WORDS, *map(str.lower, codes)])
+    missing |= lower.str.contains(_SPREADSHEET_ERROR)
     return trimmed.select(pl.when(~missing).then(pl.first())).to_series()
 
 
@@ -70,7 +85,7 @@ def look_numeric(cells: pl.Series) -> NDArray[np.bool_]:
 class ParsedCells(NamedTuple):
     """Cells as numbers, with NaN where they are missing or `unreadable`."""
 
-    numbers: NDArray[Any]
+    numbers: NDArray[np.float64]
     unreadable: NDArray[np.bool_]
 
 
@@ -83,7 +98,7 @@ def parse(cells: pl.Series, decimal: str, codes: Sequence[str], *, certain: bool
     plain = swapped.cast(pl.Float64, strict=False)
     numbers = plain.to_numpy(writable=True)
     unreadable = np.zeros(len(cells), dtype=bool)
-    # Only the few cells that are not plain numbers pay for patterns.
+    # Patterns are slow, so they see only the cells that are not plain numbers.
     odd = (plain.is_null() & cells.is_not_null()).arg_true().to_numpy()
     if odd.size:
         rest = tidy(cells.gather(odd), codes)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,19 +12,28 @@ from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
 from mahalo.files.layout import cells
-from mahalo.files.source import Source
+from mahalo.files.source import SAMPLE_ROWS, Source
 
 TEXT, DATES, EMPTY, IDENTIFIER = "text", "dates or times", "empty", "identifier"
 PADDED, LABEL, NOT_CHOSEN = "codes with leading zeros", "label", "not chosen"
-NO_VALUES = "all missing"
+NO_VALUES, CATEGORIES, CODES, LISTS = "all missing", "categories", "codes", "lists"
+_MOST_CATEGORIES = 12
 
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: 0$|^__index_level_\d+__$|^row[\W_]?names?$"
-    r"|^(sample|row|case|record|serial|subject|patient|user|customer)[\W_]?(id|number|no\.?|nr)$)"
+    r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$"
+    r"|^(sample|row|case|record|serial|subject|patient|participant|respondent|user|customer|id|obs)"
+    r"[\W_]?(id|number|num|no\.?|nr|code[\W_]?number)$)"
     r"|[a-z]I[Dd]$"
 )
+_CODE_NAME = re.compile(r"(?i)(^|[\W_])(code|zip|zipcode|postcode)$")
 # These also name measurements, so their values must be unique as well.
-_COUNTER_NAME = re.compile(r"(?i)(index|idx|row|no\.?|nr\.?|#|key)$")
+_UNIQUE_NAME = re.compile(r"(?i)(index|idx|row|no\.?|nr\.?|#|key)$")
+# And these must count up, though some rows may have been removed.
+_COUNTER_NAME = re.compile(
+    r"(?i)(obs\w*|case|subj(ect)?|sample|record|seqn?|serial|participant|patient|respondent|\w+id)$"
+)
+# Quantities that are often recorded in steps of one.
+_QUANTITY_NAME = re.compile(r"(x|t)$|(?i:age|dose|time|depth|distance)\b")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)($|[\W_])")
 _DATE = r"^[0-9]{1,4}([-/.][0-9]{1,2}[-/.][0-9]{1,4}|:[0-9]{2})"
 
@@ -46,17 +55,25 @@ def choose_columns(source: Source) -> ColumnChoice:
     barred |= dict.fromkeys(find_columns(options.labels, source), LABEL)
     reasons |= barred
     chosen = [name for name in source.names if name not in reasons]
+    # A model's columns pick vectors by the names of their entries.
+    if wanted and source.vectors:
+        holder = {entry: name for name in source.vectors for entry in source.entries(name)}
+        wanted = tuple(dict.fromkeys(holder.get(name, name) for name in wanted))
+    named = bool(wanted) and set(wanted or ()) <= set(source.names)
+    vectors = [] if options.columns or named else _choose_vectors(source, len(chosen), barred)
     if options.columns:
         chosen = [name for name in split_names(options.columns, source) if name not in barred]
         if source.is_nameless:  # Position is all that identifies them, also in the output.
             chosen.sort(key=source.names.index)
-    elif wanted and (not source.is_nameless or set(wanted) <= set(source.names)):
+    elif vectors:
+        chosen = vectors
+    elif wanted and (named or not source.is_nameless):
         chosen = find_columns(wanted, source)
     measured = set(chosen)
     left_out = {
         name: reasons.get(name, NOT_CHOSEN) for name in source.names if name not in measured
     }
-    if options.columns or wanted:
+    if options.columns or wanted or vectors:
         # What was not asked for stays out, even if later rows show it to be numeric.
         left_out = {
             name: NOT_CHOSEN if why in (TEXT, EMPTY) else why for name, why in left_out.items()
@@ -64,14 +81,35 @@ def choose_columns(source: Source) -> ColumnChoice:
     return ColumnChoice(tuple(chosen), left_out, None if identifier in measured else identifier)
 
 
-def count_cells(columns: Sequence[pl.Series], codes: Sequence[str]) -> NDArray[Any]:
-    """For each text column, how many cells are filled (row 0) and look numeric (row 1)."""
-    tidy = cells.tidy(cells.stacked(columns), codes)
-    kinds = np.stack([tidy.is_not_null().to_numpy(), cells.look_numeric(tidy)])
-    return kinds.reshape(2, len(columns), -1).sum(axis=2) if columns else np.zeros((2, 0), int)
+def _choose_vectors(source: Source, scalars: int, barred: dict[str, str]) -> list[str]:
+    """The column of vectors, such as embeddings, if it outweighs the `scalars` plain columns."""
+    found = [name for name, size in source.vectors.items() if size > scalars and name not in barred]
+    if found and source.sample is not None:
+        # Lists of whole numbers beside those of floats are tokens or masks.
+        found = [name for name in found if source.sample[name].explode().dtype.is_float()] or found
+    if len(found) > 1:
+        raise DataError(
+            f"{source.name} has vectors in {name_columns(range(len(found)), found)}. Say which "
+            "to use with --columns."
+        )
+    return found
 
 
-def mostly_numeric(counts: NDArray[Any]) -> NDArray[np.bool_]:
+def count_cells(columns: Sequence[pl.Series], codes: Sequence[str]) -> NDArray[np.int_]:
+    """For each text column, how many cells are filled (row 0) and look numeric (row 1).
+
+    Of a long column this is an estimate, from an even sample of the cells that are not empty.
+    """
+    filled = [column.drop_nulls() for column in columns]
+    steps = np.array([len(column) // SAMPLE_ROWS + 1 for column in filled], dtype=int)
+    samples = [c.gather_every(step).cast(pl.String) for c, step in zip(filled, steps, strict=True)]
+    owners = np.repeat(np.arange(len(samples)), np.array(list(map(len, samples)), dtype=int))
+    tidy = cells.tidy(cells.stacked(samples), codes)
+    kinds = (tidy.is_not_null().to_numpy(), cells.look_numeric(tidy))
+    return np.array([steps * np.bincount(owners[kind], minlength=len(steps)) for kind in kinds])
+
+
+def mostly_numeric(counts: NDArray[np.int_]) -> NDArray[np.bool_]:
     """Which columns of `count_cells` have numbers in at least half of their filled cells."""
     return np.asarray((2 * counts[1] >= counts[0]) & (counts[0] > 0))
 
@@ -93,27 +131,73 @@ def judge_columns(source: Source) -> dict[str, str]:
             reasons[column.name] = _kind_of_text(column) if filled else EMPTY
         elif zeros and _is_whole(column):
             reasons[column.name] = PADDED
-    for position, column in enumerate(sample):
-        name, kind = column.name, column.dtype
+    for column in sample:
+        kind = column.dtype
         if kind.is_temporal():
-            reasons[name] = DATES
+            reasons[column.name] = DATES
+        elif kind in (pl.Categorical, pl.Enum):
+            reasons[column.name] = CATEGORIES
+        elif kind in (pl.List, pl.Array):
+            reasons[column.name] = LISTS
         elif not kind.is_numeric() and kind != pl.String:
-            worded = kind in (pl.Categorical, pl.Enum)
-            reasons[name] = TEXT if worded else f"of type {kind.base_type()}"
-        elif reasons.get(name) == EMPTY:
+            reasons[column.name] = f"of type {kind.base_type()}"
+        elif reasons.get(column.name) == EMPTY:
             continue
-        elif name in source.unnamed and not source.is_nameless:
-            signs = (column.n_unique() == len(column), _is_whole(column))
-            if any(signs) if position == 0 else all(signs):
-                reasons[name] = IDENTIFIER
-        elif _IDENTIFIER_NAME.search(name) or (
-            _COUNTER_NAME.match(name) and column.is_unique().all()
-        ):
-            if name in reasons or _is_whole(column):
-                reasons[name] = IDENTIFIER
-        elif _DATE_NAME.search(name) and name not in reasons and _is_whole(column):
-            reasons[name] = DATES
-    return reasons
+        elif _is_identifier(column, column.name in reasons, source):
+            reasons[column.name] = IDENTIFIER
+        elif column.name not in reasons:
+            for pattern, reason in ((_DATE_NAME, DATES), (_CODE_NAME, CODES)):
+                if pattern.search(column.name) and _is_whole(column):
+                    reasons[column.name] = reason
+    measured = [name for name in source.names if name not in reasons]
+    first = source.names[0]
+    if first in measured[:1] and len(measured) > 2 and _numbers_the_rows(sample[measured], source):
+        reasons[first] = IDENTIFIER
+    declared = {name: why for name, why in source.declared.items() if reasons.get(name) != DATES}
+    reasons |= declared
+    return {name: reasons[name] for name in source.names if name in reasons}
+
+
+def _is_identifier(column: pl.Series, is_text: bool, source: Source) -> bool:
+    """Whether a column's name and values together say that it names things."""
+    name = column.name
+    if name in source.unnamed and not source.is_nameless:
+        signs = (column.n_unique() == len(column), _is_whole(column))
+        return any(signs) if name == source.names[0] else all(signs)
+    if _IDENTIFIER_NAME.search(name) or (_UNIQUE_NAME.match(name) and column.is_unique().all()):
+        return is_text or _is_whole(column)
+    if is_text:
+        return False
+    if _COUNTER_NAME.match(name) and len(column) >= 5 and _is_whole(column):
+        steps = np.diff(_numbers(column))
+        return bool((steps > 0).all() and np.median(steps) == 1)
+    # More digits than a float can hold: a key, or a time in nanoseconds.
+    is_long = not column.dtype.is_float() and len(column) and len(str(column[0])) > 16
+    return bool(is_long and cells.matches(column.cast(pl.String), r"^-?[0-9]{17,}$").all())
+
+
+def _numbers_the_rows(sample: pl.DataFrame, source: Source) -> bool:
+    """Whether the first of these columns counts the rows, or has no name and holds serial codes."""
+    first = _numbers(sample.to_series())
+    if len(first) < 10 or not np.isfinite(first).all() or (first % 1).any():
+        return False
+    if first[0] in (0, 1) and (np.diff(first) == 1).all():
+        return not _QUANTITY_NAME.match(sample.columns[0])
+    # Codes seldom repeat, are not rounded as amounts are, and dwarf the measurements beside them.
+    distinct = len(np.unique(first)) >= 0.9 * len(first) and np.mean(first % 10 == 0) < 0.5
+    if not (source.is_nameless and distinct):
+        return False
+    sizes = [np.median(np.abs(np.nan_to_num(_numbers(column)))) for column in sample[:, 1:]]
+    return bool(np.median(first) >= 100 * max(100, *sizes))
+
+
+def is_categories(column: pl.Series, words: Sequence[str]) -> bool:
+    """Whether a sample of few whole numbers and `words` such as 5+, <1 or 2-4 are levels."""
+    is_level = re.compile(r"[^.,%$€£¥₹]*[0-9][^.,%$€£¥₹]*").fullmatch
+    if not all(is_level(word) and not cells.is_number(word) for word in words):
+        return False
+    levels = {*column.drop_nulls().cast(pl.String).str.strip_chars(), *words}
+    return len(levels) <= min(_MOST_CATEGORIES, len(column) / 2) and _is_whole(column)
 
 
 def _kind_of_text(column: pl.Series) -> str:
@@ -122,9 +206,15 @@ def _kind_of_text(column: pl.Series) -> str:
     )
 
 
-def _is_whole(column: pl.Series) -> bool:
+def _numbers(column: pl.Series) -> NDArray[np.float64]:
+    """A column under either decimal mark, with NaN where a cell is no plain number."""
     spelled = column.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
-    return not (spelled.cast(pl.Float64, strict=False).fill_nan(None) % 1 != 0).any()
+    return spelled.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _is_whole(column: pl.Series) -> bool:
+    numbers = _numbers(column)
+    return not (numbers[np.isfinite(numbers)] % 1).any()
 
 
 def find_columns(wanted: Sequence[str], source: Source) -> list[str]:

@@ -1,4 +1,4 @@
-"""Find the header in the first lines of a text file or a sheet."""
+"""Find where the table begins and ends in a text file or a sheet, and its header."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,12 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from mahalo.errors import DataError
-from mahalo.files.layout.cells import BLANK, MISSING_WORDS, is_number
+from mahalo.files.layout.cells import BLANK, is_missing, is_number, is_word
 from mahalo.files.layout.separators import CELLS_JUDGED, usual_width
 from mahalo.files.source import Source
 
 _YEARS = range(1800, 2200)
+FOOTER_LINES = 200
 
 
 class TextRow(NamedTuple):
@@ -21,10 +22,11 @@ class TextRow(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The column names ("" where there is none), and the first line below them."""
+    """The column names ("" where there is none), the first line of data, and its number columns."""
 
     names: list[str]
     first_line: int
+    numeric: list[int]
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -33,16 +35,18 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 
 def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
-    """Tell the header from the titles above it and the data below it."""
+    """Tell the header from the titles above it, and from the units and the data below it."""
     options = source.options
-    rows = [TextRow(line, [cell.strip() for cell in cells]) for line, cells in records]
-    rows = [row for row in rows if not is_blank(row.cells) and row.line > (options.skip or 0)]
+    rows = [row for row in _trimmed(records) if row.line > (options.skip or 0)]
     if not rows:
         below_skip = " below --skip" if options.skip else ""
         raise DataError(f"{source.name} has no rows: it is empty{below_skip}.")
     if options.skip is None:
         rows = _below_metadata(rows)
-    body = [row.cells for row in rows[len(rows) // 2 :]]
+    # The later rows that hold a number show which columns are numeric.
+    body = [row.cells for row in rows if any(map(is_number, row.cells))]
+    body = body or [row.cells for row in rows]
+    body = body[len(body) // 2 :]
     width = usual_width(body)
     judged = list(
         islice(zip(*(row for row in body if len(row) == width), strict=True), CELLS_JUDGED)
@@ -51,18 +55,25 @@ def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     numeric = [index for index in used if _mostly_numbers(judged[index])]
 
     def is_data(row: TextRow) -> bool:
-        cells = [row.cells[index] for index in numeric if index < len(row.cells)]
-        return 2 * len(row.cells) > width and _mostly_numbers(cells)
+        return 2 * len(row.cells) > width and _mostly_numbers(_at(row, numeric))
 
     def is_full(row: TextRow) -> bool:
-        filled = _filled(row)
         # R and pandas leave the name of the first column out.
         nameless_first = len(used) == 2 and not row.cells[0]
-        return 2 * (len(filled) + nameless_first) > len(used)
+        return 2 * (len(_filled(row.cells)) + nameless_first) > len(used)
 
     first_data = next((index for index, row in enumerate(rows) if is_data(row)), len(rows))
     above, data = rows[:first_data], rows[first_data:]
-    full = [row for row in above if is_full(row)] or above[-1:] * (width == 2)
+    if above and data:
+        above[-1] = _with_names_apart(above[-1], width)
+    full = [row for row in above if is_full(row)]
+    if (
+        not full
+        and width == 2
+        and above
+        and (len(above[-1].cells) > 1 or _has_row_names([row.cells for row in data]))
+    ):
+        full = above[-1:]
     header = None
     if options.header is False:
         pass
@@ -73,56 +84,122 @@ def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     elif data and (options.header or _is_numeric_header(data, numeric, source)):
         header = data[0]
     top = header or (rows[0] if options.skip is not None else (full or data or rows)[0])
-    below = [row.cells for row in rows if row.line > top.line]
     if any(line < top.line and not is_blank(cells) for line, cells in records):
-        source.notes.append(f"{source.name}: skipped what is above {source.unit} {top.line}.")
+        source.skipped.add(f"what is above {source.unit} {top.line}")
     if header is None:
         source.notes.append(f"{source.name} has no header, so its columns are x1, x2, ...")
-        return Layout([""] * width, top.line)
-    following = (line for line, _ in records if line > header.line)
-    return Layout(_names(header.cells, below, width), next(following, header.line + 1))
+        return Layout([""] * width, top.line, numeric)
+    last = header
+    for row in above if data and width > 1 else ():
+        if row.line > header.line:
+            if not _describes_columns(row, numeric):
+                break
+            last = row
+    if last is not header:
+        source.skipped.add(f"the units or descriptions down to {source.unit} {last.line}")
+    first_line = next((line for line, _ in records if line > last.line), last.line + 1)
+    below = [row for row in rows if row.line >= first_line]
+    footer = find_footer(below, Layout([""] * width, first_line, numeric), source)
+    cells = [row.cells for row in below if footer is None or row.line < footer]
+    # The names keep their padding, so that the output can spell them alike.
+    padded = {cell.strip(): cell for cell in dict(records)[header.line] if cell.strip()}
+    names = [padded.get(name, name) for name in _names(header.cells, cells, width)]
+    return Layout(names, first_line, numeric)
+
+
+def find_footer(records: Sequence[TextRow], layout: Layout, source: Source) -> int | None:
+    """The line on which the remarks below a table begin, given its last rows."""
+    rows, width = _trimmed(records[-FOOTER_LINES:]), len(layout.names)
+    for last in reversed(range(len(rows))):
+        cells = _at(rows[last], layout.numeric)
+        if len(cells) == len(layout.numeric) and any(cells) and not any(map(is_word, cells)):
+            break
+    else:
+        return None
+    for previous, row in pairwise(rows[last:]):
+        cells, filled = _at(row, layout.numeric), _filled(row.cells)
+        if len(row.cells) == width and not any(map(is_word, cells)):
+            continue  # A row without measurements.
+        # Anything that could be a damaged row must be refused instead.
+        if any("\n" in cell for cell in row.cells):
+            return None
+        sentence = source.style.separator == " " and len(filled) > 2 * sum(map(is_number, filled))
+        remark = len(filled) == 1 < width or len(row.cells) != width or row.line > previous.line + 1
+        return row.line if sentence or (remark and not any(map(is_number, cells))) else None
+    return None
+
+
+def _trimmed(records: Sequence[TextRow]) -> list[TextRow]:
+    rows = (TextRow(line, [cell.strip() for cell in cells]) for line, cells in records)
+    return [row for row in rows if not is_blank(row.cells)]
+
+
+def _at(row: TextRow, columns: Sequence[int]) -> list[str]:
+    return [row.cells[index] for index in columns if index < len(row.cells)]
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if not is_missing(cell)]
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS]
+    filled = _filled(cells)
     return 2 * sum(map(is_number, filled)) >= len(filled) > 0
 
 
-def _filled(row: TextRow) -> list[str]:
-    return [cell for cell in row.cells if cell.lower() not in MISSING_WORDS]
+def _with_names_apart(row: TextRow, width: int) -> TextRow:
+    """Cut a header whose names are set off by spaces, although its rows have another separator."""
+    names = re.findall(r'"[^"]*"|\S+', " ".join(row.cells))
+    is_setting = any(name.endswith((":", "=")) or is_number(name) for name in names)
+    if len(row.cells) < len(names) == width and not is_setting:
+        return TextRow(row.line, [name.strip('"') for name in names])
+    return row
+
+
+def _describes_columns(row: TextRow, numeric: list[int]) -> bool:
+    """Whether a row below the header holds units or questions, and so is no row of data."""
+    cells = _at(row, numeric)
+    words = sum(map(is_word, cells))
+    mostly_words = 2 * words > len(numeric) or 0 < words == len(_filled(row.cells))
+    return mostly_words and not any(map(is_number, cells))
 
 
 def _below_metadata(rows: list[TextRow]) -> list[TextRow]:
-    """Drop "key, value" lines above a row of words that is wider, or apart from them."""
+    """Drop "key, value" lines above a row of words that is wider, apart from them, or a marker."""
     widest = numbers = 0
     has_header = False
     for index, (row, following) in enumerate(pairwise(rows[: min(len(rows) - 1, 200)])):
         if not row.cells[0] or is_number(row.cells[0]):
             break
-        filled, names = _filled(row), _filled(following)
+        filled, names = _filled(row.cells), _filled(following.cells)
         widest, numbers = max(widest, len(filled)), numbers + any(map(is_number, filled))
         could_be_header = len(row.cells) == len(following.cells) and len(filled) > 1
         has_header |= could_be_header and not any(map(is_number, filled))
-        if len(names) > 1 and not any(map(is_number, names)):
+        if any(map(is_number, names)):
+            continue
+        if len(names) > 1:
             apart = following.line > row.line + 1 and widest <= 2
             # Two numbers below a header of the same width are a table of their own.
             if apart and (len(names) > 2 or not (has_header and numbers > 1)):
                 return rows[index + 1 :]
             if numbers and widest < len(names) and not has_header:
                 return rows[index + 1 :]
+        elif numbers and widest <= 2 and is_number(rows[index + 2 : index + 4][-1].cells[0]):
+            return rows[index + 1 :]  # A line such as [Data], above rows that begin with numbers.
     return rows
 
 
 def _top_of_header(full: list[TextRow]) -> TextRow:
-    """Of adjacent rows of words take the first, so that units are not taken for names."""
-    header = full[-1]
+    """Of adjacent rows of words, the first that gives each column its own name."""
+    header = below = full[-1]
     for row in reversed(full[:-1]):
         names = [cell for cell in row.cells if cell]
-        alike = len(set(names)) == len(names) >= sum(map(bool, header.cells)) - 1
         fits = len(row.cells) == len(header.cells) and not row.cells[0].startswith("#")
-        if (row.line + 1 < header.line and len(names) < 3) or not (alike and fits):
+        if not fits or (row.line + 1 < below.line and len(names) < 3):
             break
-        header = row
+        if len(set(names)) == len(names) >= sum(map(bool, header.cells)) - 1:
+            header = row
+        below = row
     return header
 
 
@@ -130,13 +207,12 @@ def _is_numeric_header(rows: list[TextRow], numeric: list[int], source: Source) 
     """Whether a first row of numbers is names, such as 0,1,2, years or wavelengths."""
     first, *rest = (row.cells for row in rows if len(row.cells) == len(rows[0].cells))
     numeric = [index for index in numeric if index < len(first)]
-    if any(first[i].lower() not in MISSING_WORDS and not is_number(first[i]) for i in numeric):
-        return True
-    named = [index for index in numeric if first[index]]
+    named = [index for index in numeric if first[index] and not is_word(first[index])]
+    has_word = any(is_word(first[index]) for index in numeric)
     tops = list(_floats([first[index] for index in named]))
     columns = [list(_floats([row[index] for row in rest])) for index in named]
     if not tops or len(tops) < len(named) or not all(columns):
-        return False
+        return has_word
     counts_up = [first[index] for index in named] == [str(i) for i in range(len(named))]
     if counts_up and (not first[0] or any(x % 1 for column in columns for x in column)):
         return True
@@ -145,6 +221,9 @@ def _is_numeric_header(rows: list[TextRow], numeric: list[int], source: Source) 
         max(min(column) - top, top - max(column)) > max(column) - min(column)
         for top, column in zip(tops, columns, strict=True)
     )
+    if has_word:
+        # Names that are numbers come in order. Otherwise this is data with one bad cell.
+        return len(steps) < 2 or far
     years = all(top in _YEARS for top in tops) and any(c[0] not in _YEARS for c in columns)
     whole_over_fractions = steps == {True} and not any(top % 1 for top in tops)
     whole_over_fractions &= all(len(c) > 1 and all(x % 1 for x in c) for c in columns)
@@ -175,9 +254,13 @@ def _names(header: list[str], below: list[list[str]], width: int) -> list[str]:
         names.pop()
     if not any(any(row[len(names) :]) for row in below):
         return names + [""] * (width - len(names))
-    if all(len(row) == len(names) + 1 for row in below):
-        firsts = [row[0] for row in below]
-        counted = firsts == [str(number + 1) for number in range(len(below))]
-        if counted or not any(map(is_number, firsts)):  # Row names, as R's write.table has them.
-            return ["", *names]
+    if all(len(row) == len(names) + 1 for row in below) and _has_row_names(below):
+        return ["", *names]
     return names
+
+
+def _has_row_names(rows: Sequence[list[str]]) -> bool:
+    """Whether rows begin with words or count up, as where R leaves the first column unnamed."""
+    firsts = [row[0] for row in rows]
+    counted = firsts == [str(number + 1) for number in range(len(rows))]
+    return counted or not any(map(is_number, firsts))

@@ -5,23 +5,25 @@ import unicodedata
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from polars.datatypes import DataTypeClass
 
-from mahalo.errors import DataError
+from mahalo.errors import DataError, name_columns
 from mahalo.files.layout import cells
-from mahalo.files.options import ReadOptions
-from mahalo.files.source import BATCH_CELLS, SAMPLE_ROWS, Batch, Source, made_up_name
+from mahalo.files.source import BadCells, Batch, LineNumbers, Measurements, Source, made_up_name
+
+_MOST_SPELLINGS = 20
 
 
 class FrameBlock(NamedTuple):
     """Rows as the file has them, their lines, and the share of the file read so far."""
 
     frame: pl.DataFrame
-    lines: NDArray[Any]
+    lines: LineNumbers
     progress: float
 
 
@@ -42,26 +44,38 @@ class FrameSource(Source):
         """Take the names from a header, making up those that are empty."""
         names = [unicodedata.normalize("NFC", name.strip()) for name in header]
         taken = Counter(names)
-        for name, count in taken.items():
-            if name and count > 1:
-                places = [str(at + 1) for at, other in enumerate(names) if other == name]
-                raise DataError(
-                    f"{self.name}: the header has the duplicate name {name!r}, in columns "
-                    f"{' and '.join(places[:2])}. Give each column its own name."
+        if duplicates := [name for name, count in taken.items() if name and count > 1]:
+            name, *repeated = duplicates
+            places = [str(at + 1) for at, other in enumerate(names) if other == name]
+            raise DataError(
+                f"{self.name}: the header has the duplicate name {name!r}, in columns "
+                f"{' and '.join(places[:2])}. "
+                + (
+                    f"It also repeats {name_columns(range(len(repeated)), repeated)}. "
+                    if repeated
+                    else ""
                 )
+                + "Give each column its own name."
+            )
         for position in (at for at, name in enumerate(names) if not name):
             made_up = made_up_name(position)
             while made_up in taken:
                 made_up += "_"
             names[position] = made_up
             self.unnamed.add(made_up)
-        # polars takes * and ^...$ for patterns. The writer trims the space off again.
+        # polars takes * and ^...$ for patterns. A space at the end prevents that.
         self.names = [name + " " * bool(re.fullmatch(r"(?s)\*|\^.*\$", name)) for name in names]
+        self.header = dict(zip(self.names, header, strict=True))
+
+    def text_cells(self, column: str) -> pl.Series:
+        """The sample's cells of a text column that can tell which decimal mark its author uses."""
+        assert self.sample is not None
+        return self.sample[column]
 
     def settle_decimal(self, columns: Sequence[str]) -> None:
         """Find the decimal mark from the sample of the measurement columns."""
         assert self.sample is not None
-        texts = [self.sample[name] for name in columns if self.sample[name].dtype == pl.String]
+        texts = [self.text_cells(name) for name in columns if self.sample[name].dtype == pl.String]
         sample = cells.tidy(cells.stacked(texts), self.options.codes)
         decimal = self.options.decimal or cells.find_decimal(sample)
         self._decimal_known = decimal is not None
@@ -80,87 +94,87 @@ class FrameSource(Source):
                 rest = frame[others] if others else pl.DataFrame()
                 yield Batch(self._values(block, columns), rest, lines, self, progress)
 
-    def _values(self, block: FrameBlock, columns: Sequence[str]) -> NDArray[Any]:
+    def originals(self) -> Iterator[pl.DataFrame]:
+        return (block.frame for block in self.blocks(()) if block.frame.height)
+
+    def read_numbers(self, text: pl.Series) -> cells.ParsedCells:
+        """Parse text cells with this file's decimal mark and words for missing."""
+        certain = self.options.decimal is not None
+        return cells.parse(text, self.style.decimal, self.options.codes, certain=certain)
+
+    def _values(self, block: FrameBlock, columns: Sequence[str]) -> Measurements:
         series = [block.frame.get_column(name) for name in columns]
-        single = all(column.dtype in (pl.Float32, pl.Float16) for column in series)
-        values = np.empty((len(series), block.frame.height), np.float32 if single else np.float64)
+        single = all(entry_type(column) in (pl.Float32, pl.Float16) for column in series)
+        floats = pl.Float32 if single else pl.Float64
+        starts = np.cumsum([0, *(self.vectors.get(name, 1) for name in columns)])
+        values = np.empty((starts[-1], block.frame.height), "f4" if single else "f8")
         texts = []
         for index, column in enumerate(series):
-            if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-                values[index] = column.cast(pl.Float32 if single else pl.Float64).to_numpy()
+            if column.name in self.vectors:
+                matrix = self._as_array(column, block.lines, floats).to_numpy()
+                if len(series) == 1:
+                    return np.array(matrix, values.dtype)
+                values[starts[index] : starts[index + 1]] = matrix.T
+            elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+                values[starts[index]] = column.cast(floats).to_numpy()
+            elif column.dtype.is_nested():
+                raise DataError(
+                    f"{self.name}, column {column.name!r} cannot be measured: its cells are not "
+                    "equally long lists of numbers."
+                )
             else:
                 texts.append(index)
         if texts:
             text = cells.stacked([series[index].cast(pl.String) for index in texts])
-            certain = self.options.decimal is not None
-            parsed = cells.parse(text, self.style.decimal, self.options.codes, certain=certain)
+            parsed = self.read_numbers(text)
             if parsed.unreadable.any():
-                bad = parsed.unreadable.reshape(len(texts), -1)
-                self._refuse(text.filter(parsed.unreadable), bad, [series[i] for i in texts], block)
-            values[texts] = parsed.numbers.reshape(len(texts), -1)
+                self._note_bad_cells(text, parsed.unreadable, [columns[i] for i in texts], block)
+            values[starts[texts]] = parsed.numbers.reshape(len(texts), -1)
         return values.T
 
-    def _refuse(
-        self, unreadable: pl.Series, bad: NDArray[Any], series: list[pl.Series], block: FrameBlock
+    def _as_array(
+        self, column: pl.Series, lines: LineNumbers, floats: type[pl.DataType]
+    ) -> pl.Series:
+        size = self.vectors[column.name]
+        if column.dtype == pl.List:
+            lengths = column.list.len()
+            if (uneven := (lengths != size).arg_true()).len():
+                raise DataError(
+                    f"{self.where(lines[uneven[0]])}, column {column.name!r} has "
+                    f"{lengths[uneven[0]]:,} numbers, where the first rows have {size:,}."
+                )
+        return column.cast(pl.Array(floats, size))
+
+    def _note_bad_cells(
+        self, text: pl.Series, bad: NDArray[np.bool_], columns: Sequence[str], block: FrameBlock
     ) -> None:
-        proven = cells.find_decimal(cells.tidy(unreadable))
+        """Record the `bad` ones among the cells of `columns`, which `text` holds end to end."""
+        proven = cells.find_decimal(cells.tidy(text.filter(bad)))
         if not self._decimal_known and proven not in (None, self.style.decimal):
             self._decimal_known = True
             self.style = self.style._replace(decimal=str(proven))
             raise LateDecimalMark
-        row = int(bad.any(axis=0).argmax())
-        column = series[int(bad[:, row].argmax())]
-        cell, line = str(column[row]).strip(), block.lines[row]
-        if re.match(cells.either_number(".,"), cell):
-            advice = (
-                f"could be {cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}. Say which is "
-                "the decimal mark, with --decimal . or --decimal ,"
-            )
-        elif cells.is_number(cell):
-            advice = (
-                f"is not a number with {self.style.decimal!r} as its decimal mark. Correct it, or "
-                "name the mark with --decimal."
-            )
-        elif bad[:, row].sum() > 1 and row == 0:
-            advice = (
-                f"is not a number. If this is a units row, leave it out with --ignore-line {line}; "
-                f"if it is the header, use --skip {line - 1}. Otherwise use --exclude or --na."
-            )
-        else:
-            advice = (
-                "is not a number. Correct it, declare it missing with --na, or leave out the "
-                f"column with --exclude or the row (units, totals) with --ignore-line {line}."
-            )
-        raise DataError(f"{self.where(line)}, column {column.name!r}: {cell[:60]!r} {advice}")
+        height = block.frame.height
+        for index, name in enumerate(columns):
+            rows = np.flatnonzero(bad[index * height : (index + 1) * height])
+            if rows.size:
+                found = self.bad_cells.setdefault(name, BadCells(int(block.lines[rows[0]]), 0, []))
+                found.count += rows.size
+                words = text.gather(index * height + rows).str.strip_chars()
+                fresh = words.unique(maintain_order=True).head(_MOST_SPELLINGS)
+                found.spellings = list(dict.fromkeys([*found.spellings, *fresh]))[:_MOST_SPELLINGS]
 
 
-class ColumnarSource(FrameSource):
-    """A Parquet or Arrow file."""
+def entry_type(column: pl.Series) -> pl.DataType | DataTypeClass:
+    """The type of a column's cells, or of their entries where they are lists."""
+    kind = column.dtype
+    return kind.inner if isinstance(kind, pl.List | pl.Array) else kind
 
-    def __init__(self, table: pl.LazyFrame, name: str, options: ReadOptions) -> None:
-        super().__init__(name, options)
-        header = table.collect_schema().names()
-        self.name_columns(header)
-        self._table = table.rename(dict(zip(header, self.names, strict=True)))
-        self._step = max(2 * BATCH_CELLS // max(len(header), 1), 1)
-        self.sample = self._slice(0, min(SAMPLE_ROWS, self._step))
 
-    def _slice(self, start: int, height: int) -> pl.DataFrame:
-        # polars' own batches read ahead without bound, and a slice loads each column's whole
-        # row group. So take slices, a few columns at a time.
-        width = len(self.names)
-        few = max(32, width // 64)
-        groups = (pl.nth(range(at, min(at + few, width))) for at in range(0, width, few))
-        parts = (self._table.select(group).slice(start, height).collect() for group in groups)
-        return pl.DataFrame([column for part in parts for column in part])
-
-    def blocks(self, columns: Sequence[str]) -> Iterator[FrameBlock]:
-        total = self._table.select(pl.len()).collect().item()
-        for start in range(0, total, self._step):
-            frame = self._slice(start, self._step)
-            lines = np.arange(start, start + frame.height) + 1
-            block = FrameBlock(frame, lines, (start + frame.height) / total)
-            yield without_lines(block, self.options.ignore_lines)
+def whole_if_so(column: pl.Series) -> pl.Series:
+    """Floats as integers where all are whole, for formats that store 2007 as 2007.0."""
+    exact = column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all()
+    return column.cast(pl.Int64) if exact else column
 
 
 def without_lines(block: FrameBlock, lines: Sequence[int]) -> FrameBlock:

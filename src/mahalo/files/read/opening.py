@@ -13,14 +13,16 @@ from zipfile import BadZipFile
 import polars as pl
 
 from mahalo.errors import DataError
-from mahalo.files.formats import ARROW, IMAGES, PARQUET, STANDARD_STREAM, WORKBOOKS
+from mahalo.files.formats import ARROW, IMAGES, PARQUET, STANDARD_STREAM, STATISTICS, WORKBOOKS
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.arrays import ArraySource
-from mahalo.files.read.frames import ColumnarSource
+from mahalo.files.read.columnar import open_columnar
+from mahalo.files.read.encoding import SAVE_AS
 from mahalo.files.read.text import TextSource
 from mahalo.files.source import Source
 
-_UNREAD = (".xls", ".ods", ".npz", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst", ".pdf")
+_UNREAD = (".npz", ".json", ".jsonl", ".html", ".htm", ".xml", ".rds", ".rda", ".rdata", ".pkl")
+_WORKBOOK_SIGNATURES = (b"PK", b"\xd0\xcf")
 
 
 @contextmanager
@@ -35,33 +37,36 @@ def reading(name: str) -> Iterator[None]:
         *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
     ) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise DataError(f"{name} cannot be read: {cause}.") from None
+        raise DataError(f"{name} cannot be read: {cause.rstrip('.')}.") from None
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    """Open one file, and read no more than its first rows. Any unknown extension means text."""
+    """Open a file, or a folder of Parquet or Arrow parts. Any unknown extension means text."""
     suffix = path.suffix.lower()
     with reading(str(path)):
         if str(path) == STANDARD_STREAM or path.is_fifo():
             return _spooled(path, options)
-        path.open("rb").close()  # So that a missing file is reported alike for every format.
+        if path.is_dir():
+            return open_columnar(path, options)
+        with path.open("rb") as file:
+            signature = file.read(2)
         if suffix in _UNREAD:
-            raise DataError(
-                f"{path}: {suffix} files are not read. Save the table as .csv, .csv.gz, .xlsx, "
-                ".parquet, .arrow or .npy."
-            )
+            raise DataError(f"{path}: {suffix} files are not read. {SAVE_AS}")
         if suffix in IMAGES:
             from mahalo.files.read.images import ImageSource
 
             return ImageSource(path, options)
-        if suffix in WORKBOOKS:
+        # Many programs export plain text under the name of a workbook.
+        if suffix in WORKBOOKS and signature in _WORKBOOK_SIGNATURES:
             from mahalo.files.read.workbooks import SheetSource
 
             return SheetSource(path, options)
         if suffix in PARQUET + ARROW:
-            scan = pl.scan_parquet if suffix in PARQUET else pl.scan_ipc
-            table = scan(path.absolute(), glob=False, hive_partitioning=False)
-            return ColumnarSource(table, str(path), options)
+            return open_columnar(path, options)
+        if suffix in (*STATISTICS, ".arff", ".mat"):
+            from mahalo.files.read.packages import open_package_file
+
+            return open_package_file(path, options)
         if suffix == ".npy":
             return ArraySource(path, options)
         return TextSource(path, str(path), options)

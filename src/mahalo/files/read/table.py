@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,11 +12,13 @@ from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
 from mahalo.files.layout import columns
-from mahalo.files.layout.checks import CodeFinder, TotalsFinder
+from mahalo.files.layout.codes import CodeFinder
+from mahalo.files.layout.problems import ProblemList
+from mahalo.files.layout.totals import TotalsFinder
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.frames import FrameSource, LateDecimalMark
 from mahalo.files.read.opening import open_source, reading
-from mahalo.files.source import Batch, Source
+from mahalo.files.source import Batch, Measurements, Source
 
 CACHE_BYTES = 256 * 2**20
 MEMORY_BYTES = 2 * 2**30
@@ -60,17 +61,30 @@ class InputTable:
         self.names = list(first.names)
         """Every column, in the file's order."""
         self.labels = tuple(columns.find_columns(options.labels, first))
-        self.columns, self.left_out, self.identifier = columns.choose_columns(first)
+        measured, self.left_out, self.identifier = columns.choose_columns(first)
         self.rows = 0
         self.notes: list[str] = []
+        self.dtype: np.dtype[np.floating] = np.dtype(np.float32)
         self._cache: list[Batch] | None = None
-        self._codes = _numeric_codes(options.codes)
-        self._settle_decimals()
+        self._measure(measured)
 
-    def _settle_decimals(self) -> None:
+    def _measure(self, measured: tuple[str, ...]) -> None:
+        first = self.sources[0]
+        self.measured = measured
+        """The file's columns that hold the measurements."""
+        self.columns = tuple(entry for name in measured for entry in first.entries(name))
+        """The name of each measurement. A column of vectors holds many."""
+        self._codes: list[tuple[int | slice, float]] = []
+        for name, code in self.options.numeric_codes:
+            if name is None:
+                self._codes.append((slice(None), code))
+            # A model may remember the code of a column that it does not use.
+            elif self.options.model_columns is None or name in first.names:
+                (name,) = columns.find_columns([name], first)
+                self._codes += [(self.columns.index(name), code)] if name in self.columns else []
         for source in self.sources:
             if isinstance(source, FrameSource):
-                source.settle_decimal(self.columns)
+                source.settle_decimal(measured)
 
     def __iter__(self) -> Iterator[Batch]:
         if self._cache is None:
@@ -78,14 +92,20 @@ class InputTable:
             for batch in self._read():
                 rows += len(batch.values)
                 yield batch
-            if rows != self.rows:
+            if rows != self.rows or any(source.bad_cells for source in self.sources):
                 raise DataError("The input changed while it was read. Run again on a copy of it.")
             return
         for batch in self._cache:
             yield batch
             self._progress((batch.start + len(batch.values)) / self.rows)
 
-    def in_memory(self) -> tuple[NDArray[Any], pl.DataFrame]:
+    def originals(self) -> Iterator[pl.DataFrame]:
+        """For each batch, all of its cells as the file has them."""
+        for source in self.sources:
+            with reading(source.name):
+                yield from source.originals()
+
+    def in_memory(self) -> tuple[Measurements, pl.DataFrame]:
         """All measurements and all other columns, for a job that cannot stream."""
         size = 8 * self.rows * len(self.columns)
         if size > MEMORY_BYTES:
@@ -115,71 +135,60 @@ class InputTable:
         start = 0
         for position, source in enumerate(self.sources):
             with reading(source.name):
-                for batch in source.batches(self.columns):
-                    for code in self._codes:
-                        batch.values[batch.values == code] = np.nan
-                    if len(batch.values):
-                        yield replace(batch, start=start)
+                for batch in source.batches(self.measured):
+                    for where, code in self._codes:
+                        values = batch.values[:, where]
+                        values[values == code] = np.nan
+                    yield replace(batch, start=start)
                     start += len(batch.values)
                     self._progress((position + batch.progress) / len(self.sources))
 
     def survey(self) -> bool:
-        """Check every row. Return False if that found more measurements, to be checked in turn."""
+        """Check every row. Return False if that changed the measurements, to be checked in turn."""
         first, options = self.sources[0], self.options
         undecided = [n for n, why in self.left_out.items() if why in (columns.TEXT, columns.EMPTY)]
         counts = np.zeros((2, len(undecided)), dtype=int)
-        codes, totals = (
-            CodeFinder(self.columns),
-            {source: TotalsFinder() for source in self.sources},
-        )
-        seen = np.zeros(len(self.columns), dtype=bool)
+        checks = _Checks(self)
         cache, size, self.rows, self.dtype = [], 0, 0, np.dtype(np.float32)
         for batch in self._read():
-            low, high = np.fmin.reduce(batch.values), np.fmax.reduce(batch.values)
-            if np.isinf(low).any() or np.isinf(high).any():
-                row, column = np.argwhere(np.isinf(batch.values))[0]
-                raise DataError(
-                    f"{batch.where(row)}, column {self.columns[column]!r} is infinite. Correct it, "
-                    f"or declare it missing with --na {batch.values[row, column]}."
-                )
-            seen |= ~np.isnan(low)
-            if options.seeks_codes and not first.holds_measurements_only:
-                codes.add(batch, low, high)
-            if not options.keep_totals and isinstance(batch.source, FrameSource):
-                totals[batch.source].add(batch)
-            texts = [batch.others[name].cast(pl.String) for name in undecided]
-            counts += columns.count_cells(texts, options.codes)
+            checks.add(batch)
+            counts += columns.count_cells([batch.others[name] for name in undecided], options.codes)
             self.rows += len(batch.values)
             self.dtype = np.result_type(self.dtype, batch.values.dtype)
             size += batch.values.nbytes + batch.lines.nbytes + int(batch.others.estimated_size())
             cache.append(batch)
             if size > CACHE_BYTES:
                 cache.clear()
-        if not self.rows:
-            raise DataError(f"{first.name} has no rows of data.")
         for name, filled, numeric in zip(
             undecided, counts[0], columns.mostly_numeric(counts), strict=True
         ):
             self.left_out[name] = columns.TEXT if filled else columns.EMPTY
             if numeric:
                 del self.left_out[name]
-        if not (options.columns or options.model_columns):
-            for index in np.flatnonzero(~seen):
-                self.left_out[self.columns[index]] = columns.NO_VALUES
+        if self.rows and not (options.columns or options.model_columns):
+            self._leave_out_unusable(checks.observed)
             measured = tuple(name for name in self.names if name not in self.left_out)
-            if measured != self.columns:
-                self.columns = measured
-                self._settle_decimals()
+            if measured != self.measured:
+                self._measure(measured)
                 return False
+        notes = checks.finish()
+        if not self.rows:
+            raise DataError(f"{first.name} has no rows of data.")
+        self.notes = [
+            *(
+                f"{s.name}: skipped {' and '.join(sorted(s.skipped))}."
+                for s in self.sources
+                if s.skipped
+            ),
+            *(note for source in self.sources for note in source.notes),
+            *notes,
+        ]
         if not self.columns:
             raise DataError(
                 f"{first.name} has no numeric column. Left out: {self.explain_left_out()}. Check "
                 "--separator, --decimal and --skip, or name the measurements with --columns."
-                + "".join(f" {note}" for note in first.notes)
+                + "".join(f" {note}" for note in self.notes)
             )
-        for finder in totals.values():
-            finder.finish(self.columns)
-        self.notes = [note for source in self.sources for note in source.notes] + codes.finish()
         self._cache = cache if size <= CACHE_BYTES else None
         # Trailing separators leave columns without a name or a value.
         for name in first.unnamed:
@@ -187,6 +196,18 @@ class InputTable:
                 del self.left_out[name]
                 self.names.remove(name)
         return True
+
+    def _leave_out_unusable(self, observed: NDArray[np.bool_]) -> None:
+        """Give up the columns that all the rows show to be empty, or to hold categories."""
+        for index in np.flatnonzero(~observed):
+            name = self.columns[index]
+            if name in self.measured and not any(name in s.bad_cells for s in self.sources):
+                self.left_out[name] = columns.NO_VALUES
+        for source in self.sources:
+            for name, bad in source.bad_cells.items():
+                assert source.sample is not None
+                if columns.is_categories(source.sample[name], bad.spellings):
+                    self.left_out[name] = f"{columns.CATEGORIES} such as {bad.spellings[0][:20]!r}"
 
     def explain_left_out(self) -> str:
         """The columns that stay out of the fit, grouped by the reason."""
@@ -199,10 +220,57 @@ class InputTable:
         )
 
 
-def _numeric_codes(codes: Sequence[str]) -> list[float]:
-    """The codes that are numbers, so that -200 also stands for -200.0 and -200,0."""
-    spelled = pl.Series([code.replace(",", ".") for code in codes], dtype=pl.String)
-    return spelled.cast(pl.Float64, strict=False).drop_nulls().to_list()
+class _Checks:
+    """One pass of looking for what must not be fitted: bad cells, infinities, codes and totals."""
+
+    def __init__(self, table: InputTable) -> None:
+        self._table = table
+        self._infinite: dict[int, tuple[str, float]] = {}
+        self._codes = CodeFinder(table.columns)
+        self._totals: dict[Source, TotalsFinder] = {
+            source: TotalsFinder(table.columns)
+            for source in table.sources
+            if isinstance(source, FrameSource) and not table.options.keep_totals
+        }
+        self.observed = np.zeros(len(table.columns), dtype=bool)
+        """Which measurements have a value in some row."""
+        for source in table.sources:
+            source.bad_cells.clear()
+
+    def add(self, batch: Batch) -> None:
+        low, high = np.fmin.reduce(batch.values), np.fmax.reduce(batch.values)
+        self.observed |= ~np.isnan(low)
+        for index in np.flatnonzero(np.isinf(low) | np.isinf(high)).tolist():
+            column = batch.values[:, index]
+            rows = np.flatnonzero(np.isinf(column))
+            self._infinite.setdefault(index, (batch.where(rows[0]), column[rows[0]]))
+            column[rows] = np.nan
+            low[index], high[index] = np.fmin.reduce(column), np.fmax.reduce(column)
+        if self._table.options.seeks_codes and not batch.source.holds_measurements_only:
+            self._codes.add(batch, low, high)
+        if batch.source in self._totals:
+            self._totals[batch.source].add(batch, low)
+
+    def finish(self) -> list[str]:
+        """Refuse the table with all of its problems, or return notes on what only might be one."""
+        problems, codes = ProblemList(), self._codes.finish()
+        for source in self._table.sources:
+            problems.add_faults(source)
+        for index, (place, value) in self._infinite.items():
+            problems.add(
+                f"{place}, column {self._table.columns[index]!r} is infinite. Correct it, or "
+                f"declare it missing with --na {value}.",
+                [f"--na {value}"],
+            )
+        for source, finder in self._totals.items():
+            causes = {line: f"a totals row: {why}" for line, why in finder.finish().items()}
+            advice = "Leave it out with {}, or keep it as data with --keep-totals."
+            problems.add_lines(causes, source, advice)
+        for found in codes:
+            if found.evident:
+                problems.add(found.message, found.flags)
+        problems.refuse()
+        return [found.message for found in codes]
 
 
 def _check_same_columns(first: Source, other: Source) -> None:
@@ -212,3 +280,5 @@ def _check_same_columns(first: Source, other: Source) -> None:
             f"{first.name} and {other.name} must have the same columns, but only one of them has "
             f"{name_columns(range(len(differing)), differing)}."
         )
+    if any(other.vectors.get(name, size) != size for name, size in first.vectors.items()):
+        raise DataError(f"The vectors in {first.name} and {other.name} differ in length.")

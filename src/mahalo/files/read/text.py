@@ -1,6 +1,5 @@
 """Delimited text, read in blocks of whole lines."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -12,15 +11,16 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-import chardet
 import numpy as np
 import polars as pl
 
 from mahalo.errors import DataError
 from mahalo.files.layout import cells
-from mahalo.files.layout.header import TextRow, find_layout, is_blank
+from mahalo.files.layout.header import FOOTER_LINES, TextRow, find_footer, find_layout, is_blank
+from mahalo.files.layout.problems import ProblemList
 from mahalo.files.layout.separators import find_separator
 from mahalo.files.options import ReadOptions
+from mahalo.files.read.encoding import find_encoding
 from mahalo.files.read.frames import FrameBlock, FrameSource, text_frame
 from mahalo.files.source import SAMPLE_ROWS, TextStyle
 
@@ -28,6 +28,7 @@ BLOCK_CHARACTERS = 2**23
 LONGEST_LINE = 2**25
 _HEAD_CHARACTERS = 2**18
 _LONGEST_QUOTE = 2**20
+_MOST_RAGGED_LINES = 100
 _GZIP_MAGIC = b"\x1f\x8b"
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
@@ -41,7 +42,8 @@ class TextSource(FrameSource):
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         super().__init__(name, options)
         self._path = path
-        self._encoding = self._find_encoding()
+        with self._open_bytes() as (data, _):
+            self._encoding = find_encoding(data.read(2**20), self)
         with self._open() as (text, _):
             skipped = list(islice(text, options.skip or 0))
             head = self._read_block(text, _HEAD_CHARACTERS) + "".join(
@@ -52,43 +54,81 @@ class TextSource(FrameSource):
         separator = options.separator or (declared[1] if declared else find_separator(lines))
         is_plain_utf8 = self._encoding == "utf-8"
         self.style = TextStyle(separator, byte_order_mark=not is_plain_utf8)
-        self._padded = separator == " " or bool(re.search(f'{re.escape(separator)} +"[^"]', head))
+        self._padded = separator != " " and bool(re.search(f'{re.escape(separator)} +"[^"]', head))
         start = len(skipped) + 1 + bool(declared)
-        records = self._records("".join(lines[bool(declared) :]), start, strict=False)
+        records = self._records(
+            self._single_spaced("".join(lines[bool(declared) :])), start, strict=False
+        )
         sample = list(islice(records, SAMPLE_ROWS))
-        header, self._first_line = find_layout(sample, self)
+        self._layout = find_layout(sample, self)
+        header = self._layout.names
         self.name_columns(header)
+        self.untyped = set(self.names)
         self.style = self.style._replace(header=any(header))
         self._fewest_cells = max(
             (at + 1 for at, name in enumerate(header) if name), default=len(header)
         )
-        self.sample = self._even([row for row in sample if row.line >= self._first_line], 0).frame
+        rows = [row for row in sample if row.line >= self._layout.first_line]
+        footer = find_footer(rows, self._layout, self) or np.inf
+        self.sample = self._even([row for row in rows if row.line < footer], 0).frame
 
     def blocks(self, columns: Sequence[str]) -> Iterator[FrameBlock]:
         numeric = set(columns) if self.style.decimal == "." else set()
         typed = {name: pl.Float64 if name in numeric else pl.String for name in self.names}
         schemas = [pl.Schema(typed)] * bool(numeric) + [pl.Schema(dict.fromkeys(typed, pl.String))]
         with self._open() as (text, raw):
-            size, line = os.fstat(raw.fileno()).st_size, self._first_line
+            size, line = os.fstat(raw.fileno()).st_size, self._layout.first_line
             for _ in islice(text, line - 1):
                 pass
-            while block := self._read_block(text, BLOCK_CHARACTERS):
+            for block, is_last in self._texts(text):
+                if is_last:
+                    block = self._without_footer(block, line)
                 progress, data = raw.tell() / size, block.encode()
                 height = _count(data, "\n") + (not block.endswith("\n"))
                 ignored = any(line <= at < line + height for at in self.options.ignore_lines)
-                frame = (
-                    None
-                    if ignored or self._padded_quotes(block)
-                    else self._regular(data, height, schemas)
-                )
+                irregular = ignored or (self._padded and '"' in block)
+                frame = None if irregular else self._regular(data, height, schemas)
                 if frame is None:
                     yield self._even(list(self._records(block, line)), progress)
                 else:
                     yield FrameBlock(frame, np.arange(line, line + frame.height), progress)
                 line += height
 
-    def _padded_quotes(self, block: str) -> bool:
-        return self._padded and ("  " in block if self.style.separator == " " else '"' in block)
+    def _texts(self, text: IO[str]) -> Iterator[tuple[str, bool]]:
+        """Blocks of whole rows, and whether each is the last. The last holds all of a footer."""
+        block = self._read_block(text, BLOCK_CHARACTERS)
+        while block:
+            following = self._read_block(text, BLOCK_CHARACTERS)
+            if len(following) < min(_HEAD_CHARACTERS, BLOCK_CHARACTERS):
+                block, following = block + following, ""
+            yield self._single_spaced(block), not following
+            block = following
+
+    def _single_spaced(self, block: str) -> str:
+        """Where blanks separate the cells, make each run outside quotes one space."""
+        padding = ("\t", "  ", " \n", "\n ")
+        if self.style.separator != " " or not (
+            any(blank in block for blank in padding) or " " in (block[:1], block[-1:])
+        ):
+            return block
+        lines = pl.Series([block]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
+        if '"' in block:
+            return re.sub(r'(?<!\S)((?:"[^"]*")+)|[ \t]+', lambda found: found[1] or " ", lines[0])
+        return str(lines.str.replace_all(r"[ \t]+", " ").item())
+
+    def _without_footer(self, block: str, line: int) -> str:
+        above, *lines = block.rsplit("\n", FOOTER_LINES)
+        if len(lines) < FOOTER_LINES or sum(text.count('"') for text in lines) % 2:
+            above, lines, first = "", block.split("\n"), line  # Never start inside a quoted cell.
+        else:
+            above += "\n"
+            first = line + above.count("\n")
+        rows = list(self._records("\n".join(lines), first, strict=False))
+        footer = find_footer(rows, self._layout, self)
+        if footer is None:
+            return block
+        self.skipped.add(f"the remarks from line {footer} on")
+        return above + "\n".join(lines[: footer - first])
 
     def _regular(self, data: bytes, height: int, schemas: list[pl.Schema]) -> pl.DataFrame | None:
         """Parse a block in which each line is one full row, or else return None."""
@@ -123,7 +163,7 @@ class TextSource(FrameSource):
 
     def _records(self, block: str, first_line: int, *, strict: bool = True) -> Iterator[TextRow]:
         separator = self.style.separator
-        if self._padded and separator != " ":
+        if self._padded:
             block = re.sub(f'" +(?=[{re.escape(separator)}\n])', '"', block)
         reader = csv.reader(
             io.StringIO(block), delimiter=separator, skipinitialspace=self._padded, strict=strict
@@ -144,7 +184,7 @@ class TextSource(FrameSource):
         )
 
     def _even(self, records: list[TextRow], progress: float) -> FrameBlock:
-        """Drop blank rows and refuse ragged ones."""
+        """Drop blank rows, and set ragged ones aside as faults."""
         width = len(self.names)
         records = [record for record in records if not is_blank(record.cells)]
         for line, row in records:
@@ -153,13 +193,17 @@ class TextSource(FrameSource):
             if "\n" in row[-1]:
                 raise self._unclosed_quote(line)
             if len(row) < self._fewest_cells or not is_blank(row[width:]):
-                raise DataError(
-                    f"{self.where(line)} is ragged: it has {len(row)} cell{'s' * (len(row) > 1)} "
-                    f"where the table has {width} column{'s' * (width > 1)}, with "
-                    f"{self.style.separator!r} as the separator (it starts {row[0][:40]!r}). "
-                    f"Correct it, or use --ignore-line {line}, --separator or --skip."
+                self.ragged_lines[line] = (
+                    f"ragged: it has {len(row)} cell{'s' * (len(row) > 1)} where the table has "
+                    f"{width} column{'s' * (width > 1)}, with {self.style.separator!r} as the "
+                    f"separator (it starts {row[0][:40]!r})"
                 )
+                if len(self.ragged_lines) > _MOST_RAGGED_LINES:
+                    problems = ProblemList()
+                    problems.add_faults(self)
+                    problems.refuse()
             row[:] = (row + [""] * width)[:width]
+        records = [record for record in records if record.line not in self.ragged_lines]
         frame = text_frame([record.cells for record in records], self.names)
         return FrameBlock(frame, np.array([record.line for record in records]), progress)
 
@@ -197,23 +241,6 @@ class TextSource(FrameSource):
                     f"{self.name} is not {self._encoding} text ({error}). If it is a text table, "
                     "name its encoding, as in --encoding windows-1252."
                 ) from None
-
-    def _find_encoding(self) -> str:
-        encoding = self.options.encoding
-        if encoding is None:
-            with self._open_bytes() as (data, _):
-                found = chardet.detect(
-                    data.read(2**20), encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=2**20
-                )["encoding"]
-            # ASCII so far says nothing about the rest, and UTF-8 includes it.
-            encoding = "utf-8" if found in (None, "ascii") else str(found)
-            if not encoding.lower().startswith("utf"):
-                self.notes.append(f"{self.name} was read as {encoding} text; --encoding overrides.")
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise DataError(f"--encoding {encoding!r} is not a known text encoding.") from None
-        return codecs.lookup(encoding).name
 
 
 def _count(data: bytes, character: str) -> int:

@@ -2,24 +2,32 @@
 
 import gzip
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, cast
+from typing import IO, TypedDict, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mahalo.files.read.columnar import END_OF_STREAM, stream_messages
 from mahalo.files.read.frames import text_frame
 from mahalo.files.source import BATCH_CELLS, TextStyle
+
+
+class _Spelling(TypedDict):
+    separator: str
+    decimal_comma: bool
+    include_header: bool
 
 
 def write_text(
     file: IO[bytes], frames: Iterable[pl.DataFrame], header: Sequence[str], style: TextStyle
 ) -> None:
     """Write delimited UTF-8 text. Each number has the fewest digits that give it back exactly."""
-    spelling: dict[str, Any] = {
+    spelling: _Spelling = {
         "separator": style.separator,
         "decimal_comma": style.decimal == ",",
         "include_header": False,
@@ -57,23 +65,41 @@ def write_compressed_text(
         write_text(cast(IO[bytes], packed), frames, header, style)
 
 
-def write_columnar(path: Path, frames: Iterable[pl.DataFrame], *, parquet: bool) -> None:
-    """Write Parquet or Arrow. polars cannot append, so frames wait on disk beside the output."""
+@contextmanager
+def _gathered(path: Path, frames: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.LazyFrame, int]]:
+    """All frames as one, and the rows in a batch. polars cannot append, so they wait on disk."""
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        parts, width = [], 1
+        parts, height = [], 1
         for number, frame in enumerate(frames):
-            part, width = Path(folder, str(number)), frame.width
+            part = Path(folder, str(number))
+            height = max(int(8 * BATCH_CELLS * frame.height // (frame.estimated_size() + 1)), 1)
             frame.write_ipc(part)
             parts.append(pl.scan_ipc(part, glob=False, hive_partitioning=False))
-        whole = pl.concat(parts, how="vertical_relaxed", parallel=False)
-        with path.open("wb") as file:
-            if parquet:
-                whole.sink_parquet(file, row_group_size=max(BATCH_CELLS // width, 1))
-            else:
-                whole.sink_ipc(file)
+        yield pl.concat(parts, how="vertical_relaxed", parallel=False), height
 
 
-def write_array(path: Path, blocks: Iterable[NDArray[Any]], rows: int) -> None:
+def write_parquet(path: Path, frames: Iterable[pl.DataFrame], metadata: dict[str, str]) -> None:
+    """Write a Parquet file, with `metadata` in its footer."""
+    with _gathered(path, frames) as (whole, height), path.open("wb") as file:
+        whole.sink_parquet(file, row_group_size=height, metadata=metadata or None)
+
+
+def write_arrow(path: Path, frames: Iterable[pl.DataFrame], *, stream: bool) -> None:
+    """Write an Arrow file, or Arrow's streaming format."""
+    with _gathered(path, frames) as (whole, height), path.open("wb") as file:
+        if not stream:
+            whole.sink_ipc(file)
+            return
+        for start in range(0, whole.select(pl.len()).collect().item(), height):
+            frame = whole.slice(start, height).collect()
+            piece = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+            piece.seek(0)
+            # Each piece is a stream of its own, and only the first keeps its schema.
+            file.writelines(message for _, message in list(stream_messages(piece))[start > 0 :])
+        file.write(END_OF_STREAM)
+
+
+def write_array(path: Path, blocks: Iterable[NDArray[np.number]], rows: int) -> None:
     """Write blocks of one type, `rows` rows in all, as one .npy matrix."""
     with path.open("wb") as file:
         for block in blocks:

@@ -1,11 +1,12 @@
 """The one writer: batches in, a file in the format of its extension out, all or nothing."""
 
+import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,19 +16,26 @@ from mahalo.errors import DataError, name_columns, warn
 from mahalo.files import formats
 from mahalo.files.atomic import check_place, replacing
 from mahalo.files.read.arrays import MatrixSource
+from mahalo.files.read.columnar import ArrowStreamSource, ColumnarSource
+from mahalo.files.read.frames import FrameSource, entry_type
 from mahalo.files.read.table import InputTable
-from mahalo.files.source import Batch, TextStyle
-from mahalo.files.write import sinks
+from mahalo.files.source import Batch, Measurements
+from mahalo.files.write import cells, sinks
 
-AddedColumns = Mapping[str, NDArray[Any] | Sequence[Any] | pl.Series]
-_WRITTEN = (*formats.TEXT, *formats.PARQUET, *formats.ARROW, ".npy", ".xlsx")
+AddedColumns: TypeAlias = Mapping[str, NDArray[np.generic] | Sequence[object] | pl.Series]
+_COLUMNAR = (*formats.PARQUET, *formats.ARROW)
+_WRITTEN = (*formats.TEXT, *_COLUMNAR, ".npy", ".xlsx")
+_PLAIN_TEXT = ("", *formats.TEXT)
 
 
 class Result(NamedTuple):
     """What a job makes of a batch: new values for its measurements, added columns, or both."""
 
-    values: NDArray[Any] | None = None
+    values: Measurements | None = None
     added: AddedColumns | None = None
+
+
+_Results: TypeAlias = Iterator[tuple[Batch, Result]]
 
 
 def is_among(path: Path, others: Sequence[Path]) -> bool:
@@ -53,6 +61,10 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Path] = ()) -> s
             f"Writing over {path} would lose its other sheets, formulas and formats. "
             "Give the output another name."
         )
+    if suffix in _COLUMNAR:
+        for folder in inputs:
+            if any(is_among(parent, [folder]) for parent in Path(os.path.realpath(path)).parents):
+                raise DataError(f"{path} would become a part of {folder}. Write it elsewhere.")
     return suffix
 
 
@@ -64,84 +76,191 @@ def write_rows(
 ) -> None:
     """Write every row of `table` in order, with what `job` makes of each batch.
 
-    `names` replace those of the measurements, where the new values stand for other things.
+    Every cell that the job does not replace stays as it was. `names` replace those of the
+    measurements, where the new values stand for other things.
     """
-    first, suffix = table.sources[0], check_output(path, table.paths)
-    results: Iterator[tuple[Batch, Result]] = ((batch, job(batch)) for batch in table)
-    head = next(results)
-    added = free_names(list(head[1].added or {}), table.names)
-    results = chain([head], results)
-    del head
-    if suffix == ".npy":
-        keep_all = isinstance(first, MatrixSource) and first.is_nameless
-        if table.left_out and not keep_all:
-            warn(f"{path} holds measurements alone, so it leaves out {table.explain_left_out()}.")
-        blocks = (_matrix(table, batch, result, keep_all) for batch, result in results)
-        with replacing(path) as temporary:
-            sinks.write_array(temporary, blocks, table.rows)
-        return
-
-    fresh = iter(names or ())
-    order = [next(fresh) if names and name not in table.left_out else name for name in table.names]
+    path = Path(path)
+    suffix = check_output(path, table.paths)
+    if is_among(path, table.paths):
+        _check_nothing_is_lost(path, table)
     if clash := sorted(set(names or ()) & set(table.left_out)):
         raise DataError(
             f"The result has {name_columns(range(len(clash)), clash)}, and so has the input, among "
             "those that it keeps. Rename it in the input."
         )
-
-    def frame(batch: Batch, result: Result) -> pl.DataFrame:
-        values = batch.values if result.values is None else result.values
-        series = dict(
-            zip(names or table.columns, np.asfortranarray(values, table.dtype).T, strict=True)
-        )
-        if result.values is None and suffix in ("", *formats.TEXT):
-            series = {name: _whole_if_so(column) for name, column in series.items()}
-        extra = {added[name]: column for name, column in (result.added or {}).items()}
-        every = {**series, **batch.others.to_dict(), **extra}
-        return _frame({name: every[name] for name in [*order, *extra]})
-
-    blank = () if first.is_nameless else first.unnamed
-    header = ["" if name in blank else name.strip() for name in order]
-    style = first.style._replace(header=first.style.header or bool(added))
-    frames = (frame(batch, result) for batch, result in results)
-    _write(Path(path), frames, [*header, *added.values()], table.rows, style)
-
-
-def _write(
-    path: Path, frames: Iterable[pl.DataFrame], header: list[str], rows: int, style: TextStyle
-) -> None:
-    suffix = check_output(path)
-    if suffix in (".tsv", ".tab"):
-        style = style._replace(separator="\t")
+    results = ((batch, job(batch)) for batch in table)
     try:
-        if not suffix:
-            sinks.write_text(sys.stdout.buffer, frames, header, style)
-            return
-        with replacing(path) as temporary:
-            if suffix == ".xlsx":
-                from mahalo.files.write.workbooks import write_sheet
-
-                write_sheet(temporary, frames, header, rows)
-            elif suffix in formats.TEXT:
-                compressed = path.suffix.lower() == ".gz"
-                write = sinks.write_compressed_text if compressed else sinks.write_text
-                with temporary.open("wb") as file:
-                    write(file, frames, header, style)
-            else:
-                sinks.write_columnar(temporary, frames, parquet=suffix in formats.PARQUET)
+        if suffix == ".npy":
+            with replacing(path) as temporary:
+                sinks.write_array(temporary, _matrices(table, results, path), table.rows)
+        else:
+            _write_frames(path, suffix, table, results, names)
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0]
         raise DataError(f"{path} cannot be written: {cause}.") from None
 
 
-def _whole_if_so(column: NDArray[Any]) -> Any:
-    """Keep an unchanged 2007 from being written as 2007.0."""
-    whole = np.isnan(column) | ((column == np.rint(column)) & (np.abs(column) < 2**53))
-    return pl.Series(column, nan_to_null=True).cast(pl.Int64) if whole.all() else column
+def _check_nothing_is_lost(path: Path, table: InputTable) -> None:
+    """Refuse to replace a file that holds more than the rows which will be written."""
+    for source, input_path in zip(table.sources, table.paths, strict=True):
+        lost = sorted(source.skipped)
+        lost += ["the lines that --skip passes over"] * bool(table.options.skip)
+        lost += [f"the {source.unit}s that --ignore-line names"] * bool(table.options.ignore_lines)
+        if lost and is_among(path, [input_path]):
+            raise DataError(
+                f"Writing over {path} would lose {' and '.join(lost)}. "
+                "Give the output another name."
+            )
 
 
-def _frame(columns: Mapping[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame(dict(columns), nan_to_null=True)
+def _matrices(table: InputTable, results: _Results, path: Path) -> Iterator[Measurements]:
+    """The rows for a .npy file: the measurements, or all of a matrix, and then what is added."""
+    first, originals = table.sources[0], table.originals()
+    keeps_all = isinstance(first, MatrixSource) and first.is_nameless
+    if table.left_out and not keeps_all:
+        warn(f"{path} holds measurements alone, so it leaves out {table.explain_left_out()}.")
+    kept = table.names if keeps_all else table.measured
+    for batch, result in results:
+        if result.values is not None and len(kept) == len(table.measured) and not result.added:
+            yield np.asarray(result.values, table.dtype)
+        else:
+            columns = _kept_columns(table, batch, result, originals, None, kept, ".npy")
+            added = (result.added or {}).items()
+            yield cells.as_matrix([*columns, *(pl.Series(name, values) for name, values in added)])
+
+
+def _kept_columns(
+    table: InputTable,
+    batch: Batch,
+    result: Result,
+    originals: Iterator[pl.DataFrame],
+    names: Sequence[str] | None,
+    kept: Sequence[str],
+    suffix: str,
+) -> list[pl.Series]:
+    """The input's `kept` columns for one batch, with the job's values if it has new ones."""
+    if result.values is None:
+        measured = _unchanged(table, batch, next(originals, pl.DataFrame()), suffix)
+    else:
+        measured = _replaced(table, np.asarray(result.values, table.dtype), names, suffix)
+    return [
+        column
+        for name in kept
+        for column in (measured[name] if name in measured else [batch.others[name]])
+    ]
+
+
+def _unchanged(
+    table: InputTable, batch: Batch, original: pl.DataFrame, suffix: str
+) -> dict[str, list[pl.Series]]:
+    """Each measurement column as the file has it, as far as the output's format allows."""
+    source = batch.source
+    if original.height != len(batch.values):
+        raise DataError(f"{source.name} changed while it was read. Run again on a copy of it.")
+    keeps_text = suffix in _PLAIN_TEXT and source.style.decimal == table.sources[0].style.decimal
+    columns = {}
+    for name in table.measured:
+        column = original[name]
+        columns[name] = [column]
+        needs_type = suffix == ".npy" or (name in source.untyped and not keeps_text)
+        if name in source.vectors and suffix not in _COLUMNAR:
+            entries = column.cast(pl.List(entry_type(column))).list.to_struct(
+                fields=source.entries(name)
+            )
+            columns[name] = entries.struct.unnest().get_columns()
+        elif isinstance(source, FrameSource) and column.dtype == pl.String and needs_type:
+            columns[name] = [cells.as_numbers(column, source)]
+    return columns
+
+
+def _replaced(
+    table: InputTable, values: Measurements, names: Sequence[str] | None, suffix: str
+) -> dict[str, list[pl.Series]]:
+    """The new columns that stand in the place of each measurement column."""
+    first, columns, start = table.sources[0], {}, 0
+    # Columns with new names come in their own order, however the old ones were chosen.
+    order = (
+        sorted(table.measured, key=table.names.index)
+        if names and not first.vectors
+        else table.measured
+    )
+    for name in order:
+        stop = values.shape[1] if name == order[-1] else start + first.vectors.get(name, 1)
+        part, part_names = values[:, start:stop], (names or table.columns)[start:stop]
+        if name in first.vectors and suffix in _COLUMNAR:
+            assert first.sample is not None
+            fixed = first.sample[name].dtype == pl.Array
+            columns[name] = [cells.as_vectors(part, name, fixed_size=fixed)]
+        else:
+            columns[name] = [
+                pl.Series(new, column, nan_to_null=True)
+                for new, column in zip(part_names, part.T, strict=True)
+            ]
+        start = stop
+    return columns
+
+
+def _write_frames(
+    path: Path, suffix: str, table: InputTable, results: _Results, names: Sequence[str] | None
+) -> None:
+    first, originals = table.sources[0], table.originals()
+    head = next(results)
+    added = free_names(list(head[1].added or {}), table.names)
+    replaced = head[1].values is not None
+    # A header is spelled as it was, but the padding of a text file is no part of a typed name.
+    respelled = first.is_nameless or (suffix in _COLUMNAR and not isinstance(first, ColumnarSource))
+    own = {} if respelled else first.header
+    header: list[str] = []
+
+    def frame(batch: Batch, result: Result) -> pl.DataFrame:
+        columns = _kept_columns(table, batch, result, originals, names, table.names, suffix)
+        extra = (result.added or {}).items()
+        columns += [pl.Series(added[name], values, nan_to_null=True) for name, values in extra]
+        header[:] = [own.get(column.name, column.name) for column in columns]
+        if suffix not in _COLUMNAR:
+            return pl.DataFrame([cells.as_flat(c, durations=suffix == ".xlsx") for c in columns])
+        # Unlike a header, these formats need a name for each column.
+        named = zip(columns, header, strict=True)
+        return pl.DataFrame([c.alias(name) if name.strip() else c for c, name in named])
+
+    frames = chain([frame(*head)], starmap(frame, results))
+    del head
+    style = first.style._replace(header=first.style.header or bool(added))
+    if suffix in (".tsv", ".tab"):
+        style = style._replace(separator="\t")
+    if not suffix:
+        sinks.write_text(sys.stdout.buffer, frames, header, style)
+        return
+    with replacing(path) as temporary:
+        if suffix == ".xlsx":
+            from mahalo.files.write.workbooks import write_sheet
+
+            write_sheet(temporary, frames, header, table.rows, first.untyped)
+        elif suffix in formats.PARQUET:
+            sinks.write_parquet(temporary, frames, _pandas_metadata(table, replaced))
+        elif suffix in formats.ARROW:
+            stream = suffix == ".arrows" or (
+                suffix == ".arrow" and isinstance(first, ArrowStreamSource)
+            )
+            sinks.write_arrow(temporary, frames, stream=stream)
+        else:
+            compressed = path.suffix.lower() == ".gz"
+            write = sinks.write_compressed_text if compressed else sinks.write_text
+            with temporary.open("wb") as file:
+                write(file, frames, header, style)
+
+
+def _pandas_metadata(table: InputTable, replaced: bool) -> dict[str, str]:
+    """pandas' description of the columns that stay as they were, which names its index."""
+    first = table.sources[0]
+    if not isinstance(first, ColumnarSource) or not first.pandas_metadata:
+        return {}
+    described = json.loads(first.pandas_metadata)
+    gone = {first.header[name] for name in table.measured if replaced}
+    described["columns"] = [
+        c for c in described.get("columns", []) if c.get("field_name") not in gone
+    ]
+    return {"pandas": json.dumps(described)}
 
 
 def free_names(wanted: list[str], taken: Sequence[str]) -> dict[str, str]:
@@ -157,22 +276,3 @@ def free_names(wanted: list[str], taken: Sequence[str]) -> dict[str, str]:
         used.add(free.casefold())
         names[name] = free
     return names
-
-
-def _numbers(frame: pl.DataFrame) -> NDArray[Any]:
-    text = [c.name for c in frame if not (c.dtype.is_numeric() or c.dtype == pl.Boolean)]
-    if text:
-        raise DataError(
-            f".npy holds numbers alone, and the result has text in "
-            f"{name_columns(range(len(text)), text)}. Write .csv or .parquet."
-        )
-    return frame.cast(pl.Float64).to_numpy()
-
-
-def _matrix(table: InputTable, batch: Batch, result: Result, keep_all: bool) -> NDArray[Any]:
-    values = np.asarray(batch.values if result.values is None else result.values, table.dtype)
-    if keep_all and table.left_out:
-        place = {name: at for at, name in enumerate([*table.columns, *batch.others.columns])}
-        values = np.hstack([values, batch.others.to_numpy()], dtype=table.dtype)
-        values = values[:, [place[name] for name in table.names]]
-    return np.hstack([values, _numbers(_frame(result.added))]) if result.added else values
