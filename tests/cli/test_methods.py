@@ -154,11 +154,12 @@ def test_cluster_then_apply(run, groups, size):
     assert json.loads(run("cluster g.csv --clusters 3 --json").stdout)["clusters"] == 3
 
 
-def test_unchanged_whole_numbers_and_empty_rows(run, groups):
+def test_unchanged_cells_and_empty_rows(run, groups):
     values = (groups[0] * 10).round()
     values[3] = np.nan
     write("g.csv", values)
     run("cluster g.csv -o o.csv")
-    out = pl.read_csv("o.csv", null_values="NaN")
-    assert out["a"].dtype == pl.Int64
+    out = pl.read_csv("o.csv")
+    before, after = (pl.read_csv(name, infer_schema=False) for name in ("g.csv", "o.csv"))
+    assert after.drop("cluster").equals(before)
     assert out["cluster"].is_null().arg_true().to_list() == [3]
