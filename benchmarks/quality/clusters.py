@@ -1,0 +1,77 @@
+"""How well `mahalo.cluster` recovers known groups, beside R's mclust.
+
+The folder holds `groups/peers.csv`, which names the tables and gives mclust's adjusted Rand index
+on the first `cluster_rows` rows of each. Rows labelled `noise` are clustered but not scored.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import adjusted_rand_score
+
+import mahalo
+
+# Takes the rows and the number of clusters, or None, and returns each row's cluster.
+Clusterer = Callable[[np.ndarray, int | None], np.ndarray]
+
+# (real tables, count given) -> the lead over mclust that is aimed at
+LEADS = {(True, False): 0.05, (True, True): 0.08, (False, False): 0.05, (False, True): 0.02}
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """A table whose groups are known, with mclust's scores for an unknown and a given count."""
+
+    name: str
+    real: bool
+    X: np.ndarray
+    labels: np.ndarray
+    cluster_rows: int
+    mclust: tuple[float, float]
+
+
+def labelled_tables(folder: Path) -> list[LabelledTable]:
+    """Read every table that `groups/peers.csv` names."""
+    groups = Path(folder) / "groups"
+    tables = []
+    for entry in pl.read_csv(groups / "peers.csv").iter_rows(named=True):
+        frame = pl.read_csv(groups / f"{entry['name']}.csv.gz", infer_schema_length=None)
+        X = frame.drop("label").to_numpy().astype(float)
+        labels = frame["label"].to_numpy().astype(str)
+        mclust = entry["mclust_unknown"], entry["mclust_given"]
+        real = bool(entry["real"])
+        tables.append(LabelledTable(entry["name"], real, X, labels, entry["cluster_rows"], mclust))
+    return tables
+
+
+def rand_index(clusterer: Clusterer, table: LabelledTable, given: bool) -> float:
+    """The adjusted Rand index of a clusterer on one table, with or without the true count."""
+    X, labels = table.X[: table.cluster_rows], table.labels[: table.cluster_rows]
+    scored = labels != "noise"
+    found = clusterer(X, len(set(labels[scored])) if given else None)
+    return float(adjusted_rand_score(labels[scored], found[scored]))
+
+
+def default_clusters(X: np.ndarray, count: int | None) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"):
+        return np.asarray(mahalo.cluster(X, count).labels)
+
+
+def run(folder: Path, clusterer: Clusterer = default_clusters) -> None:
+    """Print the mean Rand indices as a markdown table."""
+    tables = labelled_tables(folder)
+    print("| adjusted Rand index, mean | mahalo | mclust | target | met |")
+    print("| --- | --- | --- | --- | --- |")
+    for (real, given), lead in LEADS.items():
+        chosen = [table for table in tables if table.real == real]
+        ours = np.mean([rand_index(clusterer, table, given) for table in chosen])
+        peer = np.mean([table.mclust[given] for table in chosen])
+        kind, count = "real" if real else "simulated", "given" if given else "unknown"
+        print(
+            f"| {len(chosen)} {kind} tables, count {count} | {ours:.3f} | {peer:.3f} "
+            f"| ≥ {peer + lead:.3f} | {'yes' if ours >= peer + lead else 'no'} |"
+        )
