@@ -131,7 +131,7 @@ def test_a_failed_refit_leaves_nothing_fitted(estimator, X, y):
         results(estimator, X)
 
 
-@pytest.mark.parametrize("make", [lambda X: X[:, 0], iter, lambda X: [X, X], pl.LazyFrame])
+@pytest.mark.parametrize("make", [lambda X: X[:, 0], iter, lambda X: [X, X]])
 def test_what_is_not_a_table_is_refused(estimator, X, y, make):
     with pytest.raises(mahalo.DataError):
         estimator.fit(make(X), y)

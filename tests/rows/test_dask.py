@@ -143,3 +143,33 @@ def test_killing_a_worker_changes_nothing(data, tmp_path):
     g = mahalo.fit(lazy.map_blocks(fatal_once, meta=np.empty((0, 0))))
     assert (tmp_path / "killed").exists()
     assert_array_equal(g.covariance, mahalo.fit(lazy).covariance)
+
+
+@pytest.mark.parametrize("used", ["abcd", "ab"])
+@pytest.mark.parametrize("cut", ["as read", "array", "fewer", "elsewhere", "in memory"])
+def test_labels_and_weights_pair_up_however_they_are_partitioned(tmp_path, data, used, cut):
+    X, y = data[0][:600, : len(used)], data[1][:600]
+    frame = pd.DataFrame(data[0][:600], columns=list("abcd")).assign(y=y, w=y + 1)
+    dd.from_pandas(frame, 6).to_parquet(tmp_path)
+    # Dask merges the partitions of a read that uses few of the columns.
+    table = dd.read_parquet(tmp_path)
+    elsewhere = dd.from_pandas(frame, 1).repartition(divisions=[0, 5, 50, 300, 301, 420, 599])
+    labels, weights = (
+        {
+            "as read": table[name],
+            "array": table[name].values,
+            "fewer": table[name].repartition(npartitions=4),
+            "elsewhere": elsewhere[name],
+            "in memory": frame[name],
+        }[cut]
+        for name in "yw"
+    )
+    rows = table[list(used)]
+    assert_allclose(
+        mahalo.fit(rows, weights=weights, groups=labels).covariance,
+        mahalo.fit(X, weights=y + 1, groups=y).covariance,
+    )
+    classifier = mahalo.GaussianClassifier().fit(rows, labels)
+    same(classifier.predict_proba(rows), mahalo.GaussianClassifier().fit(X, y).predict_proba(X))
+    with pytest.raises(mahalo.DataError, match="There are 600 rows"):
+        mahalo.fit(rows, groups=table.y[table.y > 0])

@@ -247,7 +247,11 @@ def test_errors_name_the_column(make, X):
         (pd.DataFrame({"a": pd.Categorical([1, 2])}), "not numeric"),
         (pd.DataFrame({"a": pd.to_datetime([1, 2])}), "not numeric"),
         (pd.DataFrame(), "no columns"),
-        (pl.LazyFrame({"a": [1, 2]}), "collect"),
+        (pl.DataFrame({"a": [[1.0, 2], [3.0]]}), "column 'a' must hold equally many .* 1 to 2"),
+        (pa.table({"a": [[1.0, 2], []]}), "column 'a' must hold equally many .* 0 to 2"),
+        (pd.DataFrame({"a": [[1, 2], ["x", "y"]]}), "column 'a' must hold equally many numbers"),
+        (pl.DataFrame({"a": [[1.0]], "b": [[2.0]]}), "lists of numbers in columns 'a', 'b'"),
+        (pl.DataFrame({"a": [["x"], ["y"]]}), "not numeric"),
     ],
 )
 def test_bad_tables_are_refused(data, message):

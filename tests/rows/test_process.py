@@ -54,6 +54,17 @@ print(error < 1e-13, "mahalo.rows.kernels.compiled" in sys.modules)
     assert python(code) == "True True"
 
 
+def test_numba_can_be_switched_off():
+    code = """
+import numpy, mahalo
+mahalo.rows.kernels.dispatch.expect(1e12, 8)
+X = numpy.random.default_rng(0).normal(size=(9000, 8))
+g = mahalo.fit(X)
+print(abs(g.squared_distance(X).mean() - 8) < 1e-9, (g.neighbors(X, 1, X)[0] == 0).all())
+"""
+    assert python(code, NUMBA_DISABLE_JIT="1") == "True True"
+
+
 @pytest.mark.parametrize("backend", ["portable", "compiled"], indirect=True)
 def test_many_threads_at_once(backend, rng):
     tables = [naive.correlated(rng, 4000, width) for width in (3, 40) * 6]

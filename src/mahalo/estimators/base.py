@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mahalo.errors import DataError
+from mahalo.rows.sources import with_plain_columns
 
 
 class NotYetFitted(DataError, NotFittedError):  # type: ignore[misc]
@@ -72,10 +73,11 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
 
 def two_dimensional(X: Any) -> Any:
     """`X` itself if it is an array or a table, or else a NumPy array of it."""
+    X = with_plain_columns(X)
     if not hasattr(X, "shape") and not (isinstance(X, list | tuple) or hasattr(X, "__array__")):
         raise DataError(
-            f"Expected an array or a data frame, not {type(X).__name__}. Collect a lazy frame, "
-            "and pass chunks to partial_fit one at a time."
+            f"Expected an array or a data frame, not {type(X).__name__}. "
+            "Pass chunks to partial_fit one at a time."
         )
     if type(X) is np.ndarray or not hasattr(X, "shape"):
         try:

@@ -17,6 +17,7 @@ from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.moments.moments import Moments
 from mahalo.rows import as_rows
+from mahalo.rows.arrays import to_host
 from mahalo.rows.sources.cells import is_sparse, sparse_refusal
 from mahalo.rows.sources.frames import names_of
 
@@ -122,7 +123,7 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
         return tags
 
     def _keeps_sparse(self) -> bool:
-        at_zero = not isinstance(self.origin, str) and not np.any(self.origin)
+        at_zero = not isinstance(self.origin, str) and not np.any(to_host(self.origin))
         return at_zero and self.family in ("diagonal", "spherical") and self._adds_up()
 
     def _prepare(self, X: Any, weights: Any, reset: bool) -> Any:

@@ -12,7 +12,7 @@ from mahalo.moments.sparse import sparse_statistics
 from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import ColumnSums, IncompleteRows, Sums
 from mahalo.rows import Table, add, as_rows, threads
-from mahalo.rows.arrays import DOUBLE, SINGLE, DType, Floats, any_in_row, to_host
+from mahalo.rows.arrays import DOUBLE, SINGLE, DType, Floats, any_in_row, finest_type, to_host
 from mahalo.rows.kernels import dispatch
 from mahalo.rows.sources.cells import is_sparse
 from mahalo.rows.types import Data, PerRow
@@ -21,6 +21,8 @@ _ANCHOR_ROWS = 32
 # Outside this size and its inverse, squares leave the range of float64.
 _SMALLEST = 1e-140
 _INCOMPLETE_CELLS = 1 << 19
+# The relative error of the sums on a device that has no float64.
+_SINGLE_ACCURACY = 1e-6
 
 
 def statistics_of(data: Data, kind: type[Sums], weights: PerRow | None = None) -> Statistics:
@@ -46,6 +48,8 @@ def accumulate(kind: type[Sums], table: Table) -> Statistics:
             f"The values in {name_columns(extreme, table.columns)} are too large "
             "or too small to square in float64. Change their units to lie within 1e-140 to 1e140."
         )
+    if finest_type(table.values) == SINGLE:
+        return replace(statistics, accuracy=_SINGLE_ACCURACY)
     return statistics
 
 

@@ -16,20 +16,22 @@ DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = Any
 # Such a library's functions.
 Namespace: TypeAlias = Any
+# Its name for a type of number.
+DeviceType: TypeAlias = Any
 
-SINGLE: np.dtype[Any] = np.dtype(np.float32)
-DOUBLE: np.dtype[Any] = np.dtype(np.float64)
+SINGLE: DType = np.dtype(np.float32)
+DOUBLE: DType = np.dtype(np.float64)
 _NUMPY_TYPES = (np.ndarray, np.generic)
 EPSILON = float(np.finfo(np.float64).eps)
 
 
 def is_foreign(values: object) -> bool:
-    """Whether this is an array of another library, which must stay on its device."""
+    """Whether this is an array of another library, which can be worked on where it lies."""
     if isinstance(values, _NUMPY_TYPES) or not hasattr(values, "__dlpack_device__"):
         return False
-    from array_api_compat import is_array_api_obj
+    from array_api_compat import is_array_api_obj, is_writeable_array
 
-    return bool(is_array_api_obj(values))
+    return bool(is_array_api_obj(values) and is_writeable_array(values))
 
 
 def namespace(values: object) -> Namespace:
@@ -41,17 +43,35 @@ def namespace(values: object) -> Namespace:
     return array_namespace(values)
 
 
-def type_on_device(dtype: np.dtype[Any], like: Array) -> Any:
-    """The name that `like`'s library has for a NumPy type, or float32 on a device without it."""
+def on_same_device(first: Array, second: Array) -> bool:
+    xp = namespace(first)
+    return xp is namespace(second) and (xp is np or first.device == second.device)
+
+
+def finest_type(values: Array) -> DType:
+    """float64, or float32 on a device that has nothing finer, such as Apple's MPS."""
+    xp = namespace(values)
+    return DOUBLE if xp is np or _has_double(xp, values.device) else SINGLE
+
+
+_doubles: dict[tuple[Namespace, str], bool] = {}
+
+
+def _has_double(xp: Namespace, device: object) -> bool:
+    if (key := (xp, str(device))) not in _doubles:
+        _doubles[key] = "float64" in xp.__array_namespace_info__().dtypes(device=device)
+    return _doubles[key]
+
+
+def type_on_device(dtype: DType, like: Array) -> DeviceType:
+    """The name that `like`'s library has for a NumPy type, or for the nearest that it has."""
     xp = namespace(like)
-    if xp is np:
-        return dtype
-    if dtype == DOUBLE and getattr(like.device, "type", None) == "mps":
-        return xp.float32
-    return getattr(xp, dtype.name)
+    return (
+        dtype if xp is np else getattr(xp, (finest_type(like) if dtype == DOUBLE else dtype).name)
+    )
 
 
-def to_device(values: NDArray[Any], like: Array, dtype: Any = None) -> Array:
+def to_device(values: AnyArray, like: Array, dtype: DeviceType = None) -> Array:
     """Put a host array where `like` is."""
     xp = namespace(like)
     if xp is np:
@@ -61,7 +81,7 @@ def to_device(values: NDArray[Any], like: Array, dtype: Any = None) -> Array:
     return xp.asarray(np.array(values, order="C"), dtype=dtype, device=like.device)
 
 
-def to_host(values: Array) -> NDArray[Any]:
+def to_host(values: Array) -> AnyArray:
     """Bring an array to NumPy."""
     if type(values) is np.ndarray or not is_foreign(values):
         return np.asarray(values)
@@ -110,13 +130,13 @@ def first_largest(scores: Array) -> Array:
     return len(scores) - 1 - largest.astype(np.intp)
 
 
-def frozen(values: NDArray[Any]) -> NDArray[Any]:
+def frozen(values: AnyArray) -> AnyArray:
     """Mark an array read-only, so that what was derived from it cannot go stale."""
     values.setflags(write=False)
     return values
 
 
-def put(out: Array, rows: Mask, values: NDArray[Any] | float) -> None:
+def put(out: Array, rows: Mask, values: AnyArray | float) -> None:
     """Write host values to the rows of `out` that a host mask picks."""
     if isinstance(out, np.ndarray):
         out[rows] = values

@@ -1,12 +1,10 @@
 """A data frame's columns, seen as one 2-D array without copying them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mahalo.rows.arrays import DOUBLE, precision_of
+from mahalo.rows.arrays import DOUBLE, AnyArray, DType, Indices, precision_of
 
 
 class Columns:
@@ -14,7 +12,7 @@ class Columns:
 
     ndim = 2
 
-    def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
+    def __init__(self, arrays: Sequence[AnyArray]) -> None:
         self.arrays = arrays
         self.first = 0
         self.shape = (len(arrays[0]), len(arrays))
@@ -28,14 +26,14 @@ class Columns:
         self._bases = np.array([array.ctypes.data for array in arrays], np.intp)
 
     @property
-    def addresses(self) -> NDArray[np.intp]:
+    def addresses(self) -> Indices:
         """Where each column's first cell lies in memory."""
         return self._bases + self.first * self.strides
 
-    def views(self) -> list[NDArray[Any]]:
+    def views(self) -> list[AnyArray]:
         return [array[self.first : self.first + self.shape[0]] for array in self.arrays]
 
-    def __getitem__(self, key: tuple[Any, Any]) -> Any:
+    def __getitem__(self, key: tuple[slice | Indices, object]) -> "Columns | AnyArray":
         rows = key[0]
         if not isinstance(rows, slice) or rows.step:
             return np.array([view[rows] for view in self.views()], self.dtype).T
@@ -45,9 +43,9 @@ class Columns:
         part.first, part.shape = self.first + start, (stop - start, self.shape[1])
         return part
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> AnyArray:
         return np.array(self.views(), dtype or self.dtype).T
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Columns"], tuple[list[AnyArray]]]:
         # Addresses mean nothing in another process.
         return Columns, (self.views(),)

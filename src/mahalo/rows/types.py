@@ -1,13 +1,22 @@
 """The static types of what callers pass."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mahalo.rows.arrays import AnyArray
 from mahalo.rows.table import Rows
+
+if TYPE_CHECKING:
+    import narwhals as nw
+
+# A frame, series or array of an optional library, which is used without being imported.
+Native: TypeAlias = Any
+# The same, behind narwhals' common interface.
+Frame: TypeAlias = "nw.DataFrame[Native]"
+Column: TypeAlias = "nw.Series[Native]"
 
 
 class Shaped(Protocol):

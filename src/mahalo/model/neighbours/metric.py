@@ -7,7 +7,17 @@ import numpy as np
 from mahalo.errors import DataError
 from mahalo.model.scoring import Scorer
 from mahalo.rows import Table, as_rows, threads
-from mahalo.rows.arrays import DOUBLE, Array, DType, Mask, any_in_row, put, to_host, type_on_device
+from mahalo.rows.arrays import (
+    DOUBLE,
+    Array,
+    DType,
+    Mask,
+    any_in_row,
+    on_same_device,
+    put,
+    to_host,
+    type_on_device,
+)
 from mahalo.rows.kernels.portable import sum_of_squares
 from mahalo.rows.types import Data
 
@@ -89,5 +99,7 @@ def in_memory(scorer: Scorer, data: Data) -> Table:
 
 
 def same_device(first: Table, second: Table) -> None:
-    if first.xp is not second.xp:
-        raise DataError("The two sets of rows are arrays of different libraries. Convert one.")
+    if not on_same_device(first.values, second.values):
+        raise DataError(
+            "The two sets of rows are arrays of different libraries or devices. Convert one."
+        )

@@ -66,7 +66,7 @@ def _all_pairs(
             squared = np.matmul(rows[span], columns[:stop].T, out=out[span, :stop])
         else:
             squared = rows[span, :] @ columns[:stop, :].T
-        close = squared <= CLOSE[8] * left.lengths[span][:, None]
+        close = squared <= CLOSE[metric.dtype.itemsize] * left.lengths[span][:, None]
         (cells,) = xp.nonzero(xp.reshape(close, (-1,)))
         if cells.shape[0]:
             squared[close] = metric.exact(table, cells // stop + span.start, others, cells % stop)

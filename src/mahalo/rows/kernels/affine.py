@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from mahalo.rows.arrays import DOUBLE, SINGLE, Array, DType, Floats, is_foreign
+from mahalo.rows.arrays import DOUBLE, SINGLE, Array, DType, Floats, finest_type, is_foreign
 
 T = TypeVar("T")
 
@@ -38,7 +38,9 @@ class Affine:
     def working_type(self, values: Array) -> DType:
         """The type to multiply in: float32 only for such input, and only where it is enough."""
         # Other devices may be set to cut float32 products to 10 bits, but never float64 ones.
-        if is_foreign(values) or values.dtype.kind != "f" or values.dtype.itemsize > 4:
+        if is_foreign(values):
+            return finest_type(values)
+        if values.dtype.kind != "f" or values.dtype.itemsize > 4:
             return DOUBLE
         return SINGLE if self.prepared("single", self._single_is_enough) else DOUBLE
 

@@ -39,6 +39,9 @@ def form(table: Table, widest: int = WIDEST, cells: int | None = None) -> Module
 
 @functools.cache
 def _compiled() -> ModuleType:
+    # The loops use vector operations that exist only when compiled.
+    if importlib.import_module("numba").config.DISABLE_JIT:
+        return portable
     return importlib.import_module("mahalo.rows.kernels.compiled")
 
 

@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mahalo.rows.arrays import DOUBLE, Array, Floats, namespace, to_device, to_host, type_on_device
+from mahalo.rows.arrays import (
+    DOUBLE,
+    SINGLE,
+    Array,
+    Floats,
+    finest_type,
+    namespace,
+    to_device,
+    to_host,
+    type_on_device,
+)
 from mahalo.rows.columns import Columns
 from mahalo.rows.kernels.affine import Affine
 from mahalo.rows.threads import spans
@@ -17,6 +27,7 @@ _CACHED_CELLS = 1 << 16
 _DEVICE_CELLS = 1 << 25
 # Matrices are cut into panels this wide, to skip what is zero or symmetric.
 _PANEL = 128
+_SINGLE_RUN = 4096
 
 
 def accumulate(
@@ -32,34 +43,32 @@ def accumulate(
     In float32, the differences are first multiplied by any `scale`.
     """
     xp = namespace(values)
-    if xp is np:
-        work, wide, origin = dtype, DOUBLE, shift.astype(dtype, copy=False)
-    else:
-        work, wide = type_on_device(dtype, values), type_on_device(DOUBLE, values)
-        origin = to_device(shift, values, work)
+    work = dtype if xp is np else finest_type(values)
+    high = shift.astype(work, copy=False)
+    low = None if np.array_equal(high, shift) else to_device((shift - high).astype(work), values)
+    origin = to_device(high, values)
     sums: Array = 0.0
     products: Array = 0.0
-    for span in _spans(values, 4096 if outer else 1):
-        centred = _centred(values[span, ...], origin, xp)
+    # Long runs would cost float32 its digits, so short ones are added up in float64, on the host.
+    coarse = xp is not np and work == SINGLE
+    for span in (
+        spans(values.shape[0], _SINGLE_RUN) if coarse else _spans(values, 4096 if outer else 1)
+    ):
+        centred = _centred(values[span, ...], origin, xp, low)
         if scale is not None:
             centred *= scale.astype(dtype)
         if weights is None:
-            roots = xp.ones(centred.shape[0], dtype=work, device=centred.device)
+            roots = xp.ones(centred.shape[0], dtype=centred.dtype, device=centred.device)
         else:
-            roots = xp.astype(xp.sqrt(weights[span]), work)
+            roots = xp.astype(xp.sqrt(weights[span]), centred.dtype)
             centred *= roots[:, None]
         total = roots @ centred
         part = _gram(centred, xp) if outer else sum_of_squares(centred.T, xp)
-        if span.start:
-            sums += total
-            products += part
-        elif work == wide:
-            sums, products = total, part
-        else:
-            sums, products = xp.astype(total, wide), xp.astype(part, wide)
-    if xp is np:
-        return sums, products
-    return to_host(sums).astype(DOUBLE, copy=False), to_host(products).astype(DOUBLE, copy=False)
+        if work == SINGLE:
+            total, part = to_host(total).astype(DOUBLE), to_host(part).astype(DOUBLE)
+        sums += total
+        products += part
+    return to_host(sums), to_host(products)
 
 
 def project(values: Array, affine: Affine, out: Array) -> bool:
@@ -143,8 +152,7 @@ def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array
     key = (str(work), str(getattr(values, "device", "cpu")))
 
     def prepare() -> tuple[Array, Array | None, Array, Array | None]:
-        exact = work == type_on_device(DOUBLE, values)
-        high, low = (affine.before, None) if exact else affine.split_origin(dtype)
+        high, low = (affine.before, None) if dtype == DOUBLE else affine.split_origin(dtype)
         # A pass is saved where the rest is smaller than the rounding of the result.
         if low is not None and np.abs(affine.column_sizes * low).max() < np.finfo(dtype).eps / 2:
             low = None

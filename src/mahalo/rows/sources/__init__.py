@@ -1,15 +1,18 @@
 """Recognise what the caller passed, and wrap it as `Rows`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import methodcaller
 
 import numpy as np
 
 from mahalo.rows.arrays import Array, DType
 from mahalo.rows.sources.selection import Selection
 from mahalo.rows.sources.stream import Stream
-from mahalo.rows.sources.tables import as_table
+from mahalo.rows.sources.tables import as_table, is_frame
+from mahalo.rows.sources.view import View
+from mahalo.rows.sources.wrapped import is_instance, xarray_names
 from mahalo.rows.table import Rows, Table
-from mahalo.rows.types import Data, PerRow
+from mahalo.rows.types import Data, Native, PerRow
 
 
 def as_rows(
@@ -29,13 +32,34 @@ def as_rows(
         return as_table(data, selection)
     if isinstance(data, Rows):
         return data
+    if is_instance(data, "xarray", "Dataset") or is_instance(data, "xarray", "DataArray"):
+        return _from_xarray(data, selection)
     if hasattr(data, "__dask_graph__"):
-        from mahalo.rows.sources.partitions import Partitions
-
-        return Partitions(data, selection)
+        return _partitions(data, selection)
     if isinstance(data, Iterable) and _is_chunks(data):
         return Stream(data, selection)
     return as_table(data, selection)
+
+
+def _partitions(collection: Native, selection: Selection) -> Rows:
+    from mahalo.rows.sources.partitions import Partitions
+
+    return Partitions(collection, selection)
+
+
+def _from_xarray(data: Native, selection: Selection) -> Rows:
+    if is_instance(data, "xarray", "Dataset"):
+        # Each variable is a column, and each point of the grid a row.
+        if not data.chunks:
+            return as_table(data.reset_coords(drop=True).to_dataframe(), selection)
+        return _partitions(data.to_dask_dataframe()[list(data.data_vars)], selection)
+    if not data.chunks:
+        return as_table(data, selection)
+    if data.ndim != 2 or not (names := xarray_names(data)):
+        return _partitions(data.data, selection)
+    rows = _partitions(data.data[:, selection.choose(names)], selection)
+    names = selection.columns or names
+    return View(rows, methodcaller("with_columns", names), rows.width, names)
 
 
 def map_rows(
@@ -55,10 +79,23 @@ def map_rows(
     return result[0] if result.ndim == 1 else result[0, :]
 
 
+def with_plain_columns(data: Native) -> Native:
+    """For code that counts columns: a lazy frame collected, and embeddings as an array."""
+    if not is_frame(data):
+        return data
+    from mahalo.rows.sources import frames
+
+    return frames.with_plain_columns(data)
+
+
 def is_one_row(data: Data, width: int) -> bool:
     """Whether this is a single row, given as a flat sequence or a number."""
     if isinstance(data, list | tuple):
         flat = len(data) > 0 and not isinstance(data[0], Table) and _dimensions(data[0]) == 0
+    elif is_instance(data, "pandas", "Series"):
+        from mahalo.rows.sources import frames
+
+        flat = frames.is_one_row(data)
     else:
         flat = getattr(data, "ndim", 2) == 1
     return (flat and width > 1) or isinstance(data, int | float)

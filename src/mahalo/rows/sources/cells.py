@@ -2,18 +2,11 @@
 
 import sys
 from os import PathLike
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mahalo.errors import DataError, Remedy
-from mahalo.rows.arrays import (
-    DOUBLE,
-    Array,
-    is_foreign,
-    namespace,
-)
+from mahalo.rows.arrays import DOUBLE, AnyArray, Array, is_foreign, namespace
 
 
 def is_sparse(data: object) -> bool:
@@ -48,7 +41,7 @@ def as_matrix(data: Array, width: int | None) -> Array:
     return values
 
 
-def as_numbers(data: object) -> NDArray[Any]:
+def as_numbers(data: object) -> AnyArray:
     if type(data) is np.ndarray and data.dtype.kind in "fiu" and data.dtype.itemsize <= 8:
         return data
     if isinstance(data, str | PathLike):

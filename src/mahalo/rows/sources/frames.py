@@ -1,53 +1,49 @@
 """Data frames of any library, in and out, through narwhals."""
 
-import sys
+import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any
 
 import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
-from mahalo.rows.arrays import DOUBLE, Array, DType
+from mahalo.rows.arrays import DOUBLE, AnyArray, Floats
 from mahalo.rows.columns import Columns
+from mahalo.rows.sources.embeddings import as_vectors, holds_vectors, read_vectors
 from mahalo.rows.sources.selection import Selection
+from mahalo.rows.sources.wrapped import WrappedTable, is_instance
 from mahalo.rows.table import Table
-from mahalo.rows.types import PerRow
+from mahalo.rows.types import Column, Frame, Native, PerRow
 
 
-class FrameTable(Table):
-    """A frame's measurements. Results with names come back as a frame of the same kind."""
-
-    def __init__(self, cells: Array, columns: list[str] | None, start: int, frame: Any) -> None:
-        super().__init__(cells, columns, start=start)
-        self._frame = frame
-
-    def map(
-        self,
-        compute: Callable[[Table], Array],
-        width: int | None = None,
-        dtype: DType | None = None,
-        names: Sequence[str] | None = None,
-    ) -> Array:
-        result = compute(self)
-        return result if names is None else _like_frame(result, names, self._frame)
-
-
-def is_frame(data: Any) -> bool:
+def is_frame(data: Native) -> bool:
     """Whether this is a data frame or a single column of one."""
     data = _native(data)
-    if dependencies.is_polars_lazyframe(data):
-        raise DataError("Received a lazy frame. Pass its .collect() or its .collect_batches().")
-    return bool(dependencies.is_into_dataframe(data) or dependencies.is_into_series(data))
+    return bool(
+        dependencies.is_into_dataframe(data)
+        or dependencies.is_into_series(data)
+        or dependencies.is_polars_lazyframe(data)
+    )
 
 
-def names_of(data: Any) -> list[str]:
+def is_one_row(series: Native) -> bool:
+    """Whether a pandas series can be a row: its cells are not whole rows themselves."""
+    return not holds_vectors(nw.from_native(series, series_only=True))
+
+
+def with_plain_columns(data: Native) -> Native:
+    """A lazy frame collected, a column of embeddings as an array, and any other frame as it is."""
+    data = data.collect() if dependencies.is_polars_lazyframe(data) else data
+    vectors = _vector_column(_wrap(_native(data), Selection()), Selection())
+    return data if vectors is None else read_vectors(vectors, None)
+
+
+def names_of(data: Native) -> list[str]:
     """A frame's column names. An array has none."""
     data = _native(data)
     keys = (
@@ -57,19 +53,27 @@ def names_of(data: Any) -> list[str]:
 
 
 def read_frame(
-    data: Any, selection: Selection, start: int
+    data: Native, selection: Selection, start: int
 ) -> tuple[Table, PerRow | None, PerRow | None]:
     """A frame's measurements, without copying them where possible, and its weights and labels."""
-    frame = _wrap(_native(data), selection)
+    data = _native(data)
+    frame = _wrap(data, selection)
     keys = frame.columns
     available = [str(key) for key in keys]
-    named = _is_named(keys, selection.columns)
-    chosen = (selection if named else selection._replace(columns=None)).choose(available)
-    if not chosen:
-        raise DataError("The data has no columns of measurements.")
-    names = [available[index] for index in chosen]
-    cells = _cells([frame.get_column(keys[index]) for index in chosen], names)
-    table = FrameTable(cells, names if named else None, start, frame)
+    cells: Columns | AnyArray
+    if (vectors := _vector_column(frame, selection)) is not None:
+        cells, names = read_vectors(vectors, selection.width), None
+        selection._replace(columns=None).require(available)
+        rewrap = functools.partial(_like_vectors, data, vectors)
+    else:
+        named = _is_named(keys, selection.columns)
+        chosen = (selection if named else selection._replace(columns=None)).choose(available)
+        if not chosen:
+            raise DataError("The data has no columns of measurements.")
+        names = [available[index] for index in chosen]
+        cells = _cells([frame.get_column(keys[index]) for index in chosen], names)
+        names, rewrap = names if named else None, functools.partial(_like_frame, data, frame)
+    table = WrappedTable(cells, names, start, rewrap)
     weights, labels = (
         frame.get_column(keys[available.index(extra)]) if isinstance(extra, str) else extra
         for extra in (selection.weights, selection.labels)
@@ -77,9 +81,25 @@ def read_frame(
     return table, weights, labels
 
 
-def read_vector(data: Any) -> NDArray[Any]:
+def _vector_column(frame: Frame, selection: Selection) -> "Column | None":
+    """The column of embeddings, if there is one and other columns were not asked for by name."""
+    if selection.columns and set(selection.columns) <= set(map(str, frame.columns)):
+        return None
+    keys = [key for key, kind in frame.schema.items() if kind.is_nested() or kind == nw.Object]
+    found = [column for column in map(frame.get_column, keys) if holds_vectors(column)]
+    if len(found) > 1:
+        names = [str(column.name) for column in found]
+        raise DataError(
+            f"There are lists of numbers in {name_columns(range(len(names)), names)}. "
+            "Select the one to measure."
+        )
+    return found[0] if found else None
+
+
+def read_vector(data: Native) -> AnyArray:
     """A column of labels or weights, each of its own type, with None for a null."""
-    column: Any = nw.from_native(_native(data), allow_series=True)
+    column: Native = nw.from_native(_native(data), allow_series=True)
+    column = column.collect() if isinstance(column, nw.LazyFrame) else column
     if isinstance(column, nw.DataFrame):
         if len(column.columns) != 1:
             raise DataError(f"Labels and weights must be one column, not {len(column.columns)}.")
@@ -92,7 +112,16 @@ def read_vector(data: Any) -> NDArray[Any]:
     return values
 
 
-def _like_frame(values: NDArray[Any], names: Sequence[str], frame: Any) -> Any:
+def _like_vectors(given: Native, column: Column, values: Floats, names: Sequence[str]) -> Native:
+    """Put results into one column of lists, in a container like the `given` one."""
+    lists = as_vectors(values, column)
+    if dependencies.is_into_series(given):
+        return lists
+    frame = nw.from_native(lists, series_only=True).alias(column.name).to_frame().to_native()
+    return frame.lazy() if dependencies.is_polars_lazyframe(given) else frame
+
+
+def _like_frame(given: Native, frame: Frame, values: Floats, names: Sequence[str]) -> Native:
     """Put results into a frame of the same library, with the same index."""
     own = frame.columns
     key_of = {str(key): key for key in own}
@@ -105,45 +134,55 @@ def _like_frame(values: NDArray[Any], names: Sequence[str], frame: Any) -> Any:
         columns = native.columns if keys == own else keys
         return type(native)(values, index=native.index, columns=columns, copy=False)
     by_name = dict(zip(keys, values.T, strict=True))
-    return nw.from_dict(by_name, backend=frame.implementation).to_native()
+    result = nw.from_dict(by_name, backend=frame.implementation).to_native()
+    return result.lazy() if dependencies.is_polars_lazyframe(given) else result
 
 
-def join_frames(frames: list[Any]) -> Any:
+def join_frames(frames: list[Native]) -> Native:
     return nw.concat([nw.from_native(frame) for frame in frames]).to_native()
 
 
-def _native(data: Any) -> Any:
-    arrow = sys.modules.get("pyarrow")
-    if arrow and isinstance(data, arrow.RecordBatch):
-        return arrow.Table.from_batches([data])
-    if arrow and isinstance(data, arrow.Array):
-        return arrow.chunked_array([data])
+def _native(data: Native) -> Native:
+    if is_instance(data, "pyarrow", "RecordBatch") or is_instance(data, "pyarrow", "Array"):
+        import pyarrow as pa
+
+        return pa.chunked_array([data]) if isinstance(data, pa.Array) else pa.table(data)
     return data.to_native() if isinstance(data, nw.DataFrame | nw.LazyFrame | nw.Series) else data
 
 
-def _is_named(keys: list[Any], wanted: tuple[str, ...] | None) -> bool:
+def _is_named(keys: Sequence[Hashable], wanted: tuple[str, ...] | None) -> bool:
     """Any key is a name, except in a lone unnamed column, and pandas' 0, 1, … in place of words."""
     if keys in ([0], [""]) and len(wanted or ()) <= 1:
         return False
     return not wanted or keys != list(range(len(keys))) or any(map(str.isdigit, wanted))
 
 
-def _wrap(data: Any, selection: Selection) -> Any:
-    if dependencies.is_pandas_like_series(data):
+def _wrap(data: Native, selection: Selection) -> Frame:
+    if dependencies.is_polars_lazyframe(data):
+        # Collected once, since a query need not give its rows in the same order twice.
+        lazy = nw.from_native(data)
+        available = lazy.collect_schema().names()
+        if selection.columns and set(selection.columns) <= set(available):
+            wanted = {*selection.columns, *selection.extra_columns}
+            data = lazy.select(name for name in available if name in wanted).to_native()
+        data = data.collect()
+    elif dependencies.is_pandas_like_series(data):
         # pandas gives a single row as a series whose index holds the names.
         first = selection.columns[0] if selection.columns else None
-        if selection.width not in (None, 1) or (first and first != data.name and first in data):
+        several = selection.width not in (None, 1)
+        if (several or (first and first != data.name and first in data)) and is_one_row(data):
             data = data.to_frame().T.infer_objects()
         else:
             data = data.to_frame(data.name if isinstance(data.name, str) else 0)
     elif dependencies.is_into_series(data):
-        return nw.from_native(data, series_only=True).to_frame()
+        data = nw.from_native(data, series_only=True).to_frame().to_native()
     if repeated := [name for name, count in Counter(names_of(data)).items() if count > 1]:
         raise DataError(f"Several columns are named {repeated[0]!r}. Give each its own name.")
-    return nw.from_native(data, eager_only=True)
+    frame: Frame = nw.from_native(data, eager_only=True)
+    return frame
 
 
-def _cells(columns: list[Any], names: list[str]) -> Columns | NDArray[Any]:
+def _cells(columns: list[Column], names: list[str]) -> Columns | AnyArray:
     arrays = [_numbers(column) for column in columns]
     if other := [index for index, array in enumerate(arrays) if array is None]:
         raise DataError(
@@ -160,7 +199,7 @@ def _cells(columns: list[Any], names: list[str]) -> Columns | NDArray[Any]:
     return cells
 
 
-def _numbers(column: Any) -> NDArray[Any] | None:
+def _numbers(column: Column) -> AnyArray | None:
     """A column's cells with NaN for nulls, or None if they are not real numbers."""
     kind = column.dtype
     if kind.is_numeric() or kind == nw.Boolean:

@@ -15,16 +15,25 @@ class Selection(NamedTuple):
     weights: PerRow | None = None
     labels: PerRow | None = None
 
-    def choose(self, available: Sequence[str]) -> list[int]:
-        """Which of the named columns to use, in order."""
-        extras = [name for name in (self.weights, self.labels) if isinstance(name, str)]
-        wanted = [*extras, *(self.columns or ())]
-        position = {name: index for index, name in enumerate(available)}
-        if absent := [index for index, name in enumerate(wanted) if name not in position]:
+    @property
+    def extra_columns(self) -> list[str]:
+        """The names of the columns that hold weights and labels."""
+        return [name for name in (self.weights, self.labels) if isinstance(name, str)]
+
+    def require(self, available: Sequence[str]) -> None:
+        """Raise an error that names the wanted columns which are not available."""
+        wanted, present = [*self.extra_columns, *(self.columns or ())], set(available)
+        if absent := [index for index, name in enumerate(wanted) if name not in present]:
             raise DataError(
                 f"The data lacks {name_columns(absent, wanted)}. It has "
                 f"{name_columns(range(len(available)), available)}. Columns are matched by name."
             )
+
+    def choose(self, available: Sequence[str]) -> list[int]:
+        """Which of the named columns to use, in order."""
+        self.require(available)
         if self.columns:
+            position = {name: index for index, name in enumerate(available)}
             return [position[name] for name in self.columns]
+        extras = self.extra_columns
         return [index for index, name in enumerate(available) if name not in extras]

@@ -3,14 +3,12 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from mahalo.errors import DataError
-from mahalo.rows.arrays import Array, is_foreign, namespace
+from mahalo.rows.arrays import Array, DType, namespace
 from mahalo.rows.sources.selection import Selection
-from mahalo.rows.sources.tables import as_table, as_vector
+from mahalo.rows.sources.tables import as_table, as_vector, is_frame
 from mahalo.rows.table import Rows, Table
 
 R = TypeVar("R")
@@ -64,11 +62,11 @@ class Stream(Rows):
         self,
         compute: Callable[[Table], Array],
         width: int | None = None,
-        dtype: np.dtype[Any] | None = None,
+        dtype: DType | None = None,
         names: Sequence[str] | None = None,
     ) -> Array:
         parts = [table.map(compute, width, dtype, names) for table in self._pass()]
-        if isinstance(parts[0], np.ndarray) or is_foreign(parts[0]):
+        if not is_frame(parts[0]):
             return namespace(parts[0]).concat(parts)
         from mahalo.rows.sources.frames import join_frames
 

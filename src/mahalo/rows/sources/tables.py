@@ -8,6 +8,7 @@ from mahalo.rows.arrays import (
     AnyArray,
     Array,
     is_foreign,
+    on_same_device,
     to_device,
     to_host,
     type_on_device,
@@ -15,6 +16,7 @@ from mahalo.rows.arrays import (
 from mahalo.rows.kernels import dispatch
 from mahalo.rows.sources.cells import as_matrix, as_numbers
 from mahalo.rows.sources.selection import Selection
+from mahalo.rows.sources.wrapped import is_instance, read_jax, read_xarray
 from mahalo.rows.table import Table
 from mahalo.rows.types import PerRow
 
@@ -26,19 +28,22 @@ def as_table(data: object, selection: Selection, start: int = 0) -> Table:
         table = data
         if isinstance(labels, str) and data.labels is not None:
             labels = None  # That column has been read already.
-        if data.columns and columns and data.columns != columns:
-            table = data.select(selection._replace(labels=labels).choose(data.columns))
-    else:
-        if type(data) is np.ndarray and data.ndim == 2 and data.dtype.char in "fd":
-            table = Table(data, start=start)
-        elif not isinstance(data, np.ndarray) and _is_frame(data):
-            from mahalo.rows.sources.frames import read_frame
+    elif type(data) is np.ndarray and data.ndim == 2 and data.dtype.char in "fd":
+        table = Table(data, start=start)
+    elif is_instance(data, "xarray", "DataArray"):
+        table = read_xarray(data, width, start)
+    elif is_instance(data, "jax", "Array"):
+        table = read_jax(data, width, start)
+    elif is_frame(data):
+        from mahalo.rows.sources.frames import read_frame
 
-            table, weights, labels = read_frame(data, selection, start)
-        else:
-            table = Table(as_matrix(data, width), start=start)
-        if table.xp is np:
-            dispatch.expect((start + table.count) * table.width, table.width)
+        table, weights, labels = read_frame(data, selection, start)
+    else:
+        table = Table(as_matrix(data, width), start=start)
+    if table.columns and columns and table.columns != columns:
+        table = table.select(selection._replace(labels=labels).choose(table.columns))
+    if table.xp is np and not isinstance(data, Table):
+        dispatch.expect(table.count * table.width, table.width)
     check_width(table.width, width)
     if weights is not None:
         table = table.with_weights(as_weights(weights, table))
@@ -61,7 +66,7 @@ def as_vector(values: PerRow) -> AnyArray:
     if isinstance(values, list | tuple) and len({isinstance(item, str) for item in values}) > 1:
         # NumPy would turn a NaN among strings into the word "nan".
         return np.array(values, dtype=object)
-    if not isinstance(values, np.ndarray) and _is_frame(values):
+    if is_frame(values):
         from mahalo.rows.sources.frames import read_vector
 
         return read_vector(values)
@@ -69,19 +74,24 @@ def as_vector(values: PerRow) -> AnyArray:
     return vector[:, 0] if vector.ndim == 2 and vector.shape[1] == 1 else vector
 
 
-def _is_frame(data: object) -> bool:
-    if isinstance(data, list | tuple) or is_foreign(data):
+def is_frame(data: object) -> bool:
+    """Whether this is a data frame or one column of it. Arrays are told without any import."""
+    if isinstance(data, np.ndarray | list | tuple) or is_foreign(data):
         return False
-    from mahalo.rows.sources.frames import is_frame
+    from mahalo.rows.sources import frames
 
-    return is_frame(data)
+    return frames.is_frame(data)
 
 
 def as_weights(given: PerRow, table: Table) -> Array:
     """One float64 weight for each row, on the rows' device."""
     double = type_on_device(DOUBLE, table.values)
-    if table.xp is not np and is_foreign(given):
-        weights = table.xp.astype(given, double)
+    if (
+        table.xp is not np
+        and on_same_device(given, table.values)
+        and getattr(given, "ndim", 0) == 1
+    ):
+        weights = table.xp.astype(as_matrix(given, 1)[:, 0], double)
     else:
         weights = to_device(as_numbers(as_vector(given)), table.values, double)
     weights = _one_per_row(weights, table, "weights")

@@ -1,11 +1,9 @@
 """Some other rows, changed part by part as they are read."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-
-from mahalo.rows.arrays import Array, Indices
+from mahalo.rows.arrays import Array, DType, Indices
 from mahalo.rows.table import Rows, Table
 
 R = TypeVar("R")
@@ -37,7 +35,7 @@ class View(Rows):
         self,
         compute: Callable[[Table], Array],
         width: int | None = None,
-        dtype: np.dtype[Any] | None = None,
+        dtype: DType | None = None,
         names: Sequence[str] | None = None,
     ) -> Array:
         change = self._change

@@ -15,7 +15,9 @@ from mahalo.rows.kernels.portable import sum_of_squares
 
 _QUERIES = 256
 _PRODUCT_CELLS = 1 << 17
-_DEVICE_SCALE = 32
+_DEVICE_PRODUCT_CELLS = 1 << 23
+# A device takes this many times as much at once as a core, to keep all its units busy.
+_DEVICE_SCALE = 16
 _MEASURED_CELLS = 1 << 18
 
 
@@ -23,6 +25,7 @@ class BruteForce:
     def __init__(self, points: Array, rows: Array) -> None:
         xp = self.xp = namespace(points)
         self._scale = 1 if xp is np else _DEVICE_SCALE
+        self._product_cells = _PRODUCT_CELLS if xp is np else _DEVICE_PRODUCT_CELLS
         self.queries_at_once = self._scale * _QUERIES
         count, width = points.shape
         # In a random order, each batch of points is as likely as any to hold a near one.
@@ -45,7 +48,7 @@ class BruteForce:
         lengths = self.safe * sum_of_squares(queries, xp)
         ones = xp.ones((count, 2), dtype=queries.dtype, device=queries.device)
         left = xp.concat([-2 * queries, ones], axis=1)
-        step = max(self._scale**2 * _PRODUCT_CELLS // count, 1)
+        step = max(self._product_cells // count, 1)
         largest = float(xp.finfo(queries.dtype).max) / 4
         seen = 0
         while seen < total:
