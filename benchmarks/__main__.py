@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import harness
 
-USUAL = ["core", "methods", "adapters", "commands"]
+USUAL = ["core", "shapes", "methods", "adapters", "commands"]
 ON_REQUEST = [
     "sweep",
     "command_sweep",

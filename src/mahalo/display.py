@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +21,13 @@ class Summary:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
     closing: str = ""
+    postscript: Sequence[str] = ()  # A sentence, and then the items of its list.
 
     def text(self) -> str:
         table = aligned(self.header, self.rows) if self.rows else ""
-        return "\n\n".join(filter(None, (printable(self.heading), table, printable(self.closing))))
+        postscript = "\n  ".join(map(printable, self.postscript))
+        parts = (printable(self.heading), table, printable(self.closing), postscript)
+        return "\n\n".join(filter(None, parts))
 
     def html(self) -> str:
         def line(tag: str, row: Sequence[object]) -> str:
@@ -32,7 +35,9 @@ class Summary:
 
         body = line("th", self.header) + "".join(line("td", row) for row in self.rows)
         table = f"<table>{body}</table>" if self.rows else ""
-        return f"<p>{html.escape(self.heading)}</p>{table}<p>{html.escape(self.closing)}</p>"
+        postscript = "<br>".join(map(html.escape, self.postscript))
+        closing = f"<p>{html.escape(self.closing)}</p>" + f"<p>{postscript}</p>" * bool(postscript)
+        return f"<p>{html.escape(self.heading)}</p>{table}{closing}"
 
 
 class Printable:
@@ -78,3 +83,10 @@ def cell(value: object) -> str:
 def counted(number: float, noun: str) -> str:
     """Such as "1 row" and "2,000 rows"."""
     return f"{number:,.10g} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Mapping[str | int, str]) -> list[str]:
+    """A line for each of the first few columns, such as "income: about a logarithm"."""
+    lines = [f"{key if isinstance(key, str) else f'column {key}'}: {items[key]}" for key in items]
+    rest = len(lines) - MOST_ROWS
+    return lines if rest <= 1 else [*lines[:MOST_ROWS], f"and {rest:,} more"]

@@ -154,7 +154,7 @@ def test_the_wine_report_is_small_and_loads_no_heavy_library(tmp_path):
     line = [sys.executable, "-c", script, "report", WINE, "-o", tmp_path / "r.html"]
     assert not subprocess.run(line, capture_output=True, check=True).stdout.strip()
     page = (tmp_path / "r.html").read_bytes()
-    assert page.count(b"<img") == 7
+    assert page.count(b"<img") == 8
     assert len(page) < 3e6
 
 

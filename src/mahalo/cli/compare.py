@@ -27,10 +27,10 @@ def compare(
     missing: flags.Missing = None,
     json: flags.Json = False,
 ) -> None:
-    """Print what each rescaling costs, and which describes the rows best."""
+    """Print what each rescaling costs, which is best, and which columns need a logarithm."""
     data = read(files, reading.labelled_by(label), full=True)
     origins = [flags.parse_origin(text, data.width) for text in origin or ("mean", "0")]
-    comparison = mahalo.compare(data, origins, missing=missing)
+    comparison = mahalo.compare(data, origins, missing=missing, warp=True)
     accuracies = neighbour_accuracies(as_rows(data)) if label else None
     if json:
         data.say_json(
@@ -39,10 +39,14 @@ def compare(
             matches=[match._asdict() for match in comparison.matches],
             recommended=comparison.recommended,
             recommended_origin=comparison.recommended_origin,
+            warps=comparison.warps,
+            warp_saving=comparison.warp_saving,
             **({"accuracies": accuracies} if accuracies else {}),
         )
         return
     say(str(comparison))
+    if comparison.warps:
+        say("`mahalo rescale --warp` applies these warps.")
     if accuracies:
         say(
             f"\nDescribing the data is not predicting {data.label}. This is the cross-validated "

@@ -10,6 +10,7 @@ from mahalo import Gaussian, fit
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note
+from mahalo.display import listed
 from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
@@ -27,6 +28,10 @@ def rescale(
         str | None, Option(metavar="COLUMN", help="Whiten by the spread within these classes.")
     ] = None,
     robust: Annotated[bool, Option("--robust", help="Fit so that outliers do not pull.")] = False,
+    warp: Annotated[
+        bool,
+        Option("--warp", help="First bend skewed columns toward a logarithm, where that pays."),
+    ] = False,
     ddof: flags.Ddof = 0,
     shrinkage: flags.Shrinkage = None,
     missing: flags.Missing = None,
@@ -47,7 +52,12 @@ def rescale(
         shrinkage=shrinkage,
         missing=missing,
         robust=robust,
+        warp=warp,
     )
+    if warp:
+        note(
+            "\n  ".join(["Warped:", *listed(gaussian.warps)]) if gaussian.warps else "No warp pays."
+        )
     # First, since the output may replace the input, and only the model can bring that back.
     data.save(gaussian, save)
     write_coordinates(gaussian, data, output, json=json)
@@ -84,4 +94,9 @@ def write_coordinates(
     how = "back from" if inverse else "in"
     note(f"Wrote {output}, {how} {gaussian.family} coordinates ({gaussian.rotation}).")
     if json:
-        data.say_json(output=str(output), family=gaussian.family, rotation=gaussian.rotation)
+        data.say_json(
+            output=str(output),
+            family=gaussian.family,
+            rotation=gaussian.rotation,
+            warps=gaussian.warps,
+        )

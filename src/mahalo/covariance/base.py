@@ -11,7 +11,7 @@ from mahalo.covariance.stack import Stack
 from mahalo.covariance.support import Support
 from mahalo.moments.sums import Sums
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.rows.kernels.maps import RowMap
+from mahalo.rows.kernels.maps import LinearMap, RowMap
 
 ROTATIONS = ("zca", "zca-cor", "pca", "pca-cor", "cholesky")
 
@@ -83,7 +83,7 @@ class Covariance(ABC):
         """tr Σ⁻¹S: the mean squared length of centred rows that have these sums."""
 
     @abstractmethod
-    def whitening(self, origin: Floats) -> RowMap:
+    def whitening(self, origin: Floats) -> LinearMap:
         """A map to coordinates of the same length as `whiten` gives, for rows about an origin."""
 
     @abstractmethod

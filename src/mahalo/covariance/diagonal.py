@@ -11,7 +11,7 @@ from mahalo.linalg.factor import SLACK
 from mahalo.moments.sums import ColumnSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.rows.kernels.maps import AffineMap, RowMap
+from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
 
 
 @saved_as("diagonal")
@@ -63,7 +63,7 @@ class Diagonal(Covariance):
     def mean_square(self, sums: Sums) -> float:
         return float(self._whitener**2 @ sums.variances)
 
-    def whitening(self, origin: Floats) -> RowMap:
+    def whitening(self, origin: Floats) -> LinearMap:
         return AffineMap(origin, self._whitener)
 
     def colouring(self, origin: Floats) -> tuple[RowMap, int]:

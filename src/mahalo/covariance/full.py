@@ -14,7 +14,7 @@ from mahalo.moments.sums import PairSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows import threads
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.rows.kernels.maps import AffineMap, RowMap
+from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
 
 
 @saved_as("full")
@@ -79,7 +79,7 @@ class Full(Covariance):
     def mean_square(self, sums: Sums) -> float:
         return float(np.vdot(self._factor.whitener @ sums.second, self._factor.whitener))
 
-    def whitening(self, origin: Floats) -> RowMap:
+    def whitening(self, origin: Floats) -> LinearMap:
         # A single point has no direction, but the kernels need one to notice missing cells.
         matrix = self._factor.whitener if len(self.kept) else np.zeros(len(origin))
         return AffineMap(origin, matrix, None, self.cancellation)

@@ -34,8 +34,8 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
         "auto" is "zca", or "pca" with `n_components`.
     n_components : int, optional
         How many leading coordinates of a PCA rotation to keep.
-    ddof, shrinkage, missing, robust
-        As in `mahalo.fit`. There is no `partial_fit` with `robust=True` or `missing="em"`.
+    ddof, shrinkage, missing, robust, warp
+        As in `mahalo.fit`. There is no `partial_fit` with `robust`, `warp` or `missing="em"`.
 
     Attributes
     ----------
@@ -58,6 +58,7 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
         shrinkage: float | None = None,
         missing: str | None = None,
         robust: bool = False,
+        warp: bool = False,
     ) -> None:
         self.family = family
         self.origin = origin
@@ -67,9 +68,10 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
         self.shrinkage = shrinkage
         self.missing = missing
         self.robust = robust
+        self.warp = warp
 
     def _adds_up(self) -> bool:
-        return not self.robust and self.missing != "em"
+        return not (self.robust or self.warp) and self.missing != "em"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to `X`. Weights are frequencies: weight 3 equals three copies of the row."""
@@ -150,7 +152,9 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
         return Moments.of(X, weights, variances_only=not outer)
 
     def _options(self) -> dict[str, Any]:
-        options = self._parameters("family", "origin", "ddof", "shrinkage", "missing", "robust")
+        options = self._parameters(
+            "family", "origin", "ddof", "shrinkage", "missing", "robust", "warp"
+        )
         usual = "zca" if self.n_components is None else "pca"
         options["rotation"] = usual if self.rotation == "auto" else self.rotation
         return options

@@ -8,11 +8,12 @@ import numpy as np
 
 from mahalo import checks
 from mahalo.covariance import DIAGONAL, FAMILIES, FULL, Family, Full
-from mahalo.display import Printable, Summary, counted
+from mahalo.display import Printable, Summary, counted, listed
 from mahalo.errors import DataError, Remedy, warn
 from mahalo.methods import origins as origin_points
 from mahalo.methods.estimate import Estimate, estimate, estimator_for
 from mahalo.methods.estimate.adequacy import check_determined
+from mahalo.methods.warping import Choice, choose_warps, rows_to_warp
 from mahalo.moments.moments import Moments
 from mahalo.rows.arrays import Floats
 from mahalo.rows.types import Data, Origin, PerRow
@@ -101,9 +102,13 @@ class Comparison(Printable):
         The rows compared.
     columns : tuple of str, or None
         The columns compared: all but the constant and dependent ones.
+    warps : dict or None
+        With `warp=True`: each column that it pays to warp, with its warp in words.
+    warp_saving : float or None
+        What those warps save on top of full whitening, in nats per row.
     """
 
-    def __init__(self, found: Estimate, origins: Sequence[Origin]) -> None:
+    def __init__(self, found: Estimate, origins: Sequence[Origin], bent: Choice | None) -> None:
         statistics, sums = found.statistics, found.sums
         if not (width := int(statistics.varying(sums).sum())):
             raise DataError("Every column is constant, so there is nothing to rescale.")
@@ -115,6 +120,10 @@ class Comparison(Printable):
                 f"{own.support.describe(statistics.columns)}."
             )
         self.count, names = sums.rows, statistics.columns
+        self.warps: dict[str | int, str] | None = None
+        self.warp_saving = None if bent is None else bent.saving
+        if bent is not None:
+            self.warps = bent.warps.descriptions(names) if bent.warps else {}
         self.columns = names and tuple(names[index] for index in self._costs.kept)
         points = [(origin, self._point(origin)) for origin in origins]
         cells = [(family, *place) for place in points for family in FAMILIES.values()]
@@ -159,6 +168,15 @@ class Comparison(Printable):
         costs += "".join(f", and {name} ({MEANING[name]}) {cost:.4g}" for name, cost in rest)
         return f"{sentence}; {costs}."
 
+    @property
+    def _warp_verdict(self) -> str:
+        if not self.warps:
+            return "" if self.warps is None else "No column needs a logarithm or a similar warp."
+        return (
+            f"Warping {counted(len(self.warps), 'column')} first would save a further "
+            f"{self.warp_saving:.3g} nats per row."
+        )
+
     def _summary(self) -> Summary:
         size = f"{counted(self.count, 'row')}, {counted(len(self._costs.kept), 'column')}"
         return Summary(
@@ -169,6 +187,7 @@ class Comparison(Printable):
                 for origin in self._origins
             ],
             self.verdict,
+            (self._warp_verdict, *listed(self.warps or {})),
         )
 
     def _point(self, origin: Origin) -> Floats | None:
@@ -190,6 +209,7 @@ def compare(
     *,
     weights: PerRow | None = None,
     missing: str | None = None,
+    warp: bool = False,
 ) -> Comparison:
     """Price every family of rescalings at each origin, from one pass over the rows.
 
@@ -200,6 +220,8 @@ def compare(
         Each is "mean", a number, or a vector of shape (d,).
     weights, missing
         As in `fit`.
+    warp : bool
+        Also find which columns it pays to warp, from a sample that takes a second pass.
 
     Returns
     -------
@@ -212,9 +234,13 @@ def compare(
     >>> comparison.recommended, round(comparison.match("diagonal"), 4)
     ('full', 0.0813)
     """
-    listed: list[Origin] = (
+    points: list[Origin] = (
         [origins] if isinstance(origins, str | int | float | np.number) else list(origins)
     )
-    if not listed:
+    if not points:
         raise DataError('There is no origin to compare at. Pass one or more, such as ["mean", 0].')
-    return Comparison(estimate(X, estimator_for(FULL.sums, missing), weights), listed)
+    estimator = estimator_for(FULL.sums, missing)
+    if not warp:
+        return Comparison(estimate(X, estimator, weights), points, None)
+    rows = rows_to_warp(X, weights, None)
+    return Comparison(estimator.estimate(rows), points, choose_warps(rows))

@@ -6,6 +6,7 @@ from mahalo.errors import DataError, Remedy
 from mahalo.methods import origins
 from mahalo.methods.comparison import best_family
 from mahalo.methods.estimate import estimate, estimator_for
+from mahalo.methods.warping import choose_warps, rows_to_warp
 from mahalo.model.gaussian import Gaussian
 from mahalo.moments.moments import Moments
 from mahalo.rows.types import Data, Origin, PerRow
@@ -23,6 +24,7 @@ def fit(
     shrinkage: float | None = None,
     missing: str | None = None,
     robust: bool = False,
+    warp: bool = False,
 ) -> Gaussian:
     """Find the Gaussian of a family that describes the rows best.
 
@@ -47,6 +49,9 @@ def fit(
         fit takes the complete rows if they are at least half, and other fits every cell.
     robust : bool
         Use the reweighted minimum covariance determinant, which outliers cannot pull.
+    warp : bool
+        First bend each column toward a logarithm of either skew, as far as that lowers the cost
+        of describing all columns together. The rows are read twice.
 
     Returns
     -------
@@ -76,9 +81,17 @@ def fit(
             "Groups, and a divisor less than n, are for a mean that comes from the rows. "
             "They do not go with a fixed origin."
         )
-    found = estimate(X, estimator_for(chosen.sums, missing, robust), weights, groups)
+    estimator, warps = estimator_for(chosen.sums, missing, robust), None
+    if warp:
+        rows = rows_to_warp(X, weights, groups)
+        if warps := choose_warps(rows, chosen.sums.outer).warps:
+            rows = warps.rows(rows)
+        found = estimator.estimate(rows) if groups is None else estimator.within_groups(rows)
+    else:
+        found = estimate(X, estimator, weights, groups)
     seen = found.statistics
     point = None if free else origins.fixed_point(origin, seen.columns, seen.width)
+    found = found.through(warps, point) if warps else found
     if family == "auto":
         chosen = best_family(found, point)
     if robust and shrinkage is None:

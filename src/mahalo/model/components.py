@@ -71,7 +71,7 @@ class Components:
     def _linear(self) -> RowMap | None:
         """Gaussians that share a covariance have log-odds that are linear in the row."""
         covariance = self.gaussians[0]._covariance
-        shared = all(gaussian._covariance is covariance for gaussian in self.gaussians)
+        shared = all(g._covariance is covariance and not g._warps for g in self.gaussians)
         if not (shared and self.shares.all() and set(self.laws) == {CHI_SQUARED}):
             return None
         means = np.array([gaussian.mean for gaussian in self.gaussians])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mahalo.covariance import Covariance
+from mahalo.model.warps import Unwarping, Warping, Warps
 from mahalo.moments.sparse import scale_sparse
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
@@ -19,13 +20,17 @@ from mahalo.rows.types import Data
 @saved_as("coordinates")
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """An origin, a covariance and a rotation: one of the named ones, or the given `vectors`."""
+    """An origin, a covariance and a rotation: one of the named ones, or the given `vectors`.
+
+    With `warps`, the covariance is that of the warped rows. They leave the origin in place.
+    """
 
     origin: Floats
     covariance: Covariance
     rotation: str = "zca"
     columns: tuple[str, ...] | None = None
     vectors: Floats | None = None
+    warps: Warps | None = None
     _maps: dict[tuple[bool, int | None], RowMap] = field(default_factory=dict, init=False)
 
     @functools.cached_property
@@ -42,6 +47,7 @@ class Coordinates:
             self.covariance.marginal(indices),
             self.rotation if self.vectors is None else "zca",
             self.columns and tuple(self.columns[index] for index in indices),
+            warps=self.warps and self.warps.take(indices),
         )
 
     def apply(self, data: Data, inverse: bool, leading: int | None = None) -> Array:
@@ -60,10 +66,15 @@ class Coordinates:
 
     def map(self, inverse: bool, leading: int | None = None) -> RowMap:
         if (inverse, leading) not in self._maps:
-            self._maps[inverse, leading] = self._build(inverse, leading)
+            row_map = self._linear_part(inverse, leading)
+            if self.warps:
+                row_map = (
+                    Unwarping(row_map, self.warps) if inverse else Warping(self.warps, row_map)
+                )
+            self._maps[inverse, leading] = row_map
         return self._maps[inverse, leading]
 
-    def _build(self, inverse: bool, leading: int | None) -> RowMap:
+    def _linear_part(self, inverse: bool, leading: int | None) -> RowMap:
         if self.vectors is None:
             build = self.covariance.backward if inverse else self.covariance.forward
             return build(self.origin, self.rotation, leading)

@@ -1,6 +1,8 @@
 """What it costs, in nats per row, to describe rows with a given Gaussian."""
 
 import math
+from dataclasses import replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -8,12 +10,14 @@ from mahalo.covariance import DIAGONAL, FAMILIES, FULL, Covariance
 from mahalo.errors import DataError
 from mahalo.model.laws import LOG_TWO_PI
 from mahalo.model.scoring import Scorer
+from mahalo.moments.moments import Moments
 from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import PairSums, Sums
-from mahalo.rows import Table
-from mahalo.rows.arrays import DOUBLE, to_host
+from mahalo.rows import Rows, Table, add
+from mahalo.rows.arrays import DOUBLE, Floats, to_host
 
 _FEW_ROWS_PER_COLUMN = 100
+_NO_ROW = "There is no complete row to measure. Pass rows without missing cells."
 
 
 def entropy(covariance: Covariance) -> float:
@@ -41,20 +45,44 @@ def of_few_rows(scorer: Scorer, table: Table) -> float | None:
     return -float(to_host(table.fill(scorer.log_densities, dtype=DOUBLE)).mean())
 
 
+def of_each_row(scorer: Scorer, rows: Rows | Moments) -> float:
+    """The cross-entropy as the mean over the complete rows, which also holds with warps."""
+    if isinstance(rows, Moments):
+        raise DataError("A Gaussian with warps needs the rows themselves, not their Moments.")
+
+    def totals(table: Table) -> Floats:
+        score = methodcaller("fill", scorer.log_densities, dtype=DOUBLE)
+        logs = to_host(scorer.on_support(score, -np.inf, "infinity")(table))[~table.incomplete()]
+        return np.array([logs.sum(), len(logs)])
+
+    total, count = rows.reduce(totals, add)
+    if not count:
+        raise DataError(_NO_ROW)
+    return -float(total / count)
+
+
+def own(statistics: Statistics) -> float:
+    """The cross-entropy of rows against their own Gaussian."""
+    return entropy(_own_covariance(statistics))
+
+
 def match(scorer: Scorer, statistics: Statistics) -> float:
     """The cross-entropy beyond that of the rows' own Gaussian."""
-    sums = _complete_rows(statistics, PairSums)
-    own = FULL.fit(sums.second, statistics.rounding(sums), None, statistics.accuracy)
-    if own.rank != scorer.covariance.rank:
+    best = _own_covariance(statistics)
+    if best.rank != scorer.covariance.rank:
         return math.inf
-    complete = Statistics(sums, None, None, statistics.precision, 0.0, statistics.accuracy)
-    return max(cross_entropy(scorer, complete) - entropy(own), 0.0)
+    return max(cross_entropy(scorer, replace(statistics, incomplete=None)) - entropy(best), 0.0)
+
+
+def _own_covariance(statistics: Statistics) -> Covariance:
+    sums = _complete_rows(statistics, PairSums)
+    return FULL.fit(sums.second, statistics.rounding(sums), None, statistics.accuracy)
 
 
 def _complete_rows(statistics: Statistics, kind: type[Sums]) -> Sums:
     sums = statistics.sums(kind)
     if not np.all(sums.count > 0):
-        raise DataError("There is no complete row to measure. Pass rows without missing cells.")
+        raise DataError(_NO_ROW)
     return sums
 
 

@@ -1,6 +1,7 @@
 """A Gaussian, seen as a coordinate system."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from operator import methodcaller
 from typing import overload
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.covariance import FAMILIES, ROTATIONS, Covariance, parameters
-from mahalo.display import MOST_ROWS, Printable, Summary, counted
+from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
 from mahalo.errors import DataError
 from mahalo.model import entropy
 from mahalo.model.coordinates import Coordinates
@@ -19,7 +20,8 @@ from mahalo.model.laws import CHI_SQUARED
 from mahalo.model.neighbours.pairwise import all_distances
 from mahalo.model.neighbours.search import nearest_rows
 from mahalo.model.sampler import Sampler
-from mahalo.model.scoring import Scorer
+from mahalo.model.scoring import Scorer, WarpedScorer
+from mahalo.model.warps import Warps
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.moments import Moments
 from mahalo.moments.statistics import Statistics
@@ -27,7 +29,8 @@ from mahalo.moments.sums import PairSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import Array, Floats, frozen, like, put, to_host
-from mahalo.rows.sources import map_rows
+from mahalo.rows.sources import is_one_row, map_rows
+from mahalo.rows.sources.view import View
 from mahalo.rows.types import ColumnChoice, Data, HostData, Seed, ShapedT
 
 
@@ -38,6 +41,9 @@ class Gaussian(Printable):
     Methods that take rows accept an array of shape (n, d), one row of shape (d,), a data frame
     (whose columns are matched by name), a Dask collection or an iterator of chunks. Results are
     on the rows' device, and lazy for Dask. A row with missing cells is measured on the rest.
+
+    One that was fitted with `warp=True` bends some columns first. Its `mean` is still the row whose
+    coordinates are 0. Its covariance, axes and `whitening` are those that hold near that row.
 
     Parameters
     ----------
@@ -145,6 +151,11 @@ class Gaussian(Printable):
         return self._covariance.rank
 
     @property
+    def warps(self) -> dict[str | int, str]:
+        """The name or position of each column that is warped, with its warp in words."""
+        return self._warps.descriptions(self.columns) if self._warps else {}
+
+    @property
     def eigenvalues(self) -> Floats:
         """The variances along the principal axes, descending."""
         return self._covariance.eigenvalues()
@@ -188,7 +199,7 @@ class Gaussian(Printable):
         Gaussian
         """
         checks.choice(rotation, ROTATIONS, "rotation")
-        return self._with(Coordinates(self.mean, self._covariance, rotation, self.columns))
+        return self._with(replace(self._coordinates, rotation=rotation, vectors=None))
 
     def marginal(self, columns: ColumnChoice) -> "Gaussian":
         """The Gaussian of some columns alone.
@@ -346,7 +357,8 @@ class Gaussian(Printable):
         -------
         array of shape (n, m)
         """
-        return all_distances(self._scorer, A, B, off_support)
+        others = None if B is None else self._warped(B)
+        return all_distances(self._without_warps._scorer, self._warped(A), others, off_support)
 
     def neighbors(
         self, X: Data, k: int, among: Data | None = None, *, off_support: str = "infinity"
@@ -367,7 +379,8 @@ class Gaussian(Printable):
         distances, indices : arrays of shape (n, k)
             The nearest comes first. An index of -1 means that there is no such neighbour.
         """
-        return nearest_rows(self._scorer, X, k, among, off_support)
+        others = None if among is None else self._warped(among)
+        return nearest_rows(self._without_warps._scorer, self._warped(X), k, others, off_support)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:
         """Draw random rows.
@@ -396,6 +409,8 @@ class Gaussian(Printable):
             In nats per row.
         """
         X = X if isinstance(X, Moments) else self._rows(X)
+        if self._warps:
+            return entropy.of_each_row(self._scorer, X)
         if isinstance(X, Table) and (direct := entropy.of_few_rows(self._scorer, X)) is not None:
             return direct
         return entropy.cross_entropy(self._scorer, self._statistics(X, FAMILIES[self.family].sums))
@@ -410,8 +425,11 @@ class Gaussian(Printable):
         Returns
         -------
         float
-            The match M, in nats per row. It is never negative.
+            The match M, in nats per row. It is negative only where warps save something.
         """
+        if self._warps:
+            X = X if isinstance(X, Moments) else self._rows(X).repeatable()
+            return entropy.of_each_row(self._scorer, X) - entropy.own(self._statistics(X, PairSums))
         return entropy.match(self._scorer, self._statistics(X, PairSums))
 
     def mass(self, radius: ArrayLike) -> Array:
@@ -451,18 +469,36 @@ class Gaussian(Printable):
     def _covariance(self) -> Covariance:
         return self._coordinates.covariance
 
+    @property
+    def _warps(self) -> Warps | None:
+        return self._coordinates.warps
+
     @cached_property
     def _scorer(self) -> Scorer:
-        coordinates = self._coordinates
-        return Scorer(coordinates.origin, coordinates.covariance, coordinates.columns)
+        parts = self._coordinates
+        scorer = Scorer(parts.origin, parts.covariance, parts.columns)
+        return WarpedScorer(scorer, parts.warps) if parts.warps else scorer
+
+    @cached_property
+    def _without_warps(self) -> "Gaussian":
+        """The Gaussian of rows that are `_warped` already."""
+        return self._with(replace(self._coordinates, warps=None))
+
+    def _warped(self, X: Data) -> Data:
+        if self._warps is None:
+            return X
+        if not isinstance(rows := self._rows(X), Table):
+            return View(rows, self._warps.apply)
+        warped = self._warps.apply(rows)
+        return warped.values[0, :] if is_one_row(X, rows.width) else warped
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self.mean, self._covariance)
+        return Sampler(self.mean, self._covariance, self._warps)
 
     @cached_property
     def _by_column(self) -> Coordinates:
-        return Coordinates(self.mean, self._covariance, "zca-cor", self.columns)
+        return replace(self._coordinates, rotation="zca-cor", vectors=None)
 
     def _with(self, coordinates: Coordinates) -> "Gaussian":
         return self._restore(coordinates, self.count, self.dropped, self.shrinkage)
@@ -494,4 +530,5 @@ class Gaussian(Printable):
             ("column", "origin", "deviation"),
             rows,
             f"and {counted(width - len(rows), 'more column')}" if width > len(rows) else "",
+            ("Warped first:", *listed(self.warps)) if self._warps else (),
         )

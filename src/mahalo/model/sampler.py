@@ -3,6 +3,7 @@
 import numpy as np
 
 from mahalo.covariance import Covariance
+from mahalo.model.warps import Unwarping, Warps
 from mahalo.rows import Table, threads
 from mahalo.rows.arrays import Floats
 from mahalo.rows.kernels import dispatch
@@ -12,8 +13,9 @@ _BLOCK_CELLS = 1 << 15
 
 
 class Sampler:
-    def __init__(self, origin: Floats, covariance: Covariance) -> None:
-        self._colouring, self._width = covariance.colouring(origin)
+    def __init__(self, origin: Floats, covariance: Covariance, warps: Warps | None) -> None:
+        colouring, self._width = covariance.colouring(origin)
+        self._colouring = Unwarping(colouring, warps) if warps else colouring
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         out, width = np.empty((count, self._colouring.outputs)), self._width

@@ -9,6 +9,7 @@ from mahalo.covariance import Covariance
 from mahalo.covariance.base import Observed
 from mahalo.errors import Remedy, name_columns, warn
 from mahalo.model.laws import CHI_SQUARED, Law
+from mahalo.model.warps import Warps
 from mahalo.rows import Table
 from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, put, to_host
 
@@ -101,3 +102,25 @@ class Scorer:
             return out
 
         return checked if self.covariance.support else compute
+
+
+class WarpedScorer(Scorer):
+    """Measures the warped rows. Its densities are those of the rows as they are given."""
+
+    def __init__(self, linear: Scorer, warps: Warps) -> None:
+        super().__init__(linear.origin, linear.covariance, linear.columns)
+        self._warps = warps
+
+    def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
+        return super().squared_distances(self._warps.apply(block), out)
+
+    def log_densities(
+        self, block: Table, out: Array, log_share: float = 0.0, law: Law = CHI_SQUARED
+    ) -> None:
+        super().log_densities(block, out, log_share, law)
+        out += block.xp.astype(self._warps.log_jacobians(block), out.dtype, copy=False)
+
+    def off_support(self, table: Table, rule: str = "infinity") -> Indices | None:
+        return super().off_support(
+            self._warps.apply(table) if self.covariance.support else table, rule
+        )

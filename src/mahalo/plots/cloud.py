@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from mahalo import checks
 from mahalo.errors import DataError
+from mahalo.model.gaussian import Gaussian
 from mahalo.plots import canvas
-from mahalo.rows import Rows
+from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import selected
@@ -54,6 +55,11 @@ class Cloud:
             raise DataError("There is no complete row to draw. Choose columns with fewer gaps.")
         shown = [names[index] if names else f"column {index}" for index in chosen]
         return cls(complete.values, complete.labels, chosen, shown, sample.total)
+
+    def warped(self, gaussian: Gaussian) -> "Cloud":
+        """These rows after the warps that a Gaussian of all the data's columns may have."""
+        warps = gaussian._warps and gaussian._warps.take(self.chosen)
+        return replace(self, values=warps.apply(Table(self.values)).values) if warps else self
 
     @property
     def remark(self) -> str:

@@ -33,6 +33,7 @@ def ellipses(
 
     One column gives a density with intervals, two give ellipses, and three give ellipsoids (unless
     `ax` is flat). More are seen in the principal plane of the standardised columns.
+    A Gaussian with warps has bent contours, in the columns' own units.
 
     Parameters
     ----------
@@ -47,7 +48,11 @@ def ellipses(
     cloud = Cloud.of(rows, columns, gaussian and gaussian.columns)
     width = len(cloud.chosen)
     solid = width == 3 and (ax is None or getattr(ax, "name", "") == "3d")
-    plane = Plane(cloud.names) if width < 3 or solid else Plane.principal(cloud)
+    flattened = width >= 3 and not solid
+    if flattened and gaussian is not None:
+        # A mix of columns has no units to keep, and is Gaussian only if they are warped first.
+        cloud, gaussian = cloud.warped(gaussian), gaussian._without_warps
+    plane = Plane.principal(cloud) if flattened else Plane(cloud.names)
     points, seen = plane.rows(cloud.values), _seen(rows, gaussian, cloud, plane)
     levels = _radii(seen, radii, masses)
     ax = canvas.single(ax, solid)

@@ -83,7 +83,8 @@ def _signed(axes: Floats) -> Floats:
 
 def placed(gaussian: Gaussian, directions: Floats) -> Floats:
     """Where points of the standard Gaussian's space land. Lost dimensions are flattened."""
-    return gaussian.mean + gaussian._covariance.colour(directions[..., : gaussian.rank])
+    points = gaussian.mean + gaussian._covariance.colour(directions[..., : gaussian.rank])
+    return gaussian._warps.undo(points) if gaussian._warps else points
 
 
 def outline(gaussian: Gaussian, radius: float) -> Floats:

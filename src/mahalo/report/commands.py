@@ -39,7 +39,7 @@ def cluster_commands(study: Study, *flags: str) -> list[str]:
         reading = study.table.options
         reading = replace(reading, columns=columns) if len(names) < study.width else reading
         return [command(study, "cluster", *words, reading=reading)]
-    axes, missing = _unused("axes"), as_words({"missing": search.missing})
+    axes, missing = unused("axes"), as_words({"missing": search.missing})
     return [
         command(study, "rescale", "--rotation", "pca-cor", *missing, "-o", axes),
         shlex.join(["mahalo", "cluster", axes, *words, *_reading(ReadOptions(columns))]),
@@ -48,7 +48,7 @@ def cluster_commands(study: Study, *flags: str) -> list[str]:
 
 def within_clusters(study: Study, flags: list[str]) -> list[str]:
     """Lines that write the rows with their clusters, and then judge them within those."""
-    table, output, given = study.table, _unused("clusters"), study.table.options
+    table, output, given = study.table, unused("clusters"), study.table.options
     # The layout of the first file says nothing of the second.
     reading = ReadOptions(given.columns, (*given.exclude, *table.labels), na=given.na)
     if given.seeks_codes and table.sources[0].holds_measurements_only:
@@ -66,7 +66,7 @@ def within_clusters(study: Study, flags: list[str]) -> list[str]:
     ]
 
 
-def _unused(stem: str) -> str:
+def unused(stem: str) -> str:
     """A file name that running the line here would not overwrite."""
     names = (f"{stem}{f'-{number}' * (number > 1)}.parquet" for number in itertools.count(1))
     return next(name for name in names if not Path(name).exists())

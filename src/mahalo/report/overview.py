@@ -8,10 +8,13 @@ import numpy as np
 from mahalo import plots
 from mahalo.covariance import FAMILIES
 from mahalo.display import counted
+from mahalo.errors import quietly
 from mahalo.methods.comparison import MEANING, compare, origin_label
+from mahalo.methods.fitting import fit
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.sums import MOST_FULL_COLUMNS, ColumnSums
-from mahalo.report.commands import as_words, command
+from mahalo.plots.bending import warps as warps_figure
+from mahalo.report.commands import as_words, command, unused
 from mahalo.report.page import Part, number
 from mahalo.report.study import Study
 
@@ -59,7 +62,7 @@ def rescaling(study: Study, part: Part) -> None:
     flags = [word for origin in origins for word in ("--origin", str(origin))] * (len(origins) > 2)
     flags += as_words({"missing": study.missing})
     part.commands = [command(study, "compare", *flags)]
-    comparison = compare(study.chunks, origins, missing=study.missing)
+    comparison = compare(study.chunks, origins, missing=study.missing, warp=True)
     several = len(comparison.columns or ()) > 1
     if several:
         family = comparison.recommended
@@ -72,6 +75,7 @@ def rescaling(study: Study, part: Part) -> None:
         "about the mean. It concerns describing the data as one Gaussian, and does not tell how",
         "accurate a model will be after the rescaling.",
     )
+    part.say(comparison._warp_verdict)
     summary = comparison._summary()
     part.tabulate(
         "The cost M of each rescaling",
@@ -85,6 +89,8 @@ def rescaling(study: Study, part: Part) -> None:
         "What each family costs, with the origin at the mean or at a fixed point.",
         lambda ax: plots.comparison(comparison, ax=ax),
     )
+    if comparison.warps:
+        _warps(study, part, comparison.warps)
     if not several:
         return
     rival = "diagonal" if comparison.recommended == "full" else "full"
@@ -97,3 +103,23 @@ def rescaling(study: Study, part: Part) -> None:
         (2, 2),
         (4.6, 4.4),
     )
+
+
+def _warps(study: Study, part: Part, warps: dict[str | int, str]) -> None:
+    part.answer += f" First warp {counted(len(warps), 'skewed column')}."
+    flags = ["--warp", *as_words({"missing": study.missing}), "-o", unused("rescaled")]
+    part.commands.append(command(study, "rescale", *flags))
+    shown = f"The first {_MOST_COLUMNS} warps" if len(warps) > _MOST_COLUMNS else "The warps"
+    part.tabulate(f"{shown} that pay", ["column", "warp"], [*warps.items()][:_MOST_COLUMNS], 2)
+    count = min(len(warps), 2)
+    with quietly():
+        gaussian = fit(study.rows, missing=study.missing, warp=True)
+    if bent := gaussian._warps:
+        columns = bent.strongest(gaussian._covariance.deviations)[:count]
+        part.draw(
+            f"The {'columns that are' if count > 1 else 'column that is'} bent most, before and "
+            "after, with the fitted density.",
+            lambda axes: warps_figure(study.rows, gaussian, columns=columns, ax=axes),
+            (2, len(columns)),
+            (4.6, 3.8),
+        )

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mahalo.errors import DataError, Remedy, warn
 from mahalo.methods.estimate.shrinkage import shrunk_where_needed
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
+from mahalo.model.warps import Warps
 from mahalo.moments.statistics import Statistics, rows_per_weight
 from mahalo.moments.sums import Counts, Sums
 from mahalo.rows import Rows, Table
@@ -29,7 +30,8 @@ class Estimate:
     """`sums` hold the mean and covariance, and `statistics` describe the rows that they are of.
 
     `description` names the method for a paper. The covariance is about this many `means`.
-    `took_part` tells which rows of a table are in the sums.
+    `took_part` tells which rows of a table are in the sums. With `warps`, the sums are of warped
+    rows.
     """
 
     description: str
@@ -37,6 +39,18 @@ class Estimate:
     sums: Sums
     means: Counts = 1.0
     took_part: Callable[[Table], Mask] = complete_rows
+    warps: Warps | None = None
+
+    def through(self, warps: Warps, origin: Floats | None) -> "Estimate":
+        """This estimate of warped rows, rescaled so that the warps leave its origin in place."""
+        mean = warps.undo(self.sums.mean[None])[0]
+        moved, factors = warps.about(mean if origin is None else origin)
+        centre = mean if origin is None else moved.apply(Table(mean[None])).values[0]
+        anchor, offset = self.sums.anchor.copy(), self.sums.offset.copy()
+        anchor[warps.columns], offset[warps.columns] = centre[warps.columns], 0.0
+        second = self.sums.second * self.sums.products(factors)
+        sums = type(self.sums)(self.sums.count, anchor, offset, second)
+        return replace(self, sums=sums, warps=moved)
 
     def offset(self, origin: Floats) -> Floats:
         """How far the rows' mean lies from a fixed origin."""
@@ -76,7 +90,9 @@ class Estimate:
             )
         centre, total = sums.mean if origin is None else origin, statistics.total
         count = sums.count if isinstance(sums.count, float) else total
-        coordinates = Coordinates(centre, covariance, rotation, statistics.columns)
+        coordinates = Coordinates(
+            centre, covariance, rotation, statistics.columns, None, self.warps
+        )
         return Gaussian._restore(coordinates, count, max(total - count, 0.0), intensity)
 
 

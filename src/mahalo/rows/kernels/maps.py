@@ -25,20 +25,8 @@ class RowMap(ABC):
         """Write the mapped rows to `out`. Return whether all of them are surely finite."""
 
     @abstractmethod
-    def squared_norms(self, block: Table, out: Array) -> bool:
-        """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
-
-    @abstractmethod
-    def about(self, origin: Floats, exact: bool) -> "RowMap":
-        """The map of steps from another origin, in float64 if that is to be `exact`."""
-
-    @abstractmethod
     def dense(self) -> Floats:
         """The linear part, as a new matrix of outputs × inputs."""
-
-    def working_type(self, values: Array) -> DType:
-        """The type that such values are multiplied in."""
-        return DOUBLE
 
     def apply(self, block: Table, out: Array) -> None:
         """`project`, but refuse infinity. A missing cell spoils all that it is mixed into."""
@@ -48,7 +36,23 @@ class RowMap(ABC):
                 put(out, incomplete, np.nan)
 
 
-class AffineMap(RowMap):
+class LinearMap(RowMap):
+    """A map that is linear in the steps from an origin, so that it can measure those."""
+
+    @abstractmethod
+    def squared_norms(self, block: Table, out: Array) -> bool:
+        """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
+
+    @abstractmethod
+    def about(self, origin: Floats, exact: bool) -> "LinearMap":
+        """The map of steps from another origin, in float64 if that is to be `exact`."""
+
+    def working_type(self, values: Array) -> DType:
+        """The type that such values are multiplied in."""
+        return DOUBLE
+
+
+class AffineMap(LinearMap):
     """`x -> matrix @ (x[order] - before) + after`, where a 1-D `matrix` stands for a diagonal.
 
     `cancellation` is how many times larger than a typical result its terms can be.
@@ -82,7 +86,7 @@ class AffineMap(RowMap):
         block = block if self.order is None else block.select(self.order)
         return bool(dispatch.form(block).squared_norms(block.values, self.affine, out))
 
-    def about(self, origin: Floats, exact: bool) -> RowMap:
+    def about(self, origin: Floats, exact: bool) -> LinearMap:
         affine = self.affine
         cancellation = np.inf if exact else affine.cancellation
         before = origin if self.order is None else origin[self.order]

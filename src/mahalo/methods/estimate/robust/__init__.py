@@ -126,8 +126,8 @@ class Robust(Estimator):
             sums,
             plain.means,
             functools.partial(_took_part, plain.took_part, passes),
-            _two_valued(values),
-            seen.total if self.missing == "em" else seen.complete.rows,
+            two_valued=_two_valued(values),
+            candidates=seen.total if self.missing == "em" else seen.complete.rows,
         )
 
 
