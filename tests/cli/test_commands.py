@@ -44,7 +44,9 @@ def test_compare(run, values):
     assert len(found) == 9
     assert_allclose(found["diagonal", "mean"], -np.log(np.linalg.det(np.corrcoef(values.T))) / 2)
     assert_allclose(found["full", "0.0"], np.log1p(mean @ np.linalg.solve(spread, mean)) / 2)
-    assert run(line).stdout.strip() == str(mahalo.compare(values, ["mean", 0, [10, 20, 30]], warp=True))
+    assert run(line).stdout.strip() == str(
+        mahalo.compare(values, ["mean", 0, [10, 20, 30]], warp=True)
+    )
 
 
 @pytest.mark.parametrize("rotation", ["zca", "zca-cor", "pca", "pca-cor", "cholesky"])

@@ -75,7 +75,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         self.pvalues_ = self._judge(model, rows, _p_values, fitted=True)
         # A p-value of exactly alpha is flagged, and scikit-learn flags only below the offset.
         self.offset_ = math.nextafter(float(np.log(model.alpha)), math.inf)
-        if not model._tests[None].tests(fitted=False):
+        if not model._tests[None].calibration(fitted=False):
             self.offset_ = -2 * _LOG_RANGE
         self.gaussian_, self.model_ = model.gaussian, model
         return self

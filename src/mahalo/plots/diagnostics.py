@@ -11,6 +11,7 @@ from mahalo import checks
 from mahalo.display import counted
 from mahalo.errors import DataError, quietly
 from mahalo.methods.outliers import Outliers, outliers
+from mahalo.methods.outliers.gaussian_test import GaussianTest
 from mahalo.methods.outliers.training import SHRUNK
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import FittedRow, NewRow
@@ -71,7 +72,11 @@ def _thinned(count: int) -> Indices:
 def _distances_at(beyond: Floats, result: Outliers, ranks: Floats) -> Floats:
     """Invert the law of the distances, which is a blend where groups or missing cells differ."""
     grid = np.geomspace(1e-4, 1e4, 4000)
-    tests = [test for test in result.model._tests.values() if test.description != SHRUNK]
+    tests = [
+        test
+        for test in result.model._tests.values()
+        if isinstance(test, GaussianTest) and not test.description.startswith(SHRUNK)
+    ]
     # The farthest rows stay out of a robust fit, and so lie as far out as new rows do.
     fitted = sum(test.gaussian.count or 0 for test in tests)
     left_out = np.clip(1 - fitted / len(ranks), 0, _MOST_LEFT_OUT)

@@ -7,6 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from mahalo.files.saved.parts import Json
+from mahalo.methods.outliers.gaussian_test import described
 from mahalo.model.laws import NewRow
 from mahalo.rows.arrays import AnyArray
 
@@ -91,7 +92,7 @@ class _Migration:
             "gaussian test",
             gaussian=self.gaussian(gaussian, prefix),
             used=self._array(np.array(fields["used"], np.intp)),
-            description=_ESTIMATORS[fields["estimator"]],
+            description=described(_ESTIMATORS[fields["estimator"]], fields["ddof"]),
             rows=fields["rows"],
             law=law,
             ddof=fields["ddof"],

@@ -5,6 +5,7 @@ from collections import Counter
 from mahalo import checks
 from mahalo.errors import DataError, Remedy, about, prefixed, warn
 from mahalo.methods.estimate import MISSING
+from mahalo.methods.outliers.base import OutlierTest
 from mahalo.methods.outliers.gaussian_test import GaussianTest
 from mahalo.methods.outliers.model import OutlierModel, Outliers
 from mahalo.methods.outliers.training import Trainer
@@ -92,8 +93,11 @@ def fit_outlier_model(
     checks.choice(missing, MISSING, "missing")
     trainer = Trainer(robust, checks.not_negative(ddof, "ddof"), missing, calibration == "held-out")
     labelled, sizes = rows.reduce(_census, lambda a, b: (a[0] or b[0], add(a[1], b[1])))
-    tests = _group_tests(rows, trainer, sizes) if labelled else {None: trainer.fit(rows)}
-    counts = [len(test.law.reference) for test in tests.values() if isinstance(test.law, HeldOut)]
+    tests: dict[Label, OutlierTest] = (
+        _group_tests(rows, trainer, sizes) if labelled else {None: trainer.fit(rows)}
+    )
+    laws = (test.law for test in tests.values() if isinstance(test, GaussianTest))
+    counts = [len(law.reference) for law in laws if isinstance(law, HeldOut)]
     if counts and ((fewest := min(counts)) + 1) * alpha < 1:
         warn(
             f"With {fewest:,} held-out distances, no p-value can be below {1 / (fewest + 1):.2g}, "
@@ -115,13 +119,14 @@ def _census(table: Table) -> tuple[bool, Counter[Label]]:
     return True, Counter({label: len(rows) for label, rows in group_rows(table.labels)})
 
 
-def _group_tests(rows: Rows, trainer: Trainer, sizes: Counter[Label]) -> dict[Label, GaussianTest]:
+def _group_tests(rows: Rows, trainer: Trainer, sizes: Counter[Label]) -> dict[Label, OutlierTest]:
     labels = in_order(label for label, size in sizes.items() if label is not None and size > 1)
     if not labels:
         raise DataError("No two rows share a label, so no group can be fitted.")
     refuse_too_many(len(labels), rows.width, PairSums)
     fit_group = trainer.group_fitter(rows)
-    tests, refusals = {}, []
+    tests: dict[Label, OutlierTest] = {}
+    refusals = []
     for label in labels:
         try:
             with about(f"In group {label!r}"):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mahalo.methods.outliers.base import OutlierTest
 from mahalo.methods.outliers.explanation import Explainer
 from mahalo.methods.outliers.verdicts import VERDICT, Verdicts, mark_impossible
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import Law
+from mahalo.model.laws import HeldOut, Law
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices, Mask
@@ -26,11 +27,10 @@ class FittedLaws(NamedTuple):
 
 @saved_as("gaussian test")
 @dataclass(frozen=True, eq=False)
-class GaussianTest:
-    """`gaussian` is of the table's `used` columns. It was fitted to so many `rows`, as described.
+class GaussianTest(OutlierTest):
+    """`law` is that of new rows. Without a law, rows are only ranked.
 
-    `law` is that of new rows. Without a law, rows are only ranked. `two_valued` gives the values
-    of columns that stay out of the distance for having only two.
+    `two_valued` gives the values of columns that stay out of the distance for having only two.
     """
 
     gaussian: Gaussian
@@ -45,13 +45,9 @@ class GaussianTest:
     robust: bool = False
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
-        """Judge rows that the fit was given (`fitted`), or new ones.
-
-        Only with `explain` are the drivers found, which takes longer than all the rest.
-        """
         if self.two_valued:
             table.refuse_infinity()  # The kernels would miss it in the columns left out.
-        scorer, out = self.gaussian._scorer, np.empty(table.count, VERDICT)
+        scorer, out = self.gaussian._scorer, np.zeros(table.count, VERDICT)
         broken = scorer.off_support(table.select(self.used), off_support)
 
         def fill(block: Table, _: object) -> None:
@@ -69,13 +65,18 @@ class GaussianTest:
             mark_impossible(out, np.flatnonzero(broken >= 0))
         if off_support != "ignore":
             self._flag_third_values(table, out)
-        if not self.tests(fitted):
+        if not self.calibration(fitted):
             out["p_value"] = out["log_p_value"] = np.nan
         return out
 
-    def tests(self, fitted: bool) -> bool:
-        """Whether such rows get p-values."""
-        return (self.fitted_laws if fitted else self.law) is not None
+    def calibration(self, fitted: bool) -> str | None:
+        if (self.fitted_laws if fitted else self.law) is None:
+            return None
+        if isinstance(self.law, HeldOut):
+            return "the distribution of held-out distances"
+        if fitted:
+            return "the Beta distribution for rows in the fit and the F distribution for the rest"
+        return "the F distribution for new rows"
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -106,3 +107,7 @@ class GaussianTest:
             mark_impossible(out, rows)
             out["driver"][rows], out["observed"][rows] = column, cells[rows, 0]
             out["expected"][rows] = np.take(levels, gaps[rows].argmin(axis=1))
+
+
+def described(estimator: str, ddof: float) -> str:
+    return f"{estimator} (divisor n - {ddof:g})" if ddof else estimator

@@ -7,8 +7,8 @@ import numpy as np
 
 from mahalo.display import Printable, Summary, counted
 from mahalo.errors import DataError, Remedy, warn
-from mahalo.methods.outliers.gaussian_test import GaussianTest
-from mahalo.methods.outliers.verdicts import VERDICT, Tally, Verdicts, unjudged
+from mahalo.methods.outliers.base import OutlierTest
+from mahalo.methods.outliers.verdicts import REASONS, VERDICT, Tally, Verdicts, unjudged
 from mahalo.methods.outliers.wording import methods_sentence
 from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
@@ -33,7 +33,7 @@ class OutlierModel(Printable):
 
     def __init__(
         self,
-        tests: dict[Label, GaussianTest],
+        tests: dict[Label, OutlierTest],
         columns: tuple[str, ...] | None,
         width: int,
         alpha: float,
@@ -182,10 +182,14 @@ class Outliers(Printable):
     @property
     def driver(self) -> Array:
         """The name, or else the position, of the column without which D² drops most."""
-        positions = self._verdicts["driver"]
-        if hasattr(positions, "map_blocks"):
-            return positions.map_blocks(self._names, dtype=object, meta=np.empty(0, object))
-        return self._names(positions)
+        names = [*(self.model.columns or range(self.model._width)), None]
+        return _looked_up(np.array(names, object), self._verdicts["driver"])
+
+    @property
+    def reason(self) -> Array:
+        """For a flagged row, any cause that the model can name beyond the driver; else None."""
+        codes = self._verdicts["reason"] * self.outlier
+        return _looked_up(np.array(REASONS, object), codes)
 
     @property
     def methods(self) -> str:
@@ -233,7 +237,8 @@ class Outliers(Printable):
             self.methods,
         )
 
-    def _names(self, positions: Indices) -> AnyArray:
-        return np.array([*(self.model.columns or range(self.model._width)), None], object)[
-            positions
-        ]
+
+def _looked_up(words: AnyArray, codes: Array) -> Array:
+    if hasattr(codes, "map_blocks"):
+        return codes.map_blocks(words.__getitem__, dtype=object, meta=np.empty(0, object))
+    return words[codes]

@@ -12,7 +12,7 @@ from mahalo.methods.estimate import Classical, Estimate, estimator_for
 from mahalo.methods.estimate.base import group_members
 from mahalo.methods.estimate.robust import FENCED, RobustEstimate, TooFewRows
 from mahalo.methods.estimate.shrinkage import shrunk
-from mahalo.methods.outliers.gaussian_test import FittedLaws, GaussianTest
+from mahalo.methods.outliers.gaussian_test import FittedLaws, GaussianTest, described
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import FittedRow, HeldOut, NewRow
 from mahalo.model.scoring import Scorer
@@ -74,7 +74,14 @@ class Trainer:
             f"{counted(count, 'row')} are too few for p-values in {counted(width, 'column')}"
             ", so these rows are only ranked by distance: none is flagged, and none is cleared."
         )
-        return GaussianTest(found.gaussian(ddof=self.ddof), used, SHRUNK, count, None, self.ddof)
+        return GaussianTest(
+            found.gaussian(ddof=self.ddof),
+            used,
+            described(SHRUNK, self.ddof),
+            count,
+            None,
+            self.ddof,
+        )
 
 
 def _exact_test(
@@ -82,7 +89,9 @@ def _exact_test(
 ) -> GaussianTest:
     new = NewRow.of(found.sums.rows, ddof)
     laws = FittedLaws(found.took_part, FittedRow(found.sums.rows, ddof), new)
-    return GaussianTest(gaussian, used, found.description, rows, new, ddof, fitted_laws=laws)
+    return GaussianTest(
+        gaussian, used, described(found.description, ddof), rows, new, ddof, fitted_laws=laws
+    )
 
 
 def _robust_test(found: RobustEstimate) -> GaussianTest:

@@ -9,16 +9,25 @@ from numpy.typing import NDArray
 
 from mahalo.display import counted
 
-# `driver` is a column's position, or -1.
+REASONS = (
+    None,
+    "in a far group",
+    "far along the axes (T²)",
+    "far off the axes (Q)",
+    "far along and off the axes (T², Q)",
+)
+FAR_GROUP, ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES = range(1, 5)
+
+# `driver` is a column's position, or -1. `reason` is a place in REASONS.
 VERDICT = np.dtype(
     [(name, float) for name in ("squared", "df", "p_value", "log_p_value", "observed", "expected")]
-    + [("driver", np.intp)]
+    + [("driver", np.int32), ("reason", np.int32)]
 )
 Verdicts: TypeAlias = NDArray[np.void]
 
 
 def unjudged(count: int) -> Verdicts:
-    return np.full(count, np.array((*[np.nan] * 6, -1), VERDICT))
+    return np.full(count, np.array((*[np.nan] * 6, -1, 0), VERDICT))
 
 
 def mark_impossible(verdicts: Verdicts, rows: NDArray[np.intp]) -> None:
