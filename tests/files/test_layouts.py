@@ -144,6 +144,10 @@ SCATTERED = np.random.default_rng(6).choice(np.arange(300_000, 900_000), 30, rep
         ("stamp", SCATTERED + 17 * 10**17, False),
         ("rooms", ["1", "2", "3", "4", "5+"] * 6, False),
         ("rooms", ["1", "2"] * 600 + ["3-4"], False),
+        ("day", SCATTERED // 1000 + 44_000, False),
+        ("dose", ["10 mg", "20 mg"] * 15, False),
+        ("seat", [f"{n}A" for n in range(30)], False),
+        ("day", SCATTERED // 1000, True),
         ("age", range(1, 31), True),
         ("year", range(1990, 2020), True),
         ("income", SCATTERED, True),
@@ -161,6 +165,17 @@ def test_counters_and_codes(read, name, first, measured):
 def test_stray_word_is_no_category(read, first):
     with pytest.raises(DataError, match="is not a number"):
         read(with_first("a", first))
+
+
+@pytest.mark.parametrize("spelled", ["{} mm", "{}%", "${}", "{} €", "{}°C", "{} m/s"])
+def test_one_unit_in_every_cell(read, spelled):
+    first = [*map(spelled.format, VALUES[:, 0]), "NA"]
+    assert_array_equal(read(with_first("a", first)).in_memory()[0][:, 0], [*VALUES[:, 0], np.nan])
+
+
+def test_other_unit_is_refused(read):
+    with pytest.raises(DataError, match=r"line 1202, column 'a': '0\.2 m'"):
+        read(with_first("a", ["1.5 mm", "2.5 mm"] * 600 + ["0.2 m"]))
 
 
 def test_one_message_names_every_problem(read, small_blocks):

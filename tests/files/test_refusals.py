@@ -25,7 +25,7 @@ BODY = "1.5,2\n2.5,7\n4,1\n3,5\n"
         ("n,a\nx,1\ny,4\nTotal,5\n", "line 4.*totals.*'n'", {"ignore_lines": (4,)}, [1, 4]),
         ("a,b\n1,2\nlow,3\n4,1\n", "line 3, column 'a'.*'low'", {"na": ("low",)}, [1, np.nan, 4]),
         ("a,b\nlow,3\n1,2\n4,1\n", "line 2, column 'a'", {"exclude": ("a",)}, [3, 2, 1]),
-        ("a,b\n5%,3\n7%,2\n4%,1\n", "line 2, column 'a'.*5%", {"exclude": ("a",)}, [3, 2, 1]),
+        ("a,b\n5%,3\n$7,2\n<0.4,1\n", "line 2, column 'a'.*5%", {"exclude": ("a",)}, [3, 2, 1]),
         ("a,b\n1,2\n3\n4,1\n5,5\n", "line 3 is ragged", {"ignore_lines": (3,)}, [1, 4, 5]),
         ("a,b\n1,2\n3,4,5\n4,1\n5,5\n", "line 3 is ragged", {"ignore_lines": (3,)}, [1, 4, 5]),
         ("a,b\n1,2\ninf,3\n4,1\n", "line 3, column 'a' is inf", {"na": ("inf",)}, [1, np.nan, 4]),

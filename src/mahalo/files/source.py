@@ -86,6 +86,8 @@ class Source(ABC):
         """The columns that hold numbers as text because the file gives them no single type."""
         self.declared: dict[str, str] = {}
         """The columns that the file itself marks as no measurements, each with the reason."""
+        self.units: dict[str, tuple[str, str]] = {}
+        """What stands before and after each number of a column, as in $5 or 39.1 mm."""
         self.vectors: dict[str, int] = {}
         """The columns whose cells are equally long lists of numbers, each with that length."""
         self.skipped: set[str] = set()

@@ -29,6 +29,12 @@ _ANY_NUMBER = "|".join([*SPELLED_WITH.values(), "^[+-]?(?i:inf|infinity)$"])
 # An amount such as $5, 12% or <0.1 is a number that cannot be read, rather than text.
 _AMOUNT = r"^[(<>≤≥+-]?[$€£¥₹]? ?-?[0-9]+(?:[.,][0-9]+)* ?[%$€£¥₹)]?$"
 _NOT_AN_AMOUNT = r"^[0-9.,]+$"
+MOST_CATEGORIES = 12
+# A unit of letters must stand apart, or a code such as 12A would have one.
+_split_unit = re.compile(
+    r"\s*[-+−]?([$€£¥₹]?)\s?([-+−]?[0-9][0-9.,]*)\s?"
+    r"([%$€£¥₹‰]?|°[CF]?|(?<=\s)[^\W\d][\w/²³]{0,5})\s*"
+).fullmatch
 _is_error = re.compile(_SPREADSHEET_ERROR).match
 _is_number = re.compile(_ANY_NUMBER).match
 
@@ -80,6 +86,26 @@ def look_numeric(cells: pl.Series) -> NDArray[np.bool_]:
     """Which tidy cells were meant as numbers."""
     amounts = matches(cells, _AMOUNT) & ~matches(cells, _NOT_AN_AMOUNT)
     return matches(cells, _ANY_NUMBER) | amounts
+
+
+def find_unit(column: pl.Series) -> tuple[str, str] | None:
+    """What stands before and after the number in every cell, as in $5 or 39.1 mm."""
+    split = next(filter(None, map(_split_unit, column.drop_nulls().head(20))), None)
+    if split is None or not (split[1] or split[3]):
+        return None
+    unit, filled = (split[1], split[3]), tidy(column).is_not_null()
+    bare = tidy(without_unit(column, unit)).filter(filled)
+    if not matches(bare, _ANY_NUMBER).all() or matches(bare, "^0[0-9]").any():
+        return None
+    # A few whole numbers with a word, such as 10 mg and 20 mg, are the names of groups.
+    varied = bare.n_unique() > MOST_CATEGORIES or matches(bare, "[.,]").any()
+    return unit if varied or not unit[1].isalpha() else None
+
+
+def without_unit(column: pl.Series, unit: tuple[str, str]) -> pl.Series:
+    """Take from each cell what stands before and after its number."""
+    before, after = map(pl.escape_regex, unit)
+    return column.str.replace(rf"^\s*([-+−]?){before}\s*(.*?[0-9.])\s*{after}\s*$", "${1}${2}")
 
 
 class ParsedCells(NamedTuple):

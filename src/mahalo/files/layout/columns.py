@@ -17,7 +17,6 @@ from mahalo.files.source import SAMPLE_ROWS, Source
 TEXT, DATES, EMPTY, IDENTIFIER = "text", "dates or times", "empty", "identifier"
 PADDED, LABEL, NOT_CHOSEN = "codes with leading zeros", "label", "not chosen"
 NO_VALUES, CATEGORIES, CODES, LISTS = "all missing", "categories", "codes", "lists"
-_MOST_CATEGORIES = 12
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$"
@@ -35,6 +34,7 @@ _COUNTER_NAME = re.compile(
 # Quantities that are often recorded in steps of one.
 _QUANTITY_NAME = re.compile(r"(x|t)$|(?i:age|dose|time|depth|distance)\b")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)($|[\W_])")
+_DAY_NAME = re.compile(r"(?i)(^|[\W_])(day|month|week|dob|start|end|created|updated|at|on)$")
 _DATE = r"^[0-9]{1,4}([-/.][0-9]{1,2}[-/.][0-9]{1,4}|:[0-9]{2})"
 
 
@@ -149,6 +149,8 @@ def judge_columns(source: Source) -> dict[str, str]:
             for pattern, reason in ((_DATE_NAME, DATES), (_CODE_NAME, CODES)):
                 if pattern.search(column.name) and _is_whole(column):
                     reasons[column.name] = reason
+            if _DAY_NAME.search(column.name) and _is_serial_days(column):
+                reasons[column.name] = DATES
     measured = [name for name in source.names if name not in reasons]
     first = source.names[0]
     if first in measured[:1] and len(measured) > 2 and _numbers_the_rows(sample[measured], source):
@@ -197,7 +199,13 @@ def is_categories(column: pl.Series, words: Sequence[str]) -> bool:
     if not all(is_level(word) and not cells.is_number(word) for word in words):
         return False
     levels = {*column.drop_nulls().cast(pl.String).str.strip_chars(), *words}
-    return len(levels) <= min(_MOST_CATEGORIES, len(column) / 2) and _is_whole(column)
+    return len(levels) <= min(cells.MOST_CATEGORIES, len(column) / 2) and _is_whole(column)
+
+
+def _is_serial_days(column: pl.Series) -> bool:
+    """Whether these could be dates from 1954 to 2064, as a spreadsheet counts them from 1900."""
+    days = _numbers(column)
+    return _is_whole(column) and not ((days < 20_000) | (days > 60_000)).any()
 
 
 def _kind_of_text(column: pl.Series) -> str:

@@ -67,6 +67,20 @@ class FrameSource(Source):
         self.names = [name + " " * bool(re.fullmatch(r"(?s)\*|\^.*\$", name)) for name in names]
         self.header = dict(zip(self.names, header, strict=True))
 
+    def find_units(self) -> None:
+        """Note the columns that have one unit in all their cells, and take it off the sample."""
+        assert self.sample is not None
+        for column in self.sample:
+            if column.dtype == pl.String and (unit := cells.find_unit(column)):
+                self.units[column.name] = unit
+                self.untyped.discard(column.name)
+        self.sample = self.sample.with_columns(self.bare(self.sample[name]) for name in self.units)
+
+    def bare(self, column: pl.Series) -> pl.Series:
+        """A column as text, without its unit."""
+        text, unit = column.cast(pl.String), self.units.get(column.name)
+        return cells.without_unit(text, unit) if unit else text
+
     def text_cells(self, column: str) -> pl.Series:
         """The sample's cells of a text column that can tell which decimal mark its author uses."""
         assert self.sample is not None
@@ -125,7 +139,7 @@ class FrameSource(Source):
             else:
                 texts.append(index)
         if texts:
-            text = cells.stacked([series[index].cast(pl.String) for index in texts])
+            text = cells.stacked([self.bare(series[index]) for index in texts])
             parsed = self.read_numbers(text)
             if parsed.unreadable.any():
                 self._note_bad_cells(text, parsed.unreadable, [columns[i] for i in texts], block)

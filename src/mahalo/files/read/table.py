@@ -54,8 +54,10 @@ class InputTable:
         self.paths, self.options, self._progress = paths, options, progress
         self.sources = [open_source(path, options) for path in paths]
         first = self.sources[0]
-        for source in self.sources[1:]:
+        for source in self.sources:
             _check_same_columns(first, source)
+            if isinstance(source, FrameSource):
+                source.find_units()
         if options.patch and options.model_columns is None and not first.holds_measurements_only:
             raise DataError(f"--patch is for images, and {first.name} is not one.")
         self.names = list(first.names)
@@ -67,6 +69,9 @@ class InputTable:
         self.dtype: np.dtype[np.floating] = np.dtype(np.float32)
         self._cache: list[Batch] | None = None
         self._measure(measured)
+        for name in measured:
+            if len({source.units[name] for source in self.sources if name in source.units}) > 1:
+                raise DataError(f"The files give column {name!r} in different units.")
 
     def _measure(self, measured: tuple[str, ...]) -> None:
         first = self.sources[0]

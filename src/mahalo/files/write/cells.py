@@ -15,6 +15,7 @@ from mahalo.files.source import Measurements
 
 def as_numbers(text: pl.Series, source: FrameSource) -> pl.Series:
     """A measurement column that was read from text, for a format that has types."""
+    text = source.bare(text)
     numbers = pl.Series(text.name, source.read_numbers(text).numbers, nan_to_null=True)
     trimmed = text.str.strip_chars().set(numbers.is_null(), None)
     integers = trimmed.cast(pl.Int64, strict=False)
