@@ -100,6 +100,8 @@ def count_cells(columns: Sequence[pl.Series], codes: Sequence[str]) -> NDArray[n
 
     Of a long column this is an estimate, from an even sample of the cells that are not empty.
     """
+    if not columns:
+        return np.zeros((2, 0), dtype=int)
     filled = [column.drop_nulls() for column in columns]
     steps = np.array([len(column) // SAMPLE_ROWS + 1 for column in filled], dtype=int)
     samples = [c.gather_every(step).cast(pl.String) for c, step in zip(filled, steps, strict=True)]

@@ -41,16 +41,17 @@ def find_encoding(head: bytes, source: Source) -> str:
     for signature, kind in _UNREAD_SIGNATURES.items():
         if re.match(signature, head):
             raise DataError(f"{source.name} is {kind}, which is not read. {SAVE_AS}")
-    encoding = source.options.encoding or ""
-    if not encoding:
+    # Plain ASCII says nothing about the rest of the file, and UTF-8 includes it.
+    is_plain = head.isascii() and b"\0" not in head and b"\x1b" not in head
+    encoding = source.options.encoding or ("utf-8" if is_plain else None)
+    if encoding is None:
         found = chardet.detect(
             _words(head), encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(head) + 1
         )
         if found["encoding"] is None and b"\0" in head:
             kind = str(found["mime_type"])
             raise DataError(f"{source.name} is a binary file ({kind}) that is not read. {SAVE_AS}")
-        # ASCII so far says nothing about the rest, and UTF-8 includes it.
-        encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
+        encoding = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
         if not encoding.lower().startswith("utf"):
             source.notes.append(f"{source.name} was read as {encoding} text; --encoding overrides.")
     try:
