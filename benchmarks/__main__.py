@@ -4,8 +4,9 @@ import warnings
 from pathlib import Path
 
 from benchmarks import harness
+from mahalo.rows.kernels import dispatch
 
-USUAL = ["core", "shapes", "methods", "adapters", "commands"]
+USUAL = ["core", "shapes", "methods", "index", "adapters", "commands"]
 ON_REQUEST = [
     "sweep",
     "command_sweep",
@@ -33,6 +34,7 @@ def main():
         parser.error("quality needs --data, the folder that holds its data sets")
     warnings.simplefilter("ignore")
     harness.selection = arguments.k
+    dispatch.load()
     print(harness.describe_machine())
     for suite in arguments.suites or USUAL:
         print(f"\n### {suite}\n")

@@ -15,13 +15,12 @@ def rng():
 @pytest.fixture(params=["portable", "compiled", "strict", "torch", "torch-cuda", "cupy"])
 def backend(request, monkeypatch):
     """A function that turns a NumPy array into the input that reaches one form of the kernels."""
-    monkeypatch.setattr(dispatch, "_worth_loading", False)
     if request.param in ("portable", "compiled"):
         # Small blocks, so that small data still crosses threads and block edges.
         monkeypatch.setattr(table, "_BLOCK_CELLS", 1 << 12)
         monkeypatch.setattr(table, "_SHARED_CELLS", 1 << 10)
         monkeypatch.setattr(dispatch, "SMALL_CELLS", 0 if request.param == "compiled" else np.inf)
-        monkeypatch.setattr(dispatch, "LARGE_CELLS", 0)
+        monkeypatch.setattr(dispatch, "_foreseen", np.inf)
         return np.asarray
     if request.param == "strict":
         xp = importlib.import_module("array_api_strict")

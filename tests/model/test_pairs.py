@@ -1,3 +1,5 @@
+import pickle
+
 import naive
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ from scipy.spatial.distance import cdist
 
 import mahalo
 from mahalo.model.neighbours import search
+from mahalo.model.neighbours.index import NeighborIndex
+from mahalo.rows.arrays import to_host
 from mahalo.rows.kernels import nearest
 
 
@@ -100,3 +104,70 @@ def test_a_flat_row_gives_flat_results(rng):
     assert g.pairwise(X[0], X).tolist() == pytest.approx(between[0].tolist())
     assert g.pairwise(X, list(X[0])).tolist() == pytest.approx(between[0].tolist())
     assert g.neighbors(X[0], 4, among=X)[1].tolist() == between[0].argsort()[:4].tolist()
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-10), ("float32", 1e-5)])
+def test_an_index_answers_as_neighbors_does(rng, backend, dtype, tolerance):
+    X = naive.correlated(rng, 1000, 9).astype(dtype)
+    g = mahalo.fit(X)
+    corpus, queries = X[:950].copy(), X[940:].copy()
+    corpus[20:40] = corpus[945]
+    # Some queries are too long for the rounded points, and one is incomplete.
+    queries[[20, 21]] *= 300
+    queries[22, 0] = corpus[3, 1] = np.nan
+    expected = reference(g, queries, corpus)
+    index = NeighborIndex(g._scorer, backend(corpus))
+    distances, indices = map(to_host, index.query(backend(queries), 5))
+    assert distances.dtype == dtype
+    assert_allclose(distances, np.sort(expected)[:, :5], rtol=tolerance)
+    assert_allclose(np.take_along_axis(expected, indices, axis=1), distances, rtol=tolerance)
+    assert_array_equal(indices, to_host(g.neighbors(backend(queries), 5, backend(corpus))[1]))
+    for row in (0, 5, 20, 22, 30):
+        alone, found = map(to_host, index.query(backend(queries[row]), 5))
+        assert_allclose([alone, expected[row, found]], [distances[row]] * 2, rtol=tolerance)
+
+
+@pytest.mark.parametrize("width", [2, 7])
+@pytest.mark.parametrize("backend", ["portable", "compiled"], indirect=True)
+def test_an_index_stands_alone(rng, monkeypatch, backend, width):
+    monkeypatch.setattr(search, "_SLAB_BYTES", 1)
+    monkeypatch.setattr(nearest, "_FEWEST_TREE_PAIRS", 1 << 20)
+    X = naive.correlated(rng, 9000, width).astype("float32")
+    g, queries = mahalo.fit(X), X[:30].astype(float)
+    index, expected = NeighborIndex(g._scorer, X), reference(g, queries, X)
+    index.query(X[:30], 1)
+    X[:] = 0
+    for same in (index, pickle.loads(pickle.dumps(index))):
+        distances, indices = same.query(queries, 3)
+        assert_array_equal(indices, expected.argsort(axis=1)[:, :3])
+        assert_allclose(distances, np.sort(expected)[:, :3], rtol=1e-9)
+    assert len(index) == 9000
+    assert repr(index) == f"NeighborIndex of 9,000 rows and {width} columns"
+    assert index.query(queries[:0], 3)[1].shape == (0, 3)
+    with pytest.raises(mahalo.DataError, match="only 9,000 neighbours"):
+        index.query(queries, 9001)
+
+
+def test_an_index_prepares_the_corpus_and_the_queries(rng):
+    X = naive.correlated(rng, 200, 3)
+    g = mahalo.fit(X)
+    index = NeighborIndex(
+        g._scorer, np.exp(X[9:]), prepare=lambda table: table.with_values(np.log(table.values))
+    )
+    assert_allclose(index.query(np.exp(X[:9]), 2)[0], np.sort(reference(g, X[:9], X[9:]))[:, :2])
+
+
+@pytest.mark.parametrize("in_corpus", [False, True])
+def test_a_float32_row_too_long_to_square_has_its_neighbour(rng, backend, in_corpus):
+    X = rng.normal(size=(300, 8)).astype("float32")
+    g, queries = mahalo.fit(X), X[:2].copy()
+    queries[0, 0] = 1e20
+    X[77, 0] = 9e19 if in_corpus else 1e16
+    expected = reference(g, queries, X).min(axis=1)
+    for distances, indices in (
+        g.neighbors(backend(queries), 1, among=backend(X)),
+        NeighborIndex(g._scorer, backend(X)).query(backend(queries), 1),
+    ):
+        assert_array_equal(to_host(indices)[:, 0], [77, 1])
+        assert to_host(distances).dtype == "float32"
+        assert_allclose(to_host(distances)[:, 0], expected, rtol=1e-6)

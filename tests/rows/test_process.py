@@ -1,5 +1,6 @@
 """What mahalo does to, and needs from, the process around it."""
 
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose
 
 import mahalo
 from mahalo.rows import threads
+from mahalo.rows.kernels import dispatch
 
 
 def python(code, **environment):
@@ -40,24 +42,77 @@ print(sorted({"numba", "sklearn", "polars", "pandas", "matplotlib"} & set(sys.mo
     assert python(code) == "[]"
 
 
-def test_large_jobs_are_compiled_even_where_no_cache_can_be_written():
+def test_jobs_are_compiled_even_where_no_cache_can_be_written():
     code = """
 import sys, numpy, mahalo
 from numba.core import caching
 def unwritable(self):
     raise PermissionError
 caching._CacheLocator.ensure_cache_path = unwritable
-X = numpy.random.default_rng(0).normal(size=(1_100_000, 4))
+mahalo.rows.kernels.dispatch.load()
+X = numpy.random.default_rng(0).normal(size=(10_000, 4))
 error = abs(mahalo.fit(X).covariance - numpy.cov(X.T, ddof=0)).max()
 print(error < 1e-13, "mahalo.rows.kernels.compiled" in sys.modules)
 """
     assert python(code) == "True True"
 
 
+def test_a_single_large_call_loads_neither_numba_nor_scipy():
+    code = """
+import sys, numpy, mahalo
+for shape in ((2_000_000, 4), (6000, 768)):
+    X = numpy.random.default_rng(0).standard_normal(shape, "float32")
+    mahalo.fit(X).distance(X)
+print(sorted({"numba", "scipy.linalg"} & set(sys.modules)))
+"""
+    assert python(code) == "[]"
+
+
+@pytest.fixture
+def account(monkeypatch, tmp_path):
+    """An empty account, and an empty cache."""
+    monkeypatch.setattr(dispatch, "_lost", 0.0)
+    monkeypatch.setattr(dispatch, "_foreseen", 0.0)
+    monkeypatch.setattr(dispatch, "_price", dispatch._price.__wrapped__)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+
+
+def calls_until_compiled():
+    return next(calls for calls in itertools.count() if dispatch.is_repaid("apply", 1 / 64))
+
+
+@pytest.mark.usefixtures("account")
+def test_work_that_is_done_or_in_sight_repays_compiling():
+    assert calls_until_compiled() == 64 * dispatch._COMPILE_SECONDS
+    dispatch._lost = 0.0
+    for _ in range(100):
+        dispatch.expect(1e8, 4)
+    assert not dispatch.is_repaid("apply", 0)
+    dispatch.expect(1e11, 4)
+    assert dispatch.is_repaid("apply", 0)
+
+
+def test_the_cache_that_numba_writes_makes_loading_cheap(tmp_path):
+    price = "import mahalo; print(mahalo.rows.kernels.dispatch._price('accumulate'))"
+    job = "import mahalo, numpy; mahalo.rows.kernels.dispatch.load(); "
+    job += "mahalo.Moments.of(numpy.ones((9000, 2)))"
+    assert float(python(price, NUMBA_CACHE_DIR=str(tmp_path))) == dispatch._COMPILE_SECONDS
+    python(job, NUMBA_CACHE_DIR=str(tmp_path))
+    assert float(python(price, NUMBA_CACHE_DIR=str(tmp_path))) == dispatch._LOAD_SECONDS
+
+
+def test_blas_is_found_wherever_threadpoolctl_finds_it():
+    ours, theirs = (
+        {library.filepath for library in finder().select(user_api="blas").lib_controllers}
+        for finder in (threads._BlasFinder, threadpoolctl.ThreadpoolController)
+    )
+    assert ours == theirs
+
+
 def test_numba_can_be_switched_off():
     code = """
 import numpy, mahalo
-mahalo.rows.kernels.dispatch.expect(1e12, 8)
+mahalo.rows.kernels.dispatch.load()
 X = numpy.random.default_rng(0).normal(size=(9000, 8))
 g = mahalo.fit(X)
 print(abs(g.squared_distance(X).mean() - 8) < 1e-9, (g.neighbors(X, 1, X)[0] == 0).all())

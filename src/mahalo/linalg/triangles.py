@@ -7,7 +7,7 @@ import numpy as np
 
 from mahalo.rows.arrays import Floats
 
-_WIDEST_NUMPY = 500
+_WIDEST_NUMPY = 1500
 _DIRECT_INVERSE = 32
 
 

@@ -208,6 +208,12 @@ class Table(Rows):
         table.__dict__.update(self.__dict__, **changes)
         return table
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: part for name, part in vars(self).items() if name != "xp"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, xp=namespace(state["values"]))
+
     def block(self, span: slice) -> Self:
         """A view of consecutive rows."""
         if span.stop - span.start == self.count:

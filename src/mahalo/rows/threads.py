@@ -1,14 +1,16 @@
 """Run blocks on all the cores that the caller allows, with BLAS on one thread in each."""
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import LibController, ThreadpoolController
 
 from mahalo.rows.arrays import Floats
 
@@ -17,12 +19,20 @@ R = TypeVar("R")
 _SHARED_PRODUCT_CELLS = 1 << 19
 
 
+class _BlasFinder(ThreadpoolController):  # type: ignore[misc]
+    """Looking into every loaded library takes longer than a fit of a million cells."""
+
+    def _make_controller_from_path(self, filepath: str) -> None:
+        if re.search("blas|blis|mkl|nvpl|armpl", filepath, re.IGNORECASE):
+            super()._make_controller_from_path(filepath)
+
+
 class _Cores:
     """Process-wide state. BLAS has one thread setting, so concurrent callers share one hold."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.libraries: list[Any] | None = None
+        self.libraries: list[LibController] | None = None
         self.settings: list[int] = []
         self.holders, self.with_scipy = 0, False
         self.pool = ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="mahalo")
@@ -34,9 +44,7 @@ class _Cores:
             with_scipy = "scipy.linalg" in sys.modules
             if self.libraries is None or (with_scipy != self.with_scipy and not self.holders):
                 self.with_scipy = with_scipy
-                from threadpoolctl import ThreadpoolController
-
-                self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+                self.libraries = _BlasFinder().select(user_api="blas").lib_controllers
             if not self.holders:
                 self.settings = [library.get_num_threads() or 1 for library in self.libraries]
                 for library in self.libraries:
@@ -55,7 +63,7 @@ class _Cores:
             _set_threads(library, setting)
 
 
-def _set_threads(library: Any, count: int) -> None:
+def _set_threads(library: LibController, count: int) -> None:
     # threadpoolctl lets one thread own OpenBLAS's setting and ignores the others, but the thread
     # that ends our hold need not be the one that began it.
     disown = getattr(library, "clear_controlling_thread", lambda force: None)
@@ -112,7 +120,7 @@ def run(job: Callable[[T], R], items: Sequence[T], threaded: bool = True) -> lis
     """Return `[job(item) for item in items]`, with free threads taking the next item."""
     if len(items) < 2 or not threaded:
         return [job(item) for item in items]
-    results: list[Any] = [None] * len(items)
+    results: dict[int, R] = {}
     failures: dict[int, BaseException] = {}
     waiting = list(reversed(range(len(items))))
 
@@ -137,7 +145,7 @@ def run(job: Callable[[T], R], items: Sequence[T], threaded: bool = True) -> lis
             wait([helper for helper in helpers if not helper.cancel()])
     if failures:
         raise failures[min(failures)]
-    return results
+    return [results[index] for index in range(len(items))]
 
 
 def spans(length: int, most: int) -> list[slice]:

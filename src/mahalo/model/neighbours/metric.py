@@ -13,6 +13,7 @@ from mahalo.rows.arrays import (
     DType,
     Mask,
     any_in_row,
+    finest_type,
     on_same_device,
     put,
     to_host,
@@ -23,8 +24,14 @@ from mahalo.rows.types import Data
 
 _PAIR_CELLS = 1 << 18
 _DEVICE_PAIR_CELLS = 1 << 25
-# A squared distance this far below the rows' squared lengths has lost too many digits.
+# By the bytes of the working type: the largest squared length that can be added to others, and
+# the share of the squared lengths below which a squared distance has lost too many digits.
+_LONGEST = {8: 1e307, 4: 2e37}
 CLOSE = {8: 1e-5, 4: 1e-3}
+
+
+class SingleOverflowError(ArithmeticError):
+    """A row's squared length is too large for float32, so the work needs float64."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,7 @@ class Whitened:
     lengths: Array
     incomplete: Mask
     far: Mask
-
-    @property
-    def usable(self) -> Mask:
-        return ~(self.incomplete | self.far)
+    usable: Mask
 
 
 class Metric:
@@ -58,13 +62,16 @@ class Metric:
         points = table.fill(self._of_rows.project, self._of_rows.outputs, self.dtype)
         with np.errstate(all="ignore"):
             lengths = sum_of_squares(points, xp)
-        odd = to_host(~(lengths < float(xp.finfo(lengths.dtype).max) / 16))
+        odd = to_host(~(lengths < _LONGEST[self.dtype.itemsize]))
+        usable = ~(odd | off_support)
+        if usable.all():
+            return Whitened(points, lengths, odd, odd, usable)
         incomplete = table.incomplete() if odd.any() else odd
-        whitened = Whitened(points, lengths, incomplete, (odd | off_support) & ~incomplete)
-        if not whitened.usable.all():
-            put(points, ~whitened.usable, 0.0)
-            put(lengths, ~whitened.usable, 0.0)
-        return whitened
+        if self.dtype != finest_type(points) and (odd & ~incomplete).any():
+            raise SingleOverflowError
+        put(points, ~usable, 0.0)
+        put(lengths, ~usable, 0.0)
+        return Whitened(points, lengths, incomplete, ~(usable | incomplete), usable)
 
     def exact(self, first: Table, rows: Array, second: Table, others: Array) -> Array:
         """Squared distances of pairs, subtracted before whitening: equal rows give exactly 0."""

@@ -52,6 +52,7 @@ def _all_pairs(
     out = xp.empty((table.count, others.count), dtype=dtype, device=left.points.device)
     if not table.count or not others.count:
         return out
+    # |a - b|² = -2 a·b + |a|² + |b|², which two more columns make a single product.
     ones = [xp.ones_like(side.lengths)[:, None] for side in (left, right)]
     rows = xp.concat([-2 * left.points, left.lengths[:, None], ones[0]], axis=1)
     columns = xp.concat([right.points, ones[1], right.lengths[:, None]], axis=1)
@@ -66,10 +67,13 @@ def _all_pairs(
             squared = np.matmul(rows[span], columns[:stop].T, out=out[span, :stop])
         else:
             squared = rows[span, :] @ columns[:stop, :].T
-        close = squared <= CLOSE[metric.dtype.itemsize] * left.lengths[span][:, None]
-        (cells,) = xp.nonzero(xp.reshape(close, (-1,)))
-        if cells.shape[0]:
-            squared[close] = metric.exact(table, cells // stop + span.start, others, cells % stop)
+        bar = CLOSE[metric.dtype.itemsize] * left.lengths[span][:, None]
+        if same or xp.min(squared) <= xp.max(bar):
+            close = squared <= bar
+            (cells,) = xp.nonzero(xp.reshape(close, (-1,)))
+            if cells.shape[0]:
+                pairs = (table, cells // stop + span.start, others, cells % stop)
+                squared[close] = metric.exact(*pairs)
         squared **= 0.5
         if not in_place:
             out[span, :stop] = xp.astype(squared, dtype, copy=False)

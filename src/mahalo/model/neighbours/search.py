@@ -1,6 +1,6 @@
 """Each row's nearest rows."""
 
-import functools
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from mahalo.errors import DataError
 from mahalo.model.neighbours.metric import (
     CLOSE,
     Metric,
+    SingleOverflowError,
     Whitened,
     in_memory,
     off_support_mask,
@@ -16,7 +17,8 @@ from mahalo.model.neighbours.metric import (
 )
 from mahalo.model.scoring import Scorer
 from mahalo.rows import Table, threads
-from mahalo.rows.arrays import Array, put, to_device, type_on_device
+from mahalo.rows.arrays import DOUBLE, Array, DType, Mask, put, to_device, type_on_device
+from mahalo.rows.kernels import nearest
 from mahalo.rows.kernels.nearest import Index, Nearest
 from mahalo.rows.sources import is_one_row
 from mahalo.rows.types import Data
@@ -29,56 +31,111 @@ def nearest_rows(
     scorer: Scorer, data: Data, k: int, among: Data | None, off_support: str
 ) -> tuple[Array, Array]:
     table = in_memory(scorer, data)
-    others = table if among is None else in_memory(scorer, among)
-    same_device(table, others)
-    available = max(others.count - (among is None), 0)
-    if checks.whole_number(k, "k", 1) > available:
-        raise DataError(f"k is {k:,}, but a row can have only {available:,} neighbours here.")
-    xp = table.xp
-    dtype = np.result_type(table.dtype, others.dtype)
-    metric = Metric(scorer, others, dtype)
-    off = off_support_mask(scorer, table, off_support)
-    others_off = off if among is None else off_support_mask(scorer, others, off_support)
-    best = Nearest.none(table.count, k, table.block(slice(0, 0)).empty(dtype=metric.dtype))
-    slab_rows = max(_SLAB_BYTES // (table.width * metric.dtype.itemsize), 4096)
+    corpus = Corpus(scorer, table if among is None else in_memory(scorer, among), off_support)
+    return shaped_like(data, table, corpus.nearest(None if among is None else table, k))
 
-    # Where the queries fit in one slab, they are whitened once.
-    @functools.lru_cache(maxsize=1)
-    def whitened(start: int, stop: int) -> Whitened:
-        return metric.whiten(table.block(slice(start, stop)), off[start:stop])
 
-    spans = threads.spans(table.count, slab_rows // 2)
-    for slab in threads.spans(others.count, slab_rows):
-        if among is None and len(spans) == 1:
-            found = whitened(0, table.count)
-        else:
-            found = metric.whiten(others.block(slab), others_off[slab])
-        if not len(usable := np.flatnonzero(found.usable)):
-            continue
-        rows = to_device(usable, found.points)
-        points = found.points if found.usable.all() else xp.take(found.points, rows, axis=0)
-        index = Index(points, rows + slab.start, table.count, others.count)
-        del found, points
+def shaped_like(data: Data, table: Table, found: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The results for a table, made flat if its `data` was one flat row."""
+    return (found[0][0, :], found[1][0, :]) if is_one_row(data, table.width) else found
+
+
+class Corpus:
+    """Rows to search among. Each search whitens them anew, a slab at a time."""
+
+    def __init__(self, scorer: Scorer, rows: Table, off_support: str) -> None:
+        self._scorer, self._rows, self._rule = scorer, rows, off_support
+        self._off = off_support_mask(scorer, rows, off_support)
+
+    def nearest(self, queries: Table | None, k: int) -> tuple[Array, Array]:
+        """Distances and row numbers. With no `queries`, each row seeks among the others."""
+        rows, among_others = self._rows, queries is None
+        table = rows if queries is None else queries
+        same_device(table, rows)
+        available = max(rows.count - among_others, 0)
+        if checks.whole_number(k, "k", 1) > available:
+            raise DataError(f"k is {k:,}, but a row can have only {available:,} neighbours here.")
+        off = self._off if among_others else off_support_mask(self._scorer, table, self._rule)
+        nearest.expect(table.count, rows)
+        dtype = np.promote_types(table.dtype, rows.dtype)
+        try:
+            best = self._search(table, off, k, dtype, among_others)
+        except SingleOverflowError:
+            best = self._search(table, off, k, DOUBLE, among_others)
+        distances = table.xp.astype(best.squared, type_on_device(dtype, table.values), copy=False)
+        return distances, best.rows
+
+    def _search(self, table: Table, off: Mask, k: int, dtype: DType, skip_own: bool) -> Nearest:
+        metric, indexes = self._whitened(dtype, table.count)
+        best = Nearest.none(table.count, k, metric.dtype, table.values)
+        spans = threads.spans(table.count, self._slab_rows(metric) // 2)
+        latest: dict[int, Whitened] = {}
+
+        def queries(span: slice) -> Whitened:
+            # Where they fit in one span, they are whitened once.
+            if span.start not in latest:
+                latest.clear()
+                latest[span.start] = metric.whiten(table.block(span), off[span])
+            return latest[span.start]
+
+        for index in indexes:
+            for span in spans:
+                own = to_device(np.arange(span.start, span.stop), best.rows) if skip_own else None
+                index.improve(queries(span).points, best[span], own)
+            del index  # Before the next is built.
         for span in spans:
-            own = xp.arange(span.start, span.stop, device=rows.device) if among is None else None
-            index.improve(whitened(span.start, span.stop).points, best[span], own)
-    for span in spans:
-        _finish(metric, table.block(span), whitened(span.start, span.stop), others, best[span])
-    distances = xp.astype(best.squared, type_on_device(dtype, table.values), copy=False)
-    if is_one_row(data, table.width):
-        return distances[0, :], best.rows[0, :]
-    return distances, best.rows
+            _finish(metric, table.block(span), queries(span), self._rows, best[span])
+        return best
+
+    def _whitened(self, dtype: DType, queries: int) -> tuple[Metric, Iterable[Index]]:
+        """The metric for results of this type, and an index of each slab for so many queries."""
+        metric = Metric(self._scorer, self._rows, dtype)
+        slabs = threads.spans(self._rows.count, self._slab_rows(metric))
+        return metric, filter(None, (self._index(metric, slab, queries) for slab in slabs))
+
+    def _index(self, metric: Metric, slab: slice, queries: int) -> Index | None:
+        found = metric.whiten(self._rows.block(slab), self._off[slab])
+        if not found.usable.any():
+            return None
+        points, rows = found.points, to_device(np.flatnonzero(found.usable), found.points)
+        if not found.usable.all():
+            points = self._rows.xp.take(points, rows, axis=0)
+        return Index(points, rows + slab.start, queries)
+
+    def _slab_rows(self, metric: Metric) -> int:
+        return max(_SLAB_BYTES // (self._rows.width * metric.dtype.itemsize), 4096)
+
+
+class KeptCorpus(Corpus):
+    """Rows that are whitened once, and once more if a search needs float64 and they are not."""
+
+    def __init__(self, scorer: Scorer, rows: Table, off_support: str) -> None:
+        super().__init__(scorer, rows, off_support)
+        self._kept: dict[DType, tuple[Metric, list[Index]]] = {}
+        self._whitened(rows.dtype, rows.count)
+
+    def _whitened(self, dtype: DType, queries: int) -> tuple[Metric, Iterable[Index]]:
+        if dtype not in self._kept:
+            # An index that is kept will serve about as many queries as it has rows.
+            metric, indexes = super()._whitened(dtype, self._rows.count)
+            try:
+                self._kept[dtype] = metric, list(indexes)
+            except SingleOverflowError:
+                self._whitened(DOUBLE, queries)
+                self._kept[dtype] = self._kept[DOUBLE]
+        return self._kept[dtype]
 
 
 def _finish(metric: Metric, block: Table, queries: Whitened, others: Table, best: Nearest) -> None:
     """Measure close pairs again, blank the unusable queries, and take roots."""
     xp, squared = block.xp, best.squared
-    for rows, value in ((queries.far, np.inf), (queries.incomplete, np.nan)):
-        put(squared, rows, value)
-        put(best.rows, rows, -1)
+    if not queries.usable.all():
+        put(squared, queries.far, np.inf)
+        put(squared, queries.incomplete, np.nan)
+        put(best.rows, ~queries.usable, -1)
     close = squared <= CLOSE[metric.dtype.itemsize] * queries.lengths[:, None]
     if xp.any(close):
         exact = metric.exact(block, xp.nonzero(close)[0], others, best.rows[close])
         squared[close] = xp.astype(exact, squared.dtype)
-        best.absorb(Nearest(squared[:, :0], best.rows[:, :0]))
+        best.absorb(Nearest(squared[:, :0], best.rows[:, :0]))  # Sorts them again.
     squared[...] = xp.sqrt(squared)

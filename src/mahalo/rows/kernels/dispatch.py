@@ -1,7 +1,17 @@
-"""The choice between the kernels' two forms."""
+"""The choice between the kernels' two forms.
+
+Loading the compiled form takes longer than most jobs. So a process keeps an account of the time
+that it would have saved, and loads it once that time, with the work in sight, repays the load.
+The account is kept from the sizes of the work, not by the clock, so that it ignores other load.
+A background thread would not help: loading holds the GIL, which the portable form needs.
+"""
 
 import functools
 import importlib
+import math
+import os
+import sys
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -10,31 +20,69 @@ from mahalo.rows.arrays import DOUBLE, SINGLE, DType, Floats
 from mahalo.rows.kernels import portable
 from mahalo.rows.table import Table
 
-# Loading numba takes about half a second, so only a large job starts it. Once it is there,
-# all but the smallest blocks use it.
-LARGE_CELLS = 1 << 22
+# What a kernel's first use costs, with and without a copy in numba's cache.
+_LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 3.0
+# For less work than this, for one column, and beyond this width, NumPy is as fast.
 SMALL_CELLS = 1 << 14
-
-# For one column, and beyond this width, NumPy is as fast as the compiled loops.
 WIDEST = 4096
 _NARROWEST_SINGLE = 48
 _FAINT = 1e-24
 
-_worth_loading = False
+# The seconds lost so far, and the most that they were expected to reach.
+_lost = _foreseen = 0.0
+
+
+def load() -> None:
+    """Use the compiled form from now on, as a process that has long been running does."""
+    foresee(math.inf)
+    _compiled()
 
 
 def expect(cells: float, width: int) -> None:
-    """Announce a job on so many host cells, which may make the compiled form worth loading."""
-    global _worth_loading
-    _worth_loading = _worth_loading or (cells >= LARGE_CELLS and 1 < width <= WIDEST)
+    """Announce a pass over so many host cells."""
+    if 1 < width <= WIDEST:
+        foresee(_saving(cells, width))
 
 
-def form(table: Table, widest: int = WIDEST, cells: int | None = None) -> ModuleType:
-    """The module whose kernels suit this table, or work on so many `cells` of it."""
-    cells = table.count * table.width if cells is None else cells
-    if _worth_loading and table.xp is np and 1 < table.width <= widest and cells >= SMALL_CELLS:
-        return _compiled()
-    return portable
+def foresee(saving: float) -> None:
+    """Announce work on which the compiled form would save so many seconds."""
+    global _foreseen
+    _foreseen = max(_foreseen, _lost + saving)
+
+
+def is_repaid(kernel: str, saving: float) -> bool:
+    """Whether to run the compiled `kernel` now. If not, the seconds it is `saving` are lost."""
+    global _lost
+    worth = max(_foreseen, _lost)
+    if worth >= _LOAD_SECONDS and worth >= _price(kernel):
+        return _compiled() is not portable
+    _lost += saving
+    return False
+
+
+def form(table: Table, kernel: str, widest: int = WIDEST) -> ModuleType:
+    """The module whose `kernel`, "accumulate" or "apply", is to run on this table."""
+    cells = table.count * table.width
+    suits = cells >= SMALL_CELLS and table.xp is np and 1 < table.width <= widest
+    return _compiled() if suits and is_repaid(kernel, _saving(cells, table.width)) else portable
+
+
+def _saving(cells: float, width: int) -> float:
+    """The seconds that the compiled form saves on one pass, as measured on two cores."""
+    return cells * (0.6e-9 + 2e-12 * width)
+
+
+@functools.cache
+def _price(kernel: str) -> float:
+    """The seconds that the kernel's first use costs. Asking numba would cost most of them."""
+    index = f"*.{kernel}-*.py{sys.version_info.major}{sys.version_info.minor}*.nbi"
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        found = Path(chosen).glob(f"compiled_*/{index}")
+    elif os.access(own := Path(__file__).with_name("compiled"), os.W_OK):
+        found = own.glob(f"__pycache__/{index}")
+    else:
+        return _LOAD_SECONDS  # The cache is in one of the user's folders; hope for the best.
+    return _LOAD_SECONDS if any(found) else _COMPILE_SECONDS
 
 
 @functools.cache
@@ -56,7 +104,8 @@ def single_products_pay(table: Table) -> bool:
 
 def accumulate(table: Table, shift: Floats, outer: bool, dtype: DType) -> tuple[Floats, Floats]:
     """Weighted sums of `x - shift`, and of its `outer` products or else its squares."""
-    add_up = functools.partial(form(table).accumulate, table.values, shift, table.weights, outer)
+    kernels = form(table, "accumulate")
+    add_up = functools.partial(kernels.accumulate, table.values, shift, table.weights, outer)
     if dtype == SINGLE:
         scale = _scale(table, shift)
         sums, products = add_up(SINGLE, scale)

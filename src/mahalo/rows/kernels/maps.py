@@ -79,12 +79,12 @@ class AffineMap(LinearMap):
     def project(self, block: Table, out: Array) -> bool:
         block = block if self.order is None else block.select(self.order)
         dense = self.mixes and self.affine.matrix[0, -1] != 0
-        kernels = dispatch.form(block, _WIDEST_DENSE if dense else dispatch.WIDEST)
+        kernels = dispatch.form(block, "apply", _WIDEST_DENSE if dense else dispatch.WIDEST)
         return bool(kernels.project(block.values, self.affine, out))
 
     def squared_norms(self, block: Table, out: Array) -> bool:
         block = block if self.order is None else block.select(self.order)
-        return bool(dispatch.form(block).squared_norms(block.values, self.affine, out))
+        return bool(dispatch.form(block, "apply").squared_norms(block.values, self.affine, out))
 
     def about(self, origin: Floats, exact: bool) -> LinearMap:
         affine = self.affine

@@ -1,8 +1,7 @@
-"""The kernels in array API form: for small inputs, wide products (BLAS) and other devices."""
+"""The kernels in array API form: for NumPy until numba is loaded, and for other devices."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from mahalo.rows.arrays import (
     DOUBLE,
     SINGLE,
     Array,
+    DType,
     Floats,
+    Namespace,
     finest_type,
     namespace,
     to_device,
@@ -21,12 +22,13 @@ from mahalo.rows.columns import Columns
 from mahalo.rows.kernels.affine import Affine
 from mahalo.rows.threads import spans
 
-# NumPy loops over the last axis, which is slow when that holds fewer cells than this.
-_NARROW = 12
-_CACHED_CELLS = 1 << 16
+# NumPy's inner loop runs along a row, so it is slow on short ones. Below the first width, rows
+# are turned into columns. Below the second, they are treated as one long row where possible.
+_NARROW, _SHORT = 12, 48
+_CACHED_CELLS = 60_000
 _DEVICE_CELLS = 1 << 25
 # Matrices are cut into panels this wide, to skip what is zero or symmetric.
-_PANEL = 128
+_PANEL = 64
 _SINGLE_RUN = 4096
 
 
@@ -35,7 +37,7 @@ def accumulate(
     shift: Floats,
     weights: Array | None,
     outer: bool,
-    dtype: np.dtype[Any],
+    dtype: DType,
     scale: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Weighted sums of `x - shift`, and of its `outer` products or else its squares.
@@ -51,10 +53,8 @@ def accumulate(
     products: Array = 0.0
     # Long runs would cost float32 its digits, so short ones are added up in float64, on the host.
     coarse = xp is not np and work == SINGLE
-    for span in (
-        spans(values.shape[0], _SINGLE_RUN) if coarse else _spans(values, 4096 if outer else 1)
-    ):
-        centred = _centred(values[span, ...], origin, xp, low)
+    runs = spans(values.shape[0], _SINGLE_RUN) if coarse else _spans(values, 4096 if outer else 1)
+    for span, centred in _centred(values, runs, origin, low):
         if scale is not None:
             centred *= scale.astype(dtype)
         if weights is None:
@@ -76,8 +76,8 @@ def project(values: Array, affine: Affine, out: Array) -> bool:
     xp = namespace(values)
     high, low, matrix, after = _operands(affine, values)
     check, in_place = 0.0, xp is np and (after is None or out.dtype == high.dtype)
-    for span in _spans(values, max(1024, 4 * values.shape[1]) if affine.mixes else 1):
-        centred = _centred(values[span, ...], high, xp, low)
+    runs = _spans(values, max(1024, 4 * values.shape[1]) if affine.mixes else 1)
+    for span, centred in _centred(values, runs, high, low):
         for outputs, part in _mapped(centred, affine, matrix, out[span] if in_place else None):
             if after is not None:
                 part += after[outputs]
@@ -92,8 +92,7 @@ def squared_norms(values: Array, affine: Affine, out: Array) -> bool:
     """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
     xp = namespace(values)
     high, low, matrix, _ = _operands(affine, values)
-    for span in _spans(values, 1024 if affine.mixes else 1):
-        centred = _centred(values[span, ...], high, xp, low)
+    for span, centred in _centred(values, _spans(values, 1024 if affine.mixes else 1), high, low):
         norms = None
         for _, part in _mapped(centred, affine, matrix, None):
             norms = sum_of_squares(part, xp) if norms is None else norms + sum_of_squares(part, xp)
@@ -125,10 +124,16 @@ def _mapped(
 def _panels(affine: Affine) -> list[tuple[slice, int]]:
     """Runs of the matrix's rows, each with the leading columns that it needs."""
     height, width = affine.matrix.shape
-    ends = affine.reach(_PANEL)
+    size = _panel_size(height)
+    ends = affine.reach(size)
     if min(ends) == width:
         return [(slice(0, height), width)]
-    return [(slice(i * _PANEL, min((i + 1) * _PANEL, height)), end) for i, end in enumerate(ends)]
+    return [(slice(i * size, min((i + 1) * size, height)), end) for i, end in enumerate(ends)]
+
+
+def _panel_size(height: int) -> int:
+    """Narrower panels skip more, but each reads the rows again."""
+    return _PANEL if height <= 4 * _PANEL else 2 * _PANEL
 
 
 def _spans(values: Array, fewest_rows: int) -> list[slice]:
@@ -146,7 +151,7 @@ def _spans(values: Array, fewest_rows: int) -> list[slice]:
 def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array, Array | None]:
     dtype = DOUBLE if values.dtype is DOUBLE else affine.working_type(values)
     if dtype == DOUBLE and namespace(values) is np:
-        return affine.before, None, affine.matrix, affine.after
+        return affine.before, None, affine.layout("host", lambda: _laid_out(affine)), affine.after
     work = type_on_device(dtype, values)
 
     key = (str(work), str(getattr(values, "device", "cpu")))
@@ -157,44 +162,68 @@ def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array
         if low is not None and np.abs(affine.column_sizes * low).max() < np.finfo(dtype).eps / 2:
             low = None
         rest, after = (p if p is None else to_device(p, values, work) for p in (low, affine.after))
-        matrix = affine.layout(key, lambda: to_device(affine.matrix, values, work))
+        matrix = affine.layout(key, lambda: to_device(_laid_out(affine), values, work))
         return to_device(high, values, work), rest, matrix, after
 
     return affine.prepared(key, prepare)
 
 
-def _centred(values: Array, high: Array, xp: Any, low: Array | None = None) -> Array:
-    """A new array of `values - high - low`, in the type of `high`."""
+def _laid_out(affine: Affine) -> Floats:
+    """BLAS has a quicker routine for small products in which neither side is transposed."""
+    return np.asfortranarray(affine.matrix) if len(affine.matrix) < _SHORT else affine.matrix
+
+
+def _centred(
+    values: Array, runs: list[slice], high: Array, low: Array | None
+) -> Iterator[tuple[slice, Array]]:
+    """Each run with `values[run] - high - low`, in the type of `high`, valid until the next."""
+    xp, width = namespace(values), values.shape[1]
+    if xp is np and runs:
+        by_column = width < _NARROW or isinstance(values, Columns) or np.isfortran(values)
+        shape = (max(run.stop - run.start for run in runs), width)
+        room = np.empty(shape, high.dtype, "F" if by_column else "C")
+        if width < _SHORT and len(runs) > 1 and not by_column:
+            high, low = (v if v is None else np.tile(v, (len(room), 1)) for v in (high, low))
+    for run in runs:
+        rows, count = values[run, ...], run.stop - run.start
+        first = high[:count] if high.ndim == 2 else high
+        if xp is not np:
+            centred = xp.astype(rows, high.dtype, copy=True)
+            centred -= first
+        elif isinstance(rows, Columns):
+            centred = np.asarray(rows, high.dtype)
+            centred -= first
+        elif rows.dtype == high.dtype:
+            centred = np.subtract(rows, first, out=room[:count])
+        else:
+            centred = room[:count]
+            centred[...] = rows
+            centred -= first
+        if low is not None:
+            centred -= low[:count] if low.ndim == 2 else low
+        yield run, centred
+
+
+def sum_of_squares(values: Array, xp: Namespace) -> Array:
+    """Each row's squared length."""
     if xp is not np:
-        centred = xp.astype(values, high.dtype, copy=True)
-        centred -= high
-    elif isinstance(values, Columns):
-        centred = np.asarray(values, high.dtype)
-        centred -= high
-    elif values.shape[1] < _NARROW:
-        centred = np.subtract(values.T, high[:, None], order="C", dtype=high.dtype).T
-    else:
-        centred = np.subtract(values, high, dtype=high.dtype)
-    if low is not None:
-        centred -= low
-    return centred
-
-
-def sum_of_squares(values: Array, xp: Any) -> Array:
-    if xp is np:
+        return xp.linalg.vector_norm(values, axis=1) ** 2
+    if not values.flags.c_contiguous:
         return np.einsum("ij,ij->i", values, values)
-    return xp.linalg.vector_norm(values, axis=1) ** 2
+    if values.shape[1] < _SHORT and values.size <= _CACHED_CELLS:
+        return np.square(values) @ np.ones(values.shape[1], values.dtype)
+    return np.vecdot(values, values)
 
 
-def _gram(centred: Array, xp: Any) -> Array:
+def _gram(centred: Array, xp: Namespace) -> Array:
     width = centred.shape[1]
     if width == 1:
         return sum_of_squares(centred.T, xp)[:, None]
     # NumPy notices the symmetry by itself.
-    if xp is np or width <= _PANEL:
+    if xp is np or width <= 2 * _PANEL:
         return centred.T @ centred
     gram = xp.empty((width, width), dtype=centred.dtype, device=centred.device)
-    for panel in spans(width, _PANEL):
+    for panel in spans(width, 2 * _PANEL):
         part = centred[:, panel].T @ centred[:, : panel.stop]
         gram[panel, : panel.stop] = part
         gram[: panel.stop, panel] = part.T

@@ -5,13 +5,17 @@ float32. Rounding moves a row by at most sqrt(d) / 2 steps, so the bounds are sa
 """
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from mahalo.rows import threads
+from mahalo.rows.arrays import AnyArray, Floats, Indices, Mask
+from mahalo.rows.kernels.compiled.memory import aligned_zeros
 from mahalo.rows.kernels.compiled.simd import (
     REGISTER_BYTES,
+    Vector,
     add_pair_products,
     broadcast,
     greater,
@@ -20,47 +24,72 @@ from mahalo.rows.kernels.compiled.simd import (
     load,
     step,
 )
+from mahalo.rows.kernels.nearest.best import Nearest
 
-_POINTS = 2 * REGISTER_BYTES // 4
-_QUERIES = 4
+# Rounded rows as [group, pair of columns, row], and minus half of each one's squared length.
+Packed: TypeAlias = tuple[AnyArray, AnyArray]
+# The points, the order in which they were packed, their rows' numbers, and the queries.
+Unrounded: TypeAlias = tuple[Floats, Indices, Indices, Floats]
+# For each query: its best squared distances, their rows, and its own row.
+Best: TypeAlias = tuple[Floats, Indices, Indices]
+Pair: TypeAlias = tuple[Vector, Vector]
+
+# The points and the queries in one group. All their products are taken together.
+_POINTS, _QUERIES = 2 * REGISTER_BYTES // 4, 4
 # The longest row is this many steps long, so that no sum leaves 32 bits.
 _STEPS = 30_000
-# Where one row is this much longer than most, the steps are too coarse to rule much out.
-_MOST_UNEVEN = 40
+# In usual lengths of a point: how long a query can be at least, and a point at most. Beyond
+# that, the steps are too coarse to rule much out.
+_LEAST_REACH, _MOST_REACH = 4, 40
 _MOST_NEIGHBOURS = 256
 _CACHED_BYTES = 1 << 17
 _NEVER, _ALWAYS = 2**31 - 1, -(2**31)
 
 
-def improve(points: Any, rows: Any, queries: Any, squared: Any, found: Any, own_rows: Any) -> bool:
-    """Update each query's best `squared` distances and `found` rows, unless this would be slow."""
-    lengths = [np.einsum("ij,ij->i", side, side) for side in (points, queries)]
-    longest = math.sqrt(max(side.max() for side in lengths))
-    usual = math.sqrt(np.median(lengths[0][:: len(points) // 99 + 1]))
-    if not 1e-15 < longest <= _MOST_UNEVEN * usual or found.shape[1] > _MOST_NEIGHBOURS:
-        return False
-    points, queries = np.ascontiguousarray(points), np.ascontiguousarray(queries)
-    scale = _STEPS / longest
-    # In a random order, a query's best so far soon rules out nearly all that follow.
-    order = np.random.default_rng(0).permutation(len(points))
-    packed_points = _packed(points, order, scale, _POINTS)
-    own_rows = np.full(len(queries), -1) if own_rows is None else own_rows
+class RoundedPoints:
+    """Points, rounded and packed once for any number of searches."""
 
-    def search(span: slice) -> None:
-        some = queries[span]
-        packed = _packed(some, np.arange(len(some)), scale, _QUERIES)
-        bars = np.full(len(packed[1]), _NEVER, np.int32)
-        best = (squared[span], found[span], own_rows[span])
-        _search(packed_points, packed, scale, bars, (points, order, rows, some), best)
+    def __init__(self, points: Floats, rows: Indices) -> None:
+        self._points, self._rows = np.ascontiguousarray(points), rows
+        squared = np.vecdot(self._points, self._points)
+        usual = math.sqrt(np.median(squared[:: len(points) // 99 + 1]))
+        self._reach = max(math.sqrt(squared.max()), _LEAST_REACH * usual)
+        self._is_even = 1e-15 < self._reach <= _MOST_REACH * usual
+        # In a random order, a query's best so far soon rules out nearly all that follow.
+        self._order = np.random.default_rng(0).permutation(len(points))
 
-    threads.run(search, threads.balanced_spans(len(queries), 512, threads.thread_count()))
-    return True
+    def suits(self, queries: Floats, k: int) -> Mask:
+        """Which of these queries `search` can answer, and quickly."""
+        if not self._is_even or k > _MOST_NEIGHBOURS:
+            return np.zeros(len(queries), bool)
+        near: Mask = np.vecdot(queries, queries) <= self._reach**2
+        return near
+
+    def search(self, queries: Floats, best: Nearest, own_rows: Indices | None) -> None:
+        """Update `best` for each query."""
+        points, scale, queries = self._packed, _STEPS / self._reach, np.ascontiguousarray(queries)
+        own_rows = np.full(len(queries), -1) if own_rows is None else own_rows
+
+        def search(span: slice) -> None:
+            some = queries[span]
+            packed = _packed(some, np.arange(len(some)), scale, _QUERIES)
+            bars = np.full(len(packed[1]), _NEVER, np.int32)
+            unrounded = (self._points, self._order, self._rows, some)
+            found = (best.squared[span], best.rows[span], own_rows[span])
+            _search(points, packed, scale, bars, unrounded, found)
+
+        workers = threads.thread_count() if len(queries) > _QUERIES else 1
+        threads.run(search, threads.balanced_spans(len(queries), 512, workers))
+
+    @cached_property
+    def _packed(self) -> Packed:
+        return _packed(self._points, self._order, _STEPS / self._reach, _POINTS)
 
 
-def _packed(points: Any, order: Any, scale: float, group: int) -> tuple[Any, Any]:
-    """Rounded rows as [group, pair of columns, row], and minus half their squared lengths."""
+def _packed(points: Floats, order: Indices, scale: float, group: int) -> Packed:
     groups = -(-len(order) // group)
-    cells = np.zeros((groups, (points.shape[1] + 1) // 2, group, 2), np.int16)
+    allocate = aligned_zeros if group == _POINTS else np.zeros
+    cells = allocate((groups, (points.shape[1] + 1) // 2, group, 2), np.dtype(np.int16))
     halves = np.zeros(groups * group, np.int32)
 
     def pack(span: slice) -> None:
@@ -72,7 +101,7 @@ def _packed(points: Any, order: Any, scale: float, group: int) -> tuple[Any, Any
 
 
 @kernel
-def _pack(points: Any, order: Any, scale: float, cells: Any, halves: Any) -> None:
+def _pack(points: Floats, order: Indices, scale: float, cells: AnyArray, halves: AnyArray) -> None:
     for place in range(len(order)):
         group, member = divmod(place, cells.shape[2])
         row, length = order[place], 0
@@ -93,7 +122,8 @@ def _bar(worst: float, half: int, scale: float, width: int) -> int:
 
 
 @step
-def _consider(query: int, place: int, exact: Any, best: Any) -> None:
+def _consider(query: int, place: int, exact: Unrounded, best: Best) -> None:
+    """Measure one pair exactly, and put the point among the query's best if it belongs there."""
     points, order, rows, queries = exact
     squared, found, own_rows = best
     point = order[place]
@@ -110,20 +140,24 @@ def _consider(query: int, place: int, exact: Any, best: Any) -> None:
 
 
 @step
-def _add(sums: Any, query: Any, points: Any) -> Any:
+def _add(sums: Pair, query: Vector, points: Pair) -> Pair:
     return add_pair_products(sums[0], query, points[0]), add_pair_products(
         sums[1], query, points[1]
     )
 
 
 @step
-def _passing(sums: Any, bars: Any, query: int) -> int:
+def _passing(sums: Pair, bars: AnyArray, query: int) -> int:
+    """One bit for each point of the group that may be among the query's best."""
     bar = broadcast(bars, query)
     return int(greater(sums[0], bar) | greater(sums[1], bar) << lanes(bars))
 
 
 @kernel
-def _search(points: Any, queries: Any, scale: float, bars: Any, exact: Any, best: Any) -> None:
+def _search(
+    points: Packed, queries: Packed, scale: float, bars: AnyArray, exact: Unrounded, best: Best
+) -> None:
+    """Compare each group of queries with each group of points, a cacheful of those at a time."""
     (cells, halves), (query_cells, query_halves) = points, queries
     squared, count, width = best[0], len(exact[1]), exact[0].shape[1]
     n, pairs, last = lanes(bars), cells.shape[1], squared.shape[1] - 1

@@ -6,14 +6,16 @@ whatever processor it runs on.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from llvmlite import binding, ir
 from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
+# One register of numbers. It exists only in compiled code, so Python has no type for it.
+Vector: TypeAlias = Any
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:

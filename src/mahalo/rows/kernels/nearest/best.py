@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from mahalo.rows.arrays import Array, namespace
+from mahalo.rows.arrays import Array, DType, namespace, type_on_device
 
 
 @dataclass(frozen=True)
@@ -14,11 +14,12 @@ class Nearest:
     rows: Array
 
     @classmethod
-    def none(cls, count: int, k: int, like: Array) -> "Nearest":
-        xp = namespace(like)
+    def none(cls, count: int, k: int, dtype: DType, like: Array) -> "Nearest":
+        """No rows yet, on the device of `like`."""
+        xp, device = namespace(like), getattr(like, "device", None)
         return cls(
-            xp.full((count, k), math.inf, dtype=like.dtype, device=like.device),
-            xp.full((count, k), -1, dtype=xp.int64, device=like.device),
+            xp.full((count, k), math.inf, dtype=type_on_device(dtype, like), device=device),
+            xp.full((count, k), -1, dtype=xp.int64, device=device),
         )
 
     def __getitem__(self, span: slice) -> "Nearest":
