@@ -275,9 +275,9 @@ def test_a_typo_in_a_tied_column_hides_no_other(rng):
 def test_a_typo_that_breaks_an_exact_relation_stays_out_of_the_fit(rng):
     X = rng.normal(size=(200, 2)) @ [[1, 2, 0], [0, 0, 1]]
     X[0, 1] = 50
-    with pytest.warns(DataWarning, match="rank 2"):
-        variances = mahalo.fit(X, robust=True).covariance.diagonal()
-    assert variances[1] == pytest.approx(4 * variances[0])
+    g = mahalo.fit(X, robust=True)
+    assert g.covariance[1, 1] == pytest.approx(4 * g.covariance[0, 0], rel=0.01)
+    assert 100 < g.distance(X[0]) < np.inf
 
 
 @pytest.mark.parametrize("rows", [8, 9, 40, 41])

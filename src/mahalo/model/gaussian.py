@@ -476,7 +476,7 @@ class Gaussian(Printable):
     @cached_property
     def _scorer(self) -> Scorer:
         parts = self._coordinates
-        scorer = Scorer(parts.origin, parts.covariance, parts.columns)
+        scorer = Scorer(parts.origin, parts.covariance, parts.columns, self.count)
         return WarpedScorer(scorer, parts.warps) if parts.warps else scorer
 
     @cached_property

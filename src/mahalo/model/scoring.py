@@ -20,9 +20,14 @@ class Scorer:
     """Distances from an origin, and densities, within the covariance's support."""
 
     def __init__(
-        self, origin: Floats, covariance: Covariance, columns: tuple[str, ...] | None = None
+        self,
+        origin: Floats,
+        covariance: Covariance,
+        columns: tuple[str, ...] | None = None,
+        count: float | None = None,
     ) -> None:
         self.origin, self.covariance, self.columns = origin, covariance, columns
+        self.count = count
         self.whitening = covariance.whitening(origin)
 
     def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
@@ -78,7 +83,7 @@ class Scorer:
         checks.choice(rule, OFF_SUPPORT, "off_support")
         if rule == "ignore" or (support := self.covariance.support) is None:
             return None
-        columns = support.broken(table, self.origin)
+        columns = support.broken(table, self.origin, self.count)
         if not len(wrong := columns[columns >= 0]):
             return None
         warn(
@@ -108,7 +113,7 @@ class WarpedScorer(Scorer):
     """Measures the warped rows. Its densities are those of the rows as they are given."""
 
     def __init__(self, linear: Scorer, warps: Warps) -> None:
-        super().__init__(linear.origin, linear.covariance, linear.columns)
+        super().__init__(linear.origin, linear.covariance, linear.columns, linear.count)
         self._warps = warps
 
     def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:

@@ -71,6 +71,15 @@ class Rows(ABC):
         With `names` (which may be empty), a data frame gives a frame of its own kind.
         """
 
+    @property
+    def can_repeat(self) -> bool:
+        """Whether these rows allow more than one pass."""
+        try:
+            self.repeatable()
+        except DataError:
+            return False
+        return True
+
     def repeatable(self) -> "Rows":
         """These rows in a form that allows more than one pass."""
         return self

@@ -8,6 +8,7 @@ from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.moments import Moments
 from mahalo.moments.sums import Sums
 from mahalo.rows import as_rows
+from mahalo.rows.sources.cells import is_sparse
 from mahalo.rows.types import Data, PerRow
 
 __all__ = ["MISSING", "Classical", "Estimate", "Estimator", "estimate", "estimator_for"]
@@ -45,7 +46,7 @@ def estimate(
                 Remedy("give the weights to Moments.of"),
             )
         return estimator.of_statistics(data._statistics)
-    if isinstance(estimator, Classical) and groups is None:
+    if isinstance(estimator, Classical) and groups is None and is_sparse(data):
         return estimator.of_statistics(statistics_of(data, estimator.kind, weights))
     rows = as_rows(data, weights=weights, labels=groups)
     return estimator.estimate(rows) if groups is None else estimator.within_groups(rows)

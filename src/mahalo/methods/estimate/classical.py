@@ -8,6 +8,7 @@ import numpy as np
 from mahalo.errors import DataError
 from mahalo.methods.estimate.adequacy import check_cells, check_loss
 from mahalo.methods.estimate.base import Estimate, Estimator
+from mahalo.methods.estimate.relations import with_true_constants, with_true_relations
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.groups import Groups, pooled
 from mahalo.moments.statistics import Statistics
@@ -30,14 +31,16 @@ class Classical(Estimator):
     has_em: bool = True
 
     def estimate(self, rows: Rows) -> Estimate:
-        return self.of_statistics(statistics_of(rows, self.kind))
+        found = self.of_statistics(statistics_of(rows, self.kind))
+        return with_true_relations(found, rows) if found.statistics.incomplete else found
 
     def of_statistics(self, statistics: Statistics) -> Estimate:
         statistics = statistics.as_frequencies()
         check_cells(statistics)
         if statistics.incomplete and (self.kind.outer or self.missing == "drop"):
             check_loss(statistics, self.missing == "drop", self.has_em)
-        return Estimate(DESCRIPTION, statistics, self.sums(statistics))
+        found = Estimate(DESCRIPTION, statistics, self.sums(statistics))
+        return with_true_constants(found) if statistics.incomplete else found
 
     def within_groups(self, rows: Rows) -> Estimate:
         groups = Groups.of(self.kind, rows)
@@ -45,7 +48,8 @@ class Classical(Estimator):
         sums, means = pooled(map(self.sums, groups.members.values()))
         if np.max(sums.count - means) <= 0:
             raise DataError("No two rows share a label, so nothing varies within the groups.")
-        return Estimate(DESCRIPTION, total, sums, means)
+        found = with_true_constants(Estimate(DESCRIPTION, total, sums, means))
+        return with_true_relations(found, rows)
 
     def each_group(self, rows: Rows) -> Callable[[Label], Estimate]:
         members = Groups.of(self.kind, rows).members

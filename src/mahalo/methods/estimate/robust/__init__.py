@@ -13,6 +13,7 @@ from mahalo.methods.estimate.adequacy import check_cells, check_loss
 from mahalo.methods.estimate.base import Estimate, Estimator, with_frequencies
 from mahalo.methods.estimate.classical import Classical
 from mahalo.methods.estimate.em import ExpectationMaximisation
+from mahalo.methods.estimate.relations import with_true_relations
 from mahalo.methods.estimate.robust.screen import Screen, fewest_rows, find_screen
 from mahalo.methods.estimate.robust.ties import Fences, Repeats, value_counts
 from mahalo.moments.accumulation import statistics_of
@@ -120,7 +121,7 @@ class Robust(Estimator):
             plain = estimate(Blocks(rows, passing, 16 * rows.width))
         sums = plain.sums
         sums = sums.with_second(_untruncated(sums.second, screen)) if screen else sums
-        return RobustEstimate(
+        found = RobustEstimate(
             DESCRIPTION if screen else FENCED,
             replace(plain.statistics, complete=sums, incomplete=None),
             sums,
@@ -129,6 +130,7 @@ class Robust(Estimator):
             two_valued=_two_valued(values),
             candidates=seen.total if self.missing == "em" else seen.complete.rows,
         )
+        return with_true_relations(found, rows)
 
 
 def _sample_size(rows: Rows) -> int:
