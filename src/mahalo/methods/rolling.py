@@ -1,0 +1,315 @@
+"""Each row's distance from the Gaussian of the rows before it.
+
+Arrays here hold one row of the data in each *column*, so that every step of the d×d algebra is one
+long vector operation. A symmetric matrix is packed: the rows of its upper triangle, end to end.
+"""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mahalo import checks
+from mahalo.display import counted
+from mahalo.errors import DataError, Remedy, name_columns, warn
+from mahalo.linalg.factor import SLACK
+from mahalo.rows import Table, as_rows, threads
+from mahalo.rows.arrays import EPSILON, Array, Floats, Mask, like
+from mahalo.rows.types import Data
+
+# Rows are taken this many matrix entries at a time, which fit in the processor's cache.
+_SLAB_CELLS = 1 << 18
+# A column with less than this share of its variance unexplained may be dependent.
+_DOUBTFUL = 1e-8
+
+
+def rolling_distance(
+    X: Data,
+    window: int | None = None,
+    *,
+    halflife: float | None = None,
+    min_rows: int | None = None,
+    ddof: float = 0,
+    off_support: str = "infinity",
+) -> Array:
+    """Each row's Mahalanobis distance from the Gaussian of the rows before it.
+
+    The result is that of a new `fit` for every row, but takes one pass. A row with missing cells
+    is measured on the rest, and takes no part in later fits.
+
+    Parameters
+    ----------
+    X : array of shape (n, d), data frame or iterator of chunks
+        The rows, oldest first.
+    window : int, optional
+        Fit this many rows before each row. It must be at least 2d.
+    halflife : number, optional
+        In place of a window: fit all earlier rows, with weights that halve every so many rows.
+    min_rows : int, optional
+        How many rows come before the first distance. By default, the window or the half-life.
+    ddof : number
+        The covariance's divisor is n - ddof. pandas uses 1.
+    off_support : {"infinity", "ignore"}
+        Whether a row that moves a column which was constant, or breaks a relation which held, is
+        infinitely far away, or is measured on the other columns.
+
+    Returns
+    -------
+    array of shape (n,)
+        D, not D². It is NaN for the first rows, and wherever the fit has under 2d complete rows.
+
+    Examples
+    --------
+    >>> mahalo.rolling_distance([[1], [3], [5], [4]], window=2)
+    array([nan, nan,  3.,  0.])
+    """
+    if (window is None) == (halflife is None):
+        raise DataError("Give either a window or a halflife.")
+    checks.choice(off_support, ("infinity", "ignore"), "off_support")
+    if hasattr(X, "__dask_graph__"):
+        raise DataError("Rows must come in order: pass an iterator over the computed partitions.")
+    rows, ddof = as_rows(X), checks.not_negative(ddof, "ddof")
+    width, fewest = rows.width, max(2 * rows.width, ddof + 1)
+    past: _Window | _Decay
+    if window is not None:
+        span = most = float(checks.whole_number(window, "window", 1))
+        past = _Window(window, np.empty((width + 1, 0)))
+    else:
+        span = checks.not_negative(halflife, "halflife")
+        past = _Decay(0.5 ** (1 / span) if span else 0.0, width)
+        most = (1 + past.factor) / max(1 - past.factor, EPSILON)
+    if most < fewest:
+        raise DataError(
+            f"A Gaussian of {counted(width, 'column')} needs {fewest:,.0f} rows, and these fits "
+            f"would have {int(most):,}. Lengthen the {'window' if window else 'halflife'}."
+        )
+    first = span if min_rows is None else checks.whole_number(min_rows, "min_rows", 0)
+    lost, broken = np.zeros(width, bool), np.zeros(width, bool)
+    incomplete = measured = 0
+
+    def measure(block: Table) -> Floats:
+        nonlocal incomplete, measured
+        cells = np.ascontiguousarray(block.to_host().T)
+        if not (finite := np.asarray(np.isfinite(cells).all(axis=0))).all():
+            block.refuse_infinity()
+        fits = past.fits(cells, finite)
+        ready = (fits.rows >= fewest) & (block.start + np.arange(block.count) >= first)
+        ready &= ~np.isnan(cells).all(axis=0)
+        squared, unsure = _squared_distances(fits, cells, block.precision)
+        if (unsure := unsure & ready).any():
+            these = _Fits(*(np.compress(unsure, part, axis=-1) for part in fits))
+            squared[unsure], gone, off = _on_support(these, cells[:, unsure], block.precision)
+            np.logical_or(lost, gone.any(axis=1), out=lost)
+            if off_support == "infinity":
+                np.logical_or(broken, off.any(axis=1), out=broken)
+                squared[np.flatnonzero(unsure)[off.any(axis=0)]] = np.inf
+        incomplete, measured = incomplete + (~finite).sum(), measured + ready.sum()
+        return np.where(ready, np.sqrt(squared * (1 - ddof / fits.rows)), np.nan)
+
+    def compute(table: Table) -> Array:
+        out = np.empty(table.count, table.dtype)
+        # Once glibc has freed a block this large, it keeps the slabs' memory for the next slab.
+        np.empty(8 * _SLAB_CELLS)
+        with np.errstate(all="ignore"):
+            np.setbufsize(64)  # With a larger buffer, NumPy would copy each strided operand.
+            for slab in threads.spans(table.count, max(2 * _SLAB_CELLS // (width + 2) ** 2, 128)):
+                out[slab] = measure(table.block(slab))
+        return like(out, table.values)
+
+    distances = rows.map(compute)
+    if incomplete:
+        warn(f"The fits leave out {counted(incomplete, 'row')} with missing cells.")
+    if not measured:
+        warn(f"No row has {max(first, fewest):,.0f} complete rows before it, so all are NaN.")
+    if lost.any():
+        names = name_columns(np.flatnonzero(lost), rows.columns)
+        warn(f"Some fits find {names} constant or determined by others, and use the other columns.")
+    if broken.any():
+        names = name_columns(np.flatnonzero(broken), rows.columns)
+        warn(
+            f"Some rows are infinitely far: they move {names}, which the rows before them held "
+            "constant or dependent.",
+            Remedy("pass {} to measure them on the other columns", off_support="ignore"),
+        )
+    return distances
+
+
+class _Fits(NamedTuple):
+    """For each row, what the rows before it come to, and its deviation from their mean."""
+
+    rows: Floats
+    weight: Floats
+    scatter: Floats
+    deviation: Floats
+
+
+def _triangle(packed: Floats, width: int) -> list[Floats]:
+    """Views of a packed matrix's rows, each from the diagonal on."""
+    return [packed[a:b] for a, b in pairwise(accumulate(range(width, 0, -1), initial=0))]
+
+
+def _outer(vectors: Floats) -> Floats:
+    width = len(vectors)
+    packed = np.empty((width * (width + 1) // 2, *vectors.shape[1:]))
+    for j, row in enumerate(_triangle(packed, width)):
+        np.multiply(vectors[j], vectors[j:], out=row)
+    return packed
+
+
+def _accumulate(terms: Floats) -> None:
+    """Turn terms into running sums along the first axis."""
+    if terms[0].size < 256:
+        np.cumsum(terms, axis=0, out=terms)
+        return
+    # NumPy's own cumsum adds one number at a time.
+    for earlier, later in pairwise(terms):
+        later += earlier
+
+
+@dataclass
+class _Window:
+    """The last `length` rows. Sums only ever grow, so a row that has left leaves no rounding.
+
+    Rows go in blocks. A row's window is the rows that stay throughout its block, a suffix of those
+    that leave during it, and a prefix of the block itself. They are summed about a row of that
+    window, so that offsets and constant columns cancel exactly.
+    """
+
+    length: int
+    recent: Floats
+
+    def fits(self, cells: Floats, complete: Mask) -> _Fits:
+        (width, count), held = cells.shape, self.recent.shape[1]
+        past = min(self.length, held + count)
+        size = min(past, count)
+        # A first row of ones puts the count and the totals among the products. An incomplete row
+        # is all zeros, as are those before the first and after the last.
+        series = np.zeros((width + 1, past + count + size))
+        series[:, past - held : past] = self.recent
+        series[0, past : past + count] = complete
+        np.copyto(series[1:, past : past + count], cells, where=complete)
+        self.recent = series[:, count : past + count].copy()
+        spans = sliding_window_view(series, past + size, axis=1)[:, :count:size].transpose(0, 2, 1)
+        blocks, present = np.arange(spans.shape[2]), spans[0] > 0
+        last = past - 1 - present[past - 1 :: -1].argmax(axis=0)
+        sums = _window_sums(spans, past, spans[:, last, blocks])
+        # The last complete row before a block serves all of it, unless a long gap lies between.
+        serves = np.where(present[last, blocks], last + 1, 0)
+        if (stale := np.arange(size) >= serves[:, None]).any():
+            first = past + present[past:].argmax(axis=0)
+            np.copyto(sums, _window_sums(spans, past, spans[:, first, blocks]), where=stale)
+        sums = sums.reshape(len(sums), -1)[:, :count]
+        weight, totals, scatter, origins = np.split(sums, [1, width + 1, -width])
+        means = totals / weight
+        for j, row in enumerate(_triangle(scatter, width)):
+            row -= means[j] * totals[j:]
+        return _Fits(weight[0], weight[0], scatter, cells - origins - means)
+
+
+def _window_sums(spans: Floats, past: int, origins: Floats) -> Floats:
+    """By block and place in it: each window's packed products about the origin, then that origin.
+
+    `spans[:, :, block]` holds the `past` rows before the block, and then its own.
+    """
+    width, size, blocks = len(spans), spans.shape[1] - past, spans.shape[2]
+    origins[0] = 0.0
+
+    def shifted(part: slice) -> Floats:
+        steps = np.subtract(spans[:, part], origins[:, None], order="C")
+        return steps if steps[0].all() else steps * steps[0]
+
+    # The leaving rows in reverse, beside the entering rows, share one pass of running sums.
+    ends = np.zeros((width, size, 2 * blocks))
+    ends[..., :blocks], ends[:, 1:, blocks:] = (
+        shifted(slice(size - 1, None, -1)),
+        shifted(slice(past, -1)),
+    )
+    products = _outer(ends)
+    if size < past:
+        staying = np.ascontiguousarray(shifted(slice(size, past)).transpose(2, 0, 1))
+        products[:, 0, :blocks] += (staying @ staying.mT).T[np.triu_indices(width)]
+    _accumulate(products.swapaxes(0, 1))
+    sums = np.empty((len(products) + width - 1, blocks, size))
+    np.add(products[:, ::-1, :blocks].mT, products[..., blocks:].mT, out=sums[: len(products)])
+    sums[len(products) :] = origins[1:, :, None]
+    return sums
+
+
+class _Decay:
+    """All earlier rows, whose weights shrink by `factor` at each step.
+
+    The mean is followed through the steps between rows, which hold no offset, and the scatter by
+    Welford's update, which only adds.
+    """
+
+    def __init__(self, factor: float, width: int) -> None:
+        self.factor, self._last = factor, np.zeros((width, 1))
+        self._sums: dict[str, Floats] = {}
+
+    def _earlier(self, name: str, terms: Floats, factor: float) -> Floats:
+        """For each row, the decayed sum of the terms before its own."""
+        start = self._sums.get(name, np.zeros((*terms.shape[:-1], 1)))
+        sums: Floats
+        sums, self._sums[name] = scipy.signal.lfilter([0, 1], [1, -factor], terms, zi=start)
+        return sums
+
+    def fits(self, cells: Floats, complete: Mask) -> _Fits:
+        weight = self._earlier("weight", complete * 1.0, self.factor)
+        squares = self._earlier("squares", complete * 1.0, self.factor**2)
+        latest = np.maximum.accumulate(np.append(0, complete * np.arange(1, len(complete) + 1)))
+        filled = np.hstack([self._last, cells])[:, latest]
+        self._last, aged = filled[:, -1:], self.factor * weight
+        lead = self._earlier("lead", aged * np.diff(filled), self.factor) / weight
+        deviation = cells - filled[:, :-1] + lead
+        steps = np.where(complete & (weight > 0), deviation * np.sqrt(aged / (aged + 1)), 0.0)
+        scatter = self._earlier("scatter", _outer(steps), self.factor)
+        return _Fits(weight**2 / squares, weight, scatter, deviation)
+
+
+def _rounding(fits: _Fits, cells: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """Each column's scatter, and how much of it may be the rounding of the cells."""
+    spread = np.array([row[0] for row in _triangle(fits.scatter, len(cells))])
+    return spread, precision[:, None] ** 2 * (fits.weight * (cells - fits.deviation) ** 2 + spread)
+
+
+def _squared_distances(fits: _Fits, cells: Floats, precision: Floats) -> tuple[Floats, Mask]:
+    """D² by Gaussian elimination, and which rows have a missing or maybe a dependent column."""
+    spread, rounding = _rounding(fits, cells, precision)
+    rows, residuals = _triangle(fits.scatter.copy(), len(cells)), fits.deviation.copy()
+    for j, row in enumerate(rows):
+        slopes = row[1:] / row[0]
+        residuals[j + 1 :] -= slopes * residuals[j]
+        for i, slope in enumerate(slopes, 1):
+            rows[j + i] -= slope * row[i:]
+    pivots = np.array([row[0] for row in rows])
+    least = (pivots / spread).min(axis=0)
+    sure = least > _DOUBTFUL + SLACK**2 * (rounding / spread).sum(axis=0)
+    return fits.weight * (residuals**2 / pivots).sum(axis=0), ~sure
+
+
+def _on_support(fits: _Fits, cells: Floats, precision: Floats) -> tuple[Floats, Mask, Mask]:
+    """D² over the observed columns that are not lost; those that are; and those that a row breaks.
+
+    As in `factorise`, a column is lost if earlier ones explain it to within their rounding.
+    """
+    width, count = cells.shape
+    spread, rounding = _rounding(fits, cells, precision)
+    noise = np.nan_to_num(rounding) + 64 * EPSILON * spread * np.sqrt(fits.rows)
+    rows, observed = _triangle(fits.scatter, width), ~np.isnan(cells)
+    residuals, relations = np.nan_to_num(fits.deviation), np.eye(width)[..., None].repeat(count, 2)
+    squared, lost, off = np.zeros(count), observed.copy(), observed.copy()
+    for j, row in enumerate(rows):
+        floor = (relations[j] ** 2 * noise).sum(axis=0)
+        lost[j] &= row[0] <= floor
+        # The relation's slopes carry rounding too, so its error grows away from the mean.
+        off[j] = lost[j] & (residuals[j] ** 2 > SLACK**2 * floor * (1 / fits.weight + squared))
+        inverse = np.where(observed[j] & ~lost[j], 1 / row[0], 0.0)
+        squared += residuals[j] ** 2 * inverse
+        for i, slope in enumerate(row[1:] * inverse, 1):
+            rows[j + i] -= slope * row[i:]
+            residuals[j + i] -= slope * residuals[j]
+            relations[j + i, : j + 1] -= slope * relations[j, : j + 1]
+    return fits.weight * squared, lost, off
