@@ -67,6 +67,13 @@ def test_sensors(example, capsys):
     assert sum(alarms["fixed"]) > 5 * sum(alarms["rolling"])
 
 
+def test_matching(example):
+    names = example("matching")
+    assert abs(names["effect"] - 2000) < 2 * names["error"] < abs(names["naive"] - 2000)
+    assert names["pairs"].columns == ("age", "schooling", "region", "earnings_before")
+    assert max(abs(row.after) for row in names["pairs"].balance) < 0.1
+
+
 def test_out_of_distribution(example):
     names = example("out_of_distribution", draws=False)
     assert names["nearest"] > max(0.9, names["single"])

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mahalo.methods.classify import fit_classifier
     from mahalo.methods.cluster import Clustering, cluster
     from mahalo.methods.outliers import OutlierModel, Outliers, outliers
+    from mahalo.methods.pairs import Pairs, match_pairs
+    from mahalo.methods.rolling import rolling_distance
 
 # These load on first use, so that a job pays only for the libraries that it needs.
 _HOMES = {
@@ -28,6 +30,9 @@ _HOMES = {
     "OutlierModel": "methods.outliers",
     "Outliers": "methods.outliers",
     "outliers": "methods.outliers",
+    "Pairs": "methods.pairs",
+    "match_pairs": "methods.pairs",
+    "rolling_distance": "methods.rolling",
     "fit_classifier": "methods.classify",
     "CrossEntropyClustering": "estimators.clusterer",
     "GaussianClassifier": "estimators.classifier",
@@ -51,14 +56,17 @@ __all__ = [
     "OutlierDetector",
     "OutlierModel",
     "Outliers",
+    "Pairs",
     "Rescaler",
     "cluster",
     "compare",
     "fit",
     "fit_classifier",
     "load",
+    "match_pairs",
     "outliers",
     "plots",
+    "rolling_distance",
     "save",
 ]
 

@@ -10,6 +10,7 @@ from mahalo.cli.cluster import cluster
 from mahalo.cli.compare import compare
 from mahalo.cli.describe import describe
 from mahalo.cli.flags import with_reading_flags
+from mahalo.cli.match import match
 from mahalo.cli.neighbors import neighbors
 from mahalo.cli.outliers import outliers
 from mahalo.cli.report import report
@@ -23,7 +24,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (report, describe, compare, rescale, outliers, neighbors, classify, cluster, apply):
+_MODELLING = (report, describe, compare, rescale, outliers, neighbors, match, classify, cluster)
+for command in (*_MODELLING, apply):
     app.command()(reporting(with_reading_flags(command)))
 
 

@@ -10,12 +10,13 @@ from typer import Option
 
 from mahalo.cli import flags
 from mahalo.cli.data import check_targets, read
+from mahalo.cli.match import text_columns
 from mahalo.cli.terminal import note
-from mahalo.errors import DataError
+from mahalo.errors import DataError, name_columns, warn
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, is_among, write_rows
-from mahalo.methods.matching import match_rows
+from mahalo.methods.nearest import match_rows
 
 
 def neighbors(
@@ -40,6 +41,11 @@ def neighbors(
     if among and is_among(output, [among]):
         raise DataError(f"Writing over {among} would lose its rows. Give the output another name.")
     others = data = read(files, reading, full=family in ("full", "auto"))
+    if text := text_columns(data.table):
+        warn(
+            f"Neighbours may differ in {name_columns(range(len(text)), text)}, as text is not "
+            "measured. To pair treated rows with controls, use `mahalo match`, which counts text."
+        )
     if among:
         others = read([among], replace(reading, model_columns=data.table.columns, exclude=()))
     found = match_rows(

@@ -6,10 +6,12 @@ come from all rows.
 
 from mahalo.plots.diagnostics import contributions, quantiles, robust_distances
 from mahalo.plots.ellipsoids import ellipses, pairs
+from mahalo.plots.matching import balance
 from mahalo.plots.mixtures import groups
 from mahalo.plots.rescaling import comparison, rescalings
 
 __all__ = [
+    "balance",
     "comparison",
     "contributions",
     "ellipses",

@@ -1,0 +1,70 @@
+"""Rolling distances, and matching treated rows with controls."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+import mahalo
+from benchmarks.harness import close, header, peak_megabytes, race, size, table, timed, wanted
+
+
+def rolling(window=120):
+    X = table(200_000, 6)
+
+    def by_pandas():
+        past = pd.DataFrame(X).rolling(window)
+        covariances = past.cov().to_numpy().reshape(-1, 6, 6)[window - 1 : -1]
+        steps = X[window:] - past.mean().to_numpy()[window - 1 : -1]
+        return np.sqrt((steps * np.linalg.solve(covariances, steps[..., None])[..., 0]).sum(axis=1))
+
+    race(
+        f"rolling distance, window {window}",
+        size(X),
+        lambda: mahalo.rolling_distance(X, window, ddof=1)[window:],
+        {"pandas rolling().cov()": by_pandas},
+        close(1e-8),
+        10,
+    )
+
+
+def study(treated, controls):
+    X, marks = table(treated + controls, 8), np.arange(treated + controls) < treated
+    X[marks] += 0.3 * X.std(axis=0)
+    return X, marks
+
+
+def matching():
+    X, marks = study(3000, 30_000)
+
+    def dense():
+        within = np.vstack([X[rows] - X[rows].mean(axis=0) for rows in (marks, ~marks)])
+        white = X @ np.linalg.inv(np.linalg.cholesky(within.T @ within / (len(X) - 2))).T
+        costs = cdist(white[marks], white[~marks])
+        return costs[linear_sum_assignment(costs)]
+
+    race(
+        "optimal pairs",
+        "3,000 and 30,000×8",
+        lambda: mahalo.match_pairs(X, marks).distance,
+        {"cdist and linear_sum_assignment": dense},
+        close(1e-9),
+        2,
+    )
+
+
+def large_matching():
+    if wanted("optimal pairs among a million"):
+        X, marks = study(10_000, 1_000_000)
+        pairs, seconds = timed(lambda: mahalo.match_pairs(X, marks))
+        megabytes = peak_megabytes(lambda: mahalo.match_pairs(X, marks))
+        print(
+            f"\n10,000 treated rows and 1,000,000 controls of 8 columns: {seconds:.1f} s and "
+            f"{megabytes:,.0f} MB beyond the data. Proven optimal: {pairs.optimal}."
+        )
+
+
+def run():
+    header()
+    for job in (rolling, matching, large_matching):
+        job()

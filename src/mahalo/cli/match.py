@@ -1,0 +1,204 @@
+"""`mahalo match`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from typer import Option
+
+import mahalo
+from mahalo.cli import flags
+from mahalo.cli.data import Data, check_targets
+from mahalo.cli.terminal import note, progress, say
+from mahalo.display import counted
+from mahalo.errors import DataError
+from mahalo.files.atomic import check_place, replacing
+from mahalo.files.layout.columns import CATEGORIES, TEXT, find_columns, split_names
+from mahalo.files.options import ReadOptions
+from mahalo.files.read.opening import open_source
+from mahalo.files.read.table import InputTable, open_table
+from mahalo.files.write.table import Result, is_among, write_rows
+
+_JSON_KEYS = ("treated", "control", "distance", "unmatched", "tied", "incomplete", "optimal")
+
+
+def match(
+    files: flags.Files,
+    reading: ReadOptions,
+    treated: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column with 1, true or yes for a treated row."),
+    ] = None,
+    controls: Annotated[
+        Path | None,
+        Option(metavar="OTHER", help="A file of controls, if every row of FILE is treated."),
+    ] = None,
+    output: flags.OptionalOutput = None,
+    k: Annotated[int, Option("-k", min=1, help="How many controls each treated row gets.")] = 1,
+    replace: Annotated[
+        bool, Option("--replace", help="Let a control serve several treated rows.")
+    ] = False,
+    caliper: Annotated[float | None, Option(min=0, help="The greatest distance in a pair.")] = None,
+    exact: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Pair only rows that are equal in these.")
+    ] = None,
+    treated_value: Annotated[
+        str | None, Option(metavar="VALUE", help="What marks a treated row, if not 1, true or yes.")
+    ] = None,
+    missing: Annotated[
+        Literal["drop", "indicator"] | None,
+        Option(help="Drop incomplete rows however many they are, or match on what is missing too."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FIGURE", help="Draw the balance as a .png, .svg or .pdf file.")
+    ] = None,
+    json: flags.Json = False,
+) -> None:
+    """Pair treated rows with controls that are like them. Leave outcomes out with --exclude."""
+    if (treated is None) == (controls is None):
+        raise DataError("Say which rows are treated, with either --treated or --controls.")
+    files = [*files, controls] if controls else files
+    check_targets(files, output, json=json)
+    if plot:
+        check_place(plot)
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf") or is_among(plot, files):
+            raise DataError(f"--plot takes a new .png, .svg or .pdf file, not {plot}.")
+    table = _open(files, reading, [*filter(None, [treated]), *(exact or ())])
+    source = table.sources[0]
+    named, strata = (
+        find_columns([treated] if treated else [], source),
+        split_names(exact or (), source),
+    )
+    chosen = split_names(reading.columns, source) or [
+        name for name in table.names if name in table.measured or name in text_columns(table)
+    ]
+    chosen = [name for name in chosen if name not in split_names(reading.exclude, source)]
+    frame = _frame(table, [*chosen, *named, *strata])
+    marks = np.concatenate(
+        [np.full(len(b.values), b.source is not table.sources[-1]) for b in table]
+    )
+    pairs = mahalo.match_pairs(
+        frame,
+        named[0] if named else marks,
+        k=k,
+        replace=replace,
+        caliper=caliper,
+        exact=strata,
+        columns=frame.columns if reading.columns else None,
+        treated_value=treated_value,
+        missing=missing,
+    )
+    unused = [name for name in table.names if name not in (*pairs.columns, *named, *strata)]
+    note(
+        f"Read {counted(table.rows, 'row')}. Matched on {_listed(pairs.columns)}"
+        + f", and exactly on {_listed(strata)}" * bool(strata)
+        + f". Left out: {_listed(unused)}" * bool(unused)
+        + "."
+    )
+    if not (reading.columns or reading.exclude):
+        note(
+            "Note: If one of those is an outcome, or was measured after the treatment, matching on "
+            "it hides the effect. Leave it out with --exclude, or list covariates with --columns."
+        )
+    if output:
+        added = _added(pairs, replace)
+        added = added if named else added.insert_column(0, pl.Series("treated", marks * 1))
+        write_rows(
+            output, table, lambda b: Result(added=added.slice(b.start, len(b.values)).to_dict())
+        )
+        note(f"Wrote {output}. Rows that are in no pair have weight 0.")
+    if plot:
+        _draw(pairs, plot)
+    if json:
+        Data(table).say_json(
+            columns=pairs.columns,
+            exact=strata,
+            output=output and str(output),
+            **{name: getattr(pairs, name) for name in _JSON_KEYS},
+            total_distance=pairs.distance.sum(),
+            balance=[row._asdict() for row in pairs.balance],
+        )
+    else:
+        (note if flags.is_standard_output(output) else say)(str(pairs))
+
+
+def text_columns(table: InputTable) -> list[str]:
+    """The columns that are no measurements, but can be covariates."""
+    kinds = (TEXT, CATEGORIES, "of type Boolean")
+    return [name for name, reason in table.left_out.items() if reason.startswith(kinds)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def _open(files: list[Path], reading: ReadOptions, needed: list[str]) -> InputTable:
+    """The reader takes --columns to be numbers, so exclude the others in its place."""
+    exclude = reading.exclude
+    if reading.columns and files[0].is_file():
+        source = open_source(files[0], reading)
+        wanted = split_names([*reading.columns, *needed], source)
+        exclude += tuple(name for name in source.names if name not in wanted)
+    reading = dataclasses.replace(reading, columns=(), exclude=exclude)
+    table = open_table(files, reading, progress=progress)
+    for remark in table.notes:
+        note(f"Note: {remark}")
+    return table
+
+
+@dataclasses.dataclass(frozen=True)
+class _TextColumn(Data):
+    """Any column, read by the rules for labels."""
+
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def cells(self) -> pl.Series:
+        parts = (np.asarray(self.chunk(batch).labels).tolist() for batch in self.table)
+        return pl.concat([pl.Series(self.name, part, pl.String) for part in parts])
+
+
+def _frame(table: InputTable, names: list[str]) -> pl.DataFrame:
+    values = dict(zip(table.columns, table.in_memory()[0].T, strict=True))
+    return pl.DataFrame(
+        {
+            entry: values[entry] if entry in values else _TextColumn(table, name=entry).cells()
+            for name in dict.fromkeys(names)
+            for entry in (table.sources[0].entries(name) if name in table.measured else [name])
+        }
+    )
+
+
+def _added(pairs: "mahalo.Pairs", reuse: bool) -> pl.DataFrame:
+    """Each row's pair (or pairs, as in 3|17), its weight, and its mean distance to its matches."""
+    numbers = np.unique(pairs.treated, return_inverse=True)[1] + 1
+    links = pl.DataFrame(
+        {
+            "row": np.concatenate([pairs.treated, pairs.control]),
+            "pair": np.tile(numbers, 2),
+            "distance": np.tile(pairs.distance, 2),
+        }
+    )
+    pair = pl.col("pair").unique().sort()
+    by_row = links.group_by("row").agg(
+        pair.cast(pl.String).str.join("|") if reuse else pair.first(), pl.col("distance").mean()
+    )
+    rows = pl.DataFrame({"row": np.arange(len(pairs.weights)), "weight": pairs.weights})
+    joined = rows.join(by_row, "row", "left", maintain_order="left")
+    return joined.select("pair", "weight", "distance")
+
+
+def _draw(pairs: "mahalo.Pairs", path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((6, min(1.6 + 0.25 * len(pairs.balance), 9)), layout="constrained")
+    mahalo.plots.balance(pairs, ax=figure.subplots())
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=170)
+    note(f"Drew the balance in {path}.")

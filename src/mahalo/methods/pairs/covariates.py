@@ -1,0 +1,149 @@
+"""Turn a table's columns into covariates: numbers as they are, and text as indicators."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+
+import narwhals as nw
+import numpy as np
+from narwhals.typing import IntoSeries
+from numpy.typing import NDArray
+
+from mahalo.errors import DataError, Remedy, name_columns, warn
+from mahalo.rows import Table, as_rows
+from mahalo.rows.arrays import Indices, Labels, Mask
+from mahalo.rows.labels import group_rows
+from mahalo.rows.sources import frames
+from mahalo.rows.types import Data
+
+_MOST_LEVELS = 100
+_DAY_IN_MS = 86_400_000
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])id$|^id[\W_]|^unnamed: 0$|^index$)|[a-z]I[Dd]$")
+_TREATED = {"1", "1.0", "true", "t", "yes", "y", "treated", "treatment"}
+_CONTROL = {"0", "0.0", "false", "f", "no", "n", "control", "untreated"}
+
+Numbers: TypeAlias = NDArray[np.number | np.bool_]
+
+
+class Categories(NamedTuple):
+    """A column of labels. Each row's code is its place in `levels`, or -1 if it is missing."""
+
+    levels: list[str]
+    codes: Indices
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Categories":
+        groups = [(str(name), rows) for name, rows in group_rows(labels) if name not in (None, "")]
+        groups.sort(key=lambda group: group[0])
+        codes = np.full(len(labels), -1)
+        for code, (_, rows) in enumerate(groups):
+            codes[rows] = code
+        return cls([name for name, _ in groups], codes)
+
+
+Column: TypeAlias = Numbers | Categories
+
+
+def read_columns(X: Data) -> dict[str, Column]:
+    """Every column by its name or, in an array, by its position."""
+    if not frames.is_frame(X):
+        if not isinstance(table := as_rows(X), Table):
+            raise DataError("The rows to match must be in memory: an array or a data frame.")
+        cells = table.values if isinstance(table.values, np.ndarray) else table.to_host()
+        return {str(position): column for position, column in enumerate(cells.T)}
+    frame = nw.from_native(X, allow_series=True, eager_only=True)  # type: ignore[call-overload]
+    columns = frame.iter_columns() if isinstance(frame, nw.DataFrame) else [frame]
+    return {str(column.name): _read_column(column) for column in columns}
+
+
+def _read_column(column: nw.Series[IntoSeries]) -> Column:
+    if column.dtype.is_temporal():
+        column = column.cast(nw.Datetime).dt.timestamp("ms") / _DAY_IN_MS
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        with suppress(DataError):  # A column of objects may hold numbers or text.
+            table = as_rows(column.to_native())
+            assert isinstance(table, Table)
+            return np.asarray(table.values)[:, 0]
+    return Categories.of(frames.read_vector(column))
+
+
+def treatment(column: Column, treated_value: object) -> tuple[Mask, Mask]:
+    """Which rows are treated, and which are controls. A row with no value is neither."""
+    levels, codes = categories(column)
+    words = [level.strip().casefold() for level in levels]
+    wanted = str(treated_value).strip().casefold()
+    yes = _TREATED if treated_value is None else {wanted, f"{wanted}.0"}
+    treated = np.isin(codes, [code for code, word in enumerate(words) if word in yes])
+    control = ~treated & (codes >= 0)
+    clear = treated_value is not None or set(words) <= _TREATED | _CONTROL
+    if not (clear and treated.any() and control.any()):
+        raise DataError(
+            f"The treatment must mark some rows as treated (1, true or yes) and others as controls "
+            f"(0, false or no). It holds {', '.join(map(repr, levels[:6])) or 'nothing'}"
+            f"{' and more' * (len(levels) > 6)}.",
+            Remedy("name the treated rows' value with {}", treated_value=...),
+        )
+    return treated, control
+
+
+def categories(column: Column) -> Categories:
+    return column if isinstance(column, Categories) else Categories.of(column)
+
+
+def missing_cells(column: Column) -> Mask:
+    return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
+
+
+def without_identifiers(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """Leave out what names rows in place of describing them, and what is empty."""
+
+    def says_nothing(name: str, column: Column) -> bool:
+        filled = (~missing_cells(column)).sum()
+        if isinstance(column, Categories):
+            return bool(_IDENTIFIER.search(name)) or not 0 < len(column.levels) <= max(
+                filled / 2, 2
+            )
+        return not filled or bool(_IDENTIFIER.search(name) and not (column % 1 > 0).any())
+
+    if names := [name for name, column in columns.items() if says_nothing(name, column)]:
+        warn(
+            f"Not matching on {name_columns(range(len(names)), names)}: an identifier, empty, "
+            "or a label that few rows share.",
+            Remedy("choose the covariates with {}", columns=...),
+        )
+    return {name: column for name, column in columns.items() if name not in names}
+
+
+def encode(columns: Mapping[str, Column], rows: Indices) -> tuple[dict[str, Numbers], list[str]]:
+    """The covariates of these rows, and the names of those that the distance needs.
+
+    It needs all but one level of each text column, as the others imply that one. A missing cell
+    takes its column's mean, and an indicator marks it.
+    """
+    covariates: dict[str, Numbers] = {}
+    implied = set()
+    for name, column in columns.items():
+        if isinstance(column, Categories):
+            codes, levels = column.codes[rows], [*column.levels, "(missing)"]
+            present = np.flatnonzero(np.bincount(codes + 1)) - 1
+            if len(present) > _MOST_LEVELS:
+                raise DataError(
+                    f"Column {name!r} has {len(present):,} labels, and a covariate can have "
+                    f"{_MOST_LEVELS}.",
+                    Remedy("match within its labels with {}", exact=...),
+                    Remedy("leave it out with {}", exclude=...),
+                )
+            covariates |= {f"{name}: {levels[code]}": codes == code for code in present}
+            implied.add(f"{name}: {levels[present[0]]}")
+            continue
+        covariates[name] = values = column[rows]
+        if np.isinf(values).any():
+            raise DataError(
+                f"Row {rows[np.isinf(values)].min():,} (counting from 0) holds infinity in column "
+                f"{name!r}. Correct it, or mark it missing with NaN."
+            )
+        if (absent := np.isnan(values)).any():
+            values[absent] = np.nanmean(values)
+            covariates[f"{name}: (missing)"] = absent
+    return covariates, [name for name in covariates if name not in implied]
