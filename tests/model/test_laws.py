@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from mahalo.model.laws import CHI_SQUARED, FittedRow, HeldOut, NewRow
+from mahalo.model.laws import CHI_SQUARED, FittedRow, HeldOut, NewRow, Student
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3, 16, 768])
@@ -33,6 +33,7 @@ def test_log_p_values_never_underflow(rank):
     exact = {
         CHI_SQUARED: lambda x: mpmath.gammainc(half, x / 2, regularized=True),
         FittedRow(count): lambda x: beta((count - rank - 1) / 2, 1 - x / (count - 1)),
+        Student(700): lambda x: beta(350, 700 / (700 + x)),
         NewRow.of(count): lambda x: beta((count - rank) / 2, (count + 1) / (count + 1 + x)),
     }
     for law, tail in exact.items():
@@ -45,9 +46,22 @@ def test_log_p_values_never_underflow(rank):
 
 @pytest.mark.parametrize(
     "law",
-    [CHI_SQUARED, FittedRow(30, 1), NewRow.of(30, 1), HeldOut(np.arange(1.0, 1e5) ** 0.5, 4)],
+    [
+        CHI_SQUARED,
+        FittedRow(30, 1),
+        NewRow.of(30, 1),
+        Student(5),
+        HeldOut(np.arange(1.0, 1e5) ** 0.5, 4),
+    ],
     ids=lambda law: type(law).__name__,
 )
 def test_the_radius_holds_its_mass(law):
     masses = np.array([0.1, 0.5, 0.99])
     assert_allclose(1 - law.p_value(law.radius(masses, 3) ** 2, 3), masses, atol=2e-5)
+
+
+def test_the_student_density(rng):
+    rows = rng.normal(size=(20, 3))
+    expected = stats.multivariate_t(np.zeros(3), df=4.5).logpdf(rows)
+    for rank in (3, np.full(20, 3.0)):
+        assert_allclose(Student(4.5).log_density((rows**2).sum(axis=1), rank, 0.0), expected)

@@ -44,6 +44,10 @@ class Law(ABC):
         squared += plus - 0.5 * rank * LOG_TWO_PI
         return squared
 
+    def pull(self, squared: Floats, rank: Ranks) -> Floats | float:
+        """Each row's weight in the most likely mean and covariance."""
+        return 1.0
+
 
 class FormulaLaw(Law):
     """A law whose tail is a special function. It must be hashable, as its tables are cached."""

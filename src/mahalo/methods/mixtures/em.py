@@ -1,0 +1,169 @@
+"""EM for a mixture whose covariances lean on one that the components share.
+
+The rows are a bounded sample on the host, complete, and roughly centred and scaled. Arrays over
+components and rows have the shape (k, n).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mahalo.covariance import FULL, Family, Stack
+from mahalo.model.laws import CHI_SQUARED, Law
+from mahalo.rows.arrays import Floats
+
+# From this many columns, it pays to take each component by itself and skip other components' rows.
+_WIDE = 16
+_NEGLIGIBLE = 1e-6
+_LEAST_LOG_ODDS = -300
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a mixture is made of. With a `hard` one and no prior, EM is cross-entropy clustering.
+
+    Attributes
+    ----------
+    floor : the variance that rounding adds to each column
+    law : that of each component's distances
+    prior_rows : what the shared covariance is worth to each component; infinity pools them
+    share_rows : rows added to each component's size, which draw the shares together
+    hard : whether each row belongs to one component alone
+    """
+
+    floor: Floats
+    law: Law = CHI_SQUARED
+    prior_rows: float = 0.0
+    share_rows: float = 0.0
+    family: Family = FULL
+    hard: bool = False
+
+
+class Start(NamedTuple):
+    """Each row's part in each component, and its `Law.pull` there. Either may broadcast."""
+
+    memberships: Floats
+    pulls: Floats | float = 1.0
+
+
+@dataclass(frozen=True)
+class MixtureFit:
+    """`gaussians` are the components in use, and `start` lets EM go on from them.
+
+    Attributes
+    ----------
+    own : each component's own second moments, before the prior
+    shared : the second moments that the prior draws them toward
+    squared : each row's squared distance from each component
+    overlap : what the log-likelihood loses if each row must keep to its best component
+    """
+
+    design: Design
+    sizes: Floats
+    gaussians: Stack
+    own: Floats
+    shared: Floats
+    squared: Floats
+    start: Start
+    log_likelihood: float
+    overlap: float
+
+    @property
+    def memberships(self) -> Floats:
+        return self.start.memberships
+
+
+def improve(
+    points: Floats,
+    weights: Floats,
+    start: Start,
+    design: Design,
+    steps: int,
+    tolerance: float = 1e-3,
+) -> MixtureFit:
+    """Take up to so many steps, until one gains under `tolerance` nats a row."""
+    family, previous = design.family, -np.inf
+    rounding = family.sums.uncorrelated(design.floor)
+    for _ in range(steps):
+        parts = start.memberships * weights
+        sizes, pulls = parts.sum(axis=1) + 1e-9, parts * start.pulls + 1e-200
+        # Dividing by the pulls and not the sizes has the same fixed point, and gets there sooner.
+        means, own = _moments(points, pulls / pulls.sum(axis=1, keepdims=True), family)
+        own += rounding
+        shared = _shared(own, sizes, design)
+        kept = (sizes / (sizes + design.prior_rows)).reshape(-1, *[1] * shared.ndim)
+        gaussians = family.stack(means, kept * own + (1 - kept) * shared, 0 * design.floor)
+        squared = blurred_distances(gaussians, points, design)
+        start, best, overlap = assigned(gaussians, sizes, squared, design)
+        likelihood = float(weights @ (best + overlap))
+        if abs(likelihood - previous) <= tolerance * weights.sum():
+            break
+        previous = likelihood
+    lost = float(weights @ overlap)
+    return MixtureFit(design, sizes, gaussians, own, shared, squared, start, likelihood, lost)
+
+
+def blurred_distances(gaussians: Stack, points: Floats, design: Design) -> Floats:
+    """Squared distances, on average over the rounding that each cell may hide."""
+    squared = gaussians.squared_distances(points)
+    blur = gaussians.precisions * design.family.sums.uncorrelated(design.floor)
+    squared += blur.reshape(len(blur), -1).sum(axis=1, keepdims=True)
+    return squared
+
+
+def log_joint(gaussians: Stack, sizes: Floats, squared: Floats, law: Law) -> Floats:
+    """ln(share × density)."""
+    heights = np.log(sizes / sizes.sum()) - gaussians.log_dets / 2
+    return np.asarray(law.log_density(squared.copy(), gaussians.means.shape[1], heights[:, None]))
+
+
+def assigned(
+    gaussians: Stack, sizes: Floats, squared: Floats, design: Design
+) -> tuple[Start, Floats, Floats]:
+    """The E step. Also each row's best ln(share × density), and what the others add to that."""
+    odds = log_joint(gaussians, sizes + design.share_rows, squared, design.law)
+    best = odds.max(axis=0)
+    odds -= best
+    if design.hard:
+        odds = 1.0 * (odds == 0)
+    else:
+        np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
+    total = odds.sum(axis=0)
+    odds /= total
+    return Start(odds, design.law.pull(squared, gaussians.means.shape[1])), best, np.log(total)
+
+
+def _moments(points: Floats, pulls: Floats, family: Family) -> tuple[Floats, Floats]:
+    """Each component's weighted mean and second moments. Its `pulls` add up to 1."""
+    means = pulls @ points
+    if points.shape[1] < _WIDE:
+        steps = np.subtract(points.T, means[:, :, None], order="C")
+        steps *= np.sqrt(pulls)[:, None]
+        return means, _products(steps, family)
+    seconds = []
+    for mean, pull in zip(means, pulls, strict=True):
+        rows = np.flatnonzero(pull > _NEGLIGIBLE * pull.max())
+        seconds.append(_products(((points[rows] - mean) * np.sqrt(pull[rows, None])).T, family))
+    return means, np.array(seconds)
+
+
+def _products(steps: Floats, family: Family) -> Floats:
+    return steps @ steps.mT if family.sums.outer else np.einsum("...n,...n->...", steps, steps)
+
+
+def _shared(own: Floats, sizes: Floats, design: Design) -> Floats:
+    """The components' mean shape at their typical volume, so that a wide one swamps no other.
+
+    Its correlations are shrunk by a prior worth d rows, which keeps it regular for any n. Where
+    it is the components' only covariance, it is the plain pooled one.
+    """
+    shares, kind, width = sizes / sizes.sum(), design.family.sums, own.shape[1]
+    if design.prior_rows in (0, np.inf):
+        return np.tensordot(shares, own, 1)
+    variances = own.diagonal(axis1=1, axis2=2) if kind.outer else own
+    log_volumes = np.log(variances).mean(axis=1)
+    shares = shares * np.exp(shares @ log_volumes - log_volumes)
+    shape = (shares @ own.reshape(len(own), -1)).reshape(own.shape[1:])
+    lean = width / (sizes.sum() + width)
+    return np.asarray((1 - lean) * shape + lean * kind.uncorrelated(shares @ variances))
