@@ -200,8 +200,9 @@ def test_code_of_one_column_spares_the_others(read):
     assert_array_equal(values[0], [np.nan, 99])
 
 
-def test_two_digit_years_are_not_codes(read):
-    assert not read(with_first("year", [92, 93, 95, 99] * 5)).notes
+@pytest.mark.parametrize("values", [[92, 93, 94, 99], [63, 70, 72, 98]])
+def test_years_and_weights_are_not_codes(read, values):
+    assert not read(with_first("a", values * 5)).notes
 
 
 @pytest.mark.parametrize("place", [0, 4, 8])

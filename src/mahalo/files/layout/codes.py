@@ -96,8 +96,10 @@ class CodeFinder:
             low, high = np.fmin.reduce(data), np.fmax.reduce(data)
             gap, spread = max(low - value, value - high), high - low
             data.append(value)
+            # 95 to 98 are common measurements, so they count only beside a short scale.
+            near = gap <= abs(value) / (2 if 95 <= value < 99 else 10)
             # Next to the data, one of just two levels, or an end of a symmetric scale.
-            if not (gap > abs(value) / 10 and spread > 0) or -value in (low, high):
+            if near or not spread > 0 or -value in (low, high):
                 continue
             codes = suspects[position:]
             count = sum(counts[code] for code in codes)
