@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.container import Container
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
 from mahalo.display import printable
 from mahalo.errors import DataError
+from mahalo.rows.arrays import AnyArray, Floats
 
 # Okabe and Ito's palette. Nothing is told by colour alone: markers and dashes differ too.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
@@ -36,7 +39,7 @@ def single(ax: Axes | None, solid: bool = False) -> Axes:
     return ax
 
 
-def grid(ax: Any, rows: int, columns: int, inches: float) -> NDArray[Any]:
+def grid(ax: AnyArray | None, rows: int, columns: int, inches: float) -> AnyArray:
     """The caller's array of axes in this shape, or a new one with panels of this size."""
     if ax is None:
         ax = _subplots(rows, columns, (max(inches * columns, 4), max(inches * rows, 4)))
@@ -48,7 +51,9 @@ def grid(ax: Any, rows: int, columns: int, inches: float) -> NDArray[Any]:
     return axes
 
 
-def _subplots(rows: int, columns: int, size: tuple[float, float], options: Any = None) -> Any:
+def _subplots(
+    rows: int, columns: int, size: tuple[float, float], options: dict[str, str] | None = None
+) -> AnyArray:
     from matplotlib import pyplot
 
     return pyplot.subplots(
@@ -56,7 +61,7 @@ def _subplots(rows: int, columns: int, size: tuple[float, float], options: Any =
     )[1]
 
 
-def short(name: Any, most: int = 36) -> str:
+def short(name: object, most: int = 36) -> str:
     """A name on one line, with its middle cut if it is long."""
     text, half = printable(str(name)), most // 2
     return text if len(text) <= most else f"{text[:half]}…{text[half + 1 - most :]}"
@@ -74,7 +79,7 @@ def amount(size: float) -> str:
     return f"{size:,.1f}" if size < 1e6 else f"{size:.2g}".replace("inf", "∞")
 
 
-def label_axes(ax: Any, names: Sequence[str], most: int = 44) -> None:
+def label_axes(ax: Axes, names: Sequence[str], most: int = 44) -> None:
     for axis, name in zip("xyz", names, strict=False):
         getattr(ax, f"set_{axis}label")(short(name, most), **PLAIN)
 
@@ -85,7 +90,7 @@ def few_ticks(ax: Axes, most: int) -> None:
     ax.tick_params(labelsize="small")
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], columns: int = 3) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Artist | Container, str]], columns: int = 3) -> None:
     """Above the axes, where it hides no data."""
     drawn = ax.legend(
         [handle for handle, _ in entries],
@@ -112,7 +117,9 @@ def remark(ax: Axes, text: str) -> None:
         ax.annotate(text, (0.99, 0.015), xycoords="axes fraction", ha="right", va="bottom", **style)
 
 
-def dots(ax: Axes, points: Any, colour: str, marker: str = "o", crowd: int | None = None) -> Any:
+def dots(
+    ax: Axes, points: Floats, colour: str, marker: str = "o", crowd: int | None = None
+) -> Line2D:
     """Points that get smaller and fainter as the `crowd` of them grows."""
     crowd = max(crowd or len(points), 1)
     return ax.plot(

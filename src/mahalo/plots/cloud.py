@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
 from mahalo import checks
 from mahalo.errors import DataError
 from mahalo.model.gaussian import Gaussian
 from mahalo.plots import canvas
 from mahalo.rows import Rows, Table
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.arrays import Floats, Indices, Labels
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import selected
+from mahalo.rows.types import ColumnChoice
 
 MOST_POINTS = 10_000
 _MOST_CELLS = 1 << 20
@@ -26,7 +25,7 @@ class Cloud:
     """`values` holds the columns `chosen` from the data, for some of its `total` rows."""
 
     values: Floats
-    labels: NDArray[Any] | None
+    labels: Labels | None
     chosen: Indices
     names: list[str]
     total: int
@@ -35,10 +34,10 @@ class Cloud:
     def of(
         cls,
         rows: Rows,
-        columns: Any = None,
-        names: Any = None,
+        columns: ColumnChoice | None = None,
+        names: tuple[str, ...] | None = None,
         most: int = MOST_POINTS,
-        predict: Callable[[Floats], NDArray[Any]] | None = None,
+        predict: Callable[[Floats], Labels] | None = None,
     ) -> "Cloud":
         """`names` are for rows that have none, and `predict` labels rows that have no labels."""
         names = rows.columns or names

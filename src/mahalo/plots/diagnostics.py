@@ -1,7 +1,5 @@
 """Whether a Gaussian suits the rows, which rows it does not, and why."""
 
-from typing import Any
-
 import numpy as np
 import scipy
 from matplotlib.axes import Axes
@@ -19,17 +17,32 @@ from mahalo.plots import canvas
 from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
+from mahalo.rows.types import Data, PerRow
 
 _EVEN, _TAIL = 2000, 300
 _MOST_LEFT_OUT = 0.05  # Of Gaussian rows; a fit that leaves out more has met outliers.
 _ROUND = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 
 
-def quantiles(X: Any, *, ax: Axes | None = None) -> Axes:
+def quantiles(X: Data | Outliers, *, ax: Axes | None = None) -> Axes:
     """Draw the sorted distances against those expected of as many Gaussian rows.
 
-    Gaussian rows follow the line, and each stays within the band 99% of the time. `X` is rows,
-    which get the classical fit, or an `Outliers`: robust, by group or of new rows.
+    Gaussian rows follow the line, and each stays within the band 99% of the time.
+
+    Parameters
+    ----------
+    X : rows, or an Outliers
+        Rows get the classical fit. An `Outliers` may be robust, by group or of new rows.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> ax = mahalo.plots.quantiles(X)
     """
     result = X if isinstance(X, Outliers) else outliers(X, robust=False)
     tested = (np.asarray(result.p_value) >= 0) & (np.asarray(result.df) > 0)
@@ -95,12 +108,27 @@ def _distances_at(beyond: Floats, result: Outliers, ranks: Floats) -> Floats:
 
 
 def robust_distances(
-    X: Any, alpha: float = 0.001, *, groups: Any = None, ax: Axes | None = None
+    X: Data, alpha: float = 0.001, *, groups: PerRow | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw each row's robust distance against its classical one.
 
     Rows far above the line pull the classical fit toward themselves, and so hide from it.
-    `alpha` and `groups` are as in `outliers`.
+
+    Parameters
+    ----------
+    X : array of shape (n, d), data frame, Dask collection or list of chunks
+    alpha, groups
+        As in `outliers`.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> ax = mahalo.plots.robust_distances(X)
     """
     rows = as_rows(X, labels=groups).repeatable()
     robust = outliers(rows, alpha)
@@ -141,13 +169,32 @@ def _beyond_drawing(count: int) -> str:
     return f"{counted(count, 'row')} at infinity not drawn" if count else ""
 
 
-def contributions(gaussian: Gaussian, row: Any, *, most: int = 10, ax: Axes | None = None) -> Axes:
-    """Draw the columns' parts of one row's squared distance: the `most` largest of them."""
+def contributions(gaussian: Gaussian, row: Data, *, most: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw the columns' parts of one row's squared distance.
+
+    Parameters
+    ----------
+    gaussian : Gaussian
+    row : one row of its columns
+    most : int
+        How many of the largest parts to draw.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> ax = mahalo.plots.contributions(mahalo.fit(X), X[7])
+    """
     most = checks.whole_number(most, "most", 1)
     if not isinstance(gaussian, Gaussian):
         raise DataError(f"Expected a Gaussian and then a row, not a {type(gaussian).__name__}.")
     width = len(gaussian.mean)
-    if gaussian.columns and np.ndim(row) == 1 and hasattr(row, "to_frame") and hasattr(row, "T"):
+    is_series = getattr(row, "ndim", 2) == 1 and hasattr(row, "infer_objects")
+    if gaussian.columns and is_series and hasattr(row, "to_frame"):
         row = row.to_frame().T.infer_objects()  # A row of pandas, to be matched by its names.
     sample = Sample.of(gaussian._rows(row), 1)
     observed = np.flatnonzero(~np.isnan(sample.values).all(axis=0))

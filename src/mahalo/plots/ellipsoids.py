@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.errors import DataError, quietly
@@ -14,19 +15,20 @@ from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.planes import Plane, outline, placed
 from mahalo.rows import Rows, as_rows
-from mahalo.rows.arrays import Floats
+from mahalo.rows.arrays import AnyArray, Floats
 from mahalo.rows.sources.view import View, selected
+from mahalo.rows.types import ColumnChoice, Data
 
 _PAIRED, _MOST_PAIRED = 5, 12
 
 
 def ellipses(
-    X: Any,
+    X: Data,
     gaussian: Gaussian | None = None,
     *,
-    columns: Any = None,
-    radii: Any = None,
-    masses: Any = None,
+    columns: ColumnChoice | None = None,
+    radii: ArrayLike | None = None,
+    masses: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw rows with their Gaussian's contours, labelled by the mass and the points they hold.
@@ -43,9 +45,19 @@ def ellipses(
     columns : names or positions, optional
     radii, masses : numbers, optional
         The contours' distances, or the probabilities within them. By default, radii 1, 2 and 3.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> ax = mahalo.plots.ellipses(X, columns=[0, 1], masses=[0.5, 0.95])
     """
     rows = _rows(X, gaussian)
-    cloud = Cloud.of(rows, columns, gaussian and gaussian.columns)
+    cloud = Cloud.of(rows, columns, gaussian.columns if gaussian else None)
     width = len(cloud.chosen)
     solid = width == 3 and (ax is None or getattr(ax, "name", "") == "3d")
     flattened = width >= 3 and not solid
@@ -69,22 +81,40 @@ def ellipses(
 
 
 def pairs(
-    X: Any,
+    X: Data,
     gaussian: Gaussian | None = None,
     *,
-    columns: Any = None,
-    masses: Any = (0.5, 0.95),
-    ax: Any = None,
-) -> NDArray[Any]:
+    columns: ColumnChoice | None = None,
+    masses: ArrayLike = (0.5, 0.95),
+    ax: AnyArray | None = None,
+) -> AnyArray:
     """Draw each pair of columns with its ellipses, and each column with its density.
 
-    By default it shows all columns or, of more than five, five that correlate most. Takes and
-    returns a k×k array of axes.
+    Parameters
+    ----------
+    X : array of shape (n, d), data frame, Dask collection or list of chunks
+    gaussian : Gaussian, optional
+        By default, the one fitted to `X`.
+    columns : names or positions, optional
+        By default all or, of more than five, five that correlate most.
+    masses : numbers
+        The probabilities within the ellipses.
+    ax : array of axes of shape (k, k), optional
+
+    Returns
+    -------
+    array of axes of shape (k, k)
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> mahalo.plots.pairs(X).shape
+    (3, 3)
     """
     rows = _rows(X, gaussian)
     if columns is None:
         columns = Cloud.of(rows).most_correlated(_PAIRED)
-    cloud = Cloud.of(rows, columns, gaussian and gaussian.columns, most=3000)
+    cloud = Cloud.of(rows, columns, gaussian.columns if gaussian else None, most=3000)
     count = len(cloud.chosen)
     if count > _MOST_PAIRED:
         raise DataError(f"A grid of {count:,} columns is unreadable. Choose up to {_MOST_PAIRED}.")
@@ -114,7 +144,7 @@ def pairs(
     return axes
 
 
-def _rows(X: Any, gaussian: Gaussian | None) -> Rows:
+def _rows(X: Data, gaussian: Gaussian | None) -> Rows:
     if not isinstance(gaussian, Gaussian | None):
         raise DataError(
             f"Expected one Gaussian, not a {type(gaussian).__name__}. "
@@ -134,11 +164,14 @@ def _seen(rows: Rows, gaussian: Gaussian | None, cloud: Cloud, plane: Plane) -> 
         return fit(view, missing="drop")
 
 
-def _radii(gaussian: Gaussian, radii: Any, masses: Any) -> Floats:
+def _radii(gaussian: Gaussian, radii: ArrayLike | None, masses: ArrayLike | None) -> Floats:
     if radii is not None and masses is not None:
         raise DataError("Pass radii or masses, not both.")
     if masses is not None:
-        shares = [checks.fraction(mass, "A mass", ends=False) for mass in np.ravel(masses).tolist()]
+        shares = [
+            checks.fraction(mass, "A mass", ends=False)
+            for mass in checks.finite_array(masses, "masses").flat
+        ]
         radii = [gaussian.radius(share) for share in shares]
     levels = checks.finite_array((1, 2, 3) if radii is None else radii, "radii").ravel()
     if not len(levels) or levels.min() < 0:
@@ -153,7 +186,7 @@ def draw_density(ax: Axes, gaussian: Gaussian, colour: str, share: float = 1.0) 
         ax.plot(along[:, 0], share * gaussian.pdf(along), color=colour)
 
 
-def _contours(ax: Any, gaussian: Gaussian, radii: Floats) -> list[Any]:
+def _contours(ax: Axes, gaussian: Gaussian, radii: Floats) -> list[Line2D]:
     width, lines = len(gaussian.mean), []
     if width == 1:
         draw_density(ax, gaussian, canvas.INK)
