@@ -116,6 +116,7 @@ SAVERS = {
     "t.ods": lambda path: FRAME.to_excel(path, index=False, engine="odf"),
     "t.sav": lambda path: pyreadstat.write_sav(FRAME, path),
     "t.zsav": lambda path: pyreadstat.write_sav(FRAME, path, compress=True),
+    "t.xpt": lambda path: pyreadstat.write_xport(FRAME, path),
     "t.dta": lambda path: FRAME.to_stata(path, write_index=False),
     "t.mat": lambda path: scipy.io.savemat(path, {name: FRAME[name].to_numpy() for name in FRAME}),
 }
@@ -227,6 +228,12 @@ def test_vectors_that_need_a_word(tmp_path):
     with pytest.raises(DataError, match="row 3, column 'e' has 1 number"):
         opened(path, columns=("e",))
     assert_array_equal(values_of(path, columns=("f",)), VALUES[:3])
+
+
+def test_vectors_do_not_stand_in_for_a_column_that_a_model_lacks(tmp_path):
+    pl.DataFrame({"a": VALUES[:, 0], "e": VALUES}).write_parquet(tmp_path / "t.parquet")
+    with pytest.raises(DataError, match="no column 'b'"):
+        opened(tmp_path / "t.parquet", model_columns=("a", "b", "c"))
 
 
 def test_folder_of_parts(tmp_path, small_blocks):

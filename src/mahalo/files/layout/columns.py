@@ -60,7 +60,9 @@ def choose_columns(source: Source) -> ColumnChoice:
         holder = {entry: name for name in source.vectors for entry in source.entries(name)}
         wanted = tuple(dict.fromkeys(holder.get(name, name) for name in wanted))
     named = bool(wanted) and set(wanted or ()) <= set(source.names)
-    vectors = [] if options.columns or named else _choose_vectors(source, len(chosen), barred)
+    # Where the file has none of a model's columns, its vectors stand for them by position.
+    asked = options.columns or set(wanted or ()) & set(source.names)
+    vectors = [] if asked else _choose_vectors(source, len(chosen), barred)
     if options.columns:
         chosen = [name for name in split_names(options.columns, source) if name not in barred]
         if source.is_nameless:  # Position is all that identifies them, also in the output.

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from mahalo.errors import DataError
-from mahalo.files.formats import import_extra
+from mahalo.files.formats import STATISTICS, import_extra
 from mahalo.files.layout.columns import NOT_CHOSEN
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.columnar import ColumnarSource
@@ -39,7 +39,7 @@ def _check_size(path: Path, cells: int) -> None:
 def _read_statistics(path: Path, options: ReadOptions) -> pl.DataFrame:
     """Values that the file declares missing come as null, and labelled values as their numbers."""
     pyreadstat = import_extra("pyreadstat", "stats")
-    read = getattr(pyreadstat, "read_" + path.suffix.lower()[1:].removeprefix("z"))
+    read = getattr(pyreadstat, "read_" + STATISTICS[path.suffix.lower()])
     settings = {"output_format": "polars", "encoding": options.encoding}
     try:
         _, about = read(path, metadataonly=True, **settings)
