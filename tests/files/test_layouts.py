@@ -31,6 +31,8 @@ FORMS = {
     "footer of settings": (TABBED + "\n# More\nDate\t2020\nPoints\t9\n", NAMELESS),
     "footer among spaces": ("a b c\n" + SPACED + "End of data\n", NAMED),
     "count of rows": ("a b c\n" + SPACED + "9 rows were selected\n", NAMED),
+    "count in brackets": ("a,b,c\n" + COMMAS + "(9 rows)\n", NAMED),
+    "names and units as comments": ("#a b c\n#m m s\n" + SPACED, ("#a", "b", "c")),
     "units": ("a,b,c\nmm,mm,kg\n" + COMMAS, NAMED),
     "one unit": ("a,b,c\n\n,mm,\n" + COMMAS, NAMED),
     "questions and keys": ('a,b,c\nWhy?,Why?,"How,\nthen?"\n{1},{2},{3}\n' + COMMAS, NAMED),
@@ -68,6 +70,20 @@ def test_footer_of_a_long_file(read, small_blocks, extra):
 def test_damaged_last_row_is_no_footer(read, last, message):
     with pytest.raises(DataError, match=message):
         read("a,b,c\n" + COMMAS + last)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n,a,b\nx,<0.1,<0.1\ny,1.5,2\nz,4,3\n",
+        "n,a\nx,absent\ny,1.5\nz,4\n",
+        "a,b\n1.5,2\n4,3\n2,2\n,<0.1\n",
+        "n m o a b\n" + "p q r 1.5 2\n" * 4 + "p q r 1.5\n",
+    ],
+)
+def test_damaged_row_at_either_end_is_not_skipped(read, text):
+    with pytest.raises(DataError, match=r"not a number|ragged"):
+        read(text)
 
 
 def test_last_rows_without_measurements_are_rows(read):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from mahalo.errors import DataError
@@ -12,6 +12,7 @@ from mahalo.files.source import Source
 
 _YEARS = range(1800, 2200)
 FOOTER_LINES = 200
+_AMOUNT = re.compile(r"[(<>≤≥~$€£¥₹]? ?[-+−]?[0-9][0-9.,]* ?\S{0,6}")
 
 
 class TextRow(NamedTuple):
@@ -67,13 +68,10 @@ def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     if above and data:
         above[-1] = _with_names_apart(above[-1], width)
     full = [row for row in above if is_full(row)]
-    if (
-        not full
-        and width == 2
-        and above
-        and (len(above[-1].cells) > 1 or _has_row_names([row.cells for row in data]))
-    ):
-        full = above[-1:]
+    if width == 2 and above and not full:
+        # One name over two columns is a header if the other is left empty, or names the rows.
+        one_name = len(above[-1].cells) > 1 or _has_row_names([row.cells for row in data])
+        full = above[-1:] if one_name else []
     header = None
     if options.header is False:
         pass
@@ -89,12 +87,8 @@ def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     if header is None:
         source.notes.append(f"{source.name} has no header, so its columns are x1, x2, ...")
         return Layout([""] * width, top.line, numeric)
-    last = header
-    for row in above if data and width > 1 else ():
-        if row.line > header.line:
-            if not _describes_columns(row, numeric):
-                break
-            last = row
+    between = [row for row in above if row.line > header.line] if data and width > 1 else []
+    last = [header, *takewhile(lambda row: _describes_columns(row, numeric), between)][-1]
     if last is not header:
         source.skipped.add(f"the units or descriptions down to {source.unit} {last.line}")
     first_line = next((line for line, _ in records if line > last.line), last.line + 1)
@@ -123,9 +117,11 @@ def find_footer(records: Sequence[TextRow], layout: Layout, source: Source) -> i
         # Anything that could be a damaged row must be refused instead.
         if any("\n" in cell for cell in row.cells):
             return None
-        sentence = source.style.separator == " " and len(filled) > 2 * sum(map(is_number, filled))
+        amounts = sum(map(_is_amount if len(row.cells) == width else is_number, cells))
+        # Where spaces separate cells, a sentence can have any number of them.
+        sentence = source.style.separator == " " and len(_filled(cells)) > 2 * amounts
         remark = len(filled) == 1 < width or len(row.cells) != width or row.line > previous.line + 1
-        return row.line if sentence or (remark and not any(map(is_number, cells))) else None
+        return row.line if sentence or (remark and not amounts) else None
     return None
 
 
@@ -140,6 +136,11 @@ def _at(row: TextRow, columns: Sequence[int]) -> list[str]:
 
 def _filled(cells: Sequence[str]) -> list[str]:
     return [cell for cell in cells if not is_missing(cell)]
+
+
+def _is_amount(cell: str) -> bool:
+    """Whether a cell is a number or is meant as one, like <0.1, 5+ or 12 mm."""
+    return is_number(cell) or _AMOUNT.fullmatch(cell) is not None
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
@@ -160,8 +161,8 @@ def _describes_columns(row: TextRow, numeric: list[int]) -> bool:
     """Whether a row below the header holds units or questions, and so is no row of data."""
     cells = _at(row, numeric)
     words = sum(map(is_word, cells))
-    mostly_words = 2 * words > len(numeric) or 0 < words == len(_filled(row.cells))
-    return mostly_words and not any(map(is_number, cells))
+    mostly_words = 2 * words > max(len(numeric), 2) or 0 < words == len(_filled(row.cells))
+    return mostly_words and not any(map(_is_amount, cells))
 
 
 def _below_metadata(rows: list[TextRow]) -> list[TextRow]:
@@ -194,7 +195,9 @@ def _top_of_header(full: list[TextRow]) -> TextRow:
     header = below = full[-1]
     for row in reversed(full[:-1]):
         names = [cell for cell in row.cells if cell]
-        fits = len(row.cells) == len(header.cells) and not row.cells[0].startswith("#")
+        # A header may be written as a comment only if the units below it are too.
+        comment = row.cells[0] == "#" or (row.cells[0][:1] == "#" != below.cells[0][:1])
+        fits = len(row.cells) == len(header.cells) and not comment
         if not fits or (row.line + 1 < below.line and len(names) < 3):
             break
         if len(set(names)) == len(names) >= sum(map(bool, header.cells)) - 1:
