@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from scipy.cluster.hierarchy import fcluster, ward
 from sklearn.mixture import GaussianMixture
 
 from mahalo.covariance import FAMILIES
 from mahalo.methods.mixtures import Design, Start, improve
+from mahalo.methods.mixtures.starts import Tree
 from mahalo.methods.mixtures.support import shared_support
 from mahalo.model.laws import Student
 
@@ -64,3 +66,13 @@ def test_one_row_that_breaks_a_relation_undoes_it(rng, incomplete):
     )
     X[5:7, 2:] += [[1, np.nan if incomplete else 0, 0], [0, np.nan if incomplete else 0, 1]]
     assert shared_support(X, np.full(5, 2e-16)).rank == 5
+
+
+def test_a_tree_is_cut_as_scipy_cuts_it_but_a_wild_row_uses_no_cut():
+    points = np.random.default_rng(0).normal(size=(60, 3))
+    ours, theirs = Tree(points, 1).cut(5), fcluster(ward(points), 5, "maxclust")
+    assert len(set(zip(ours, theirs, strict=True))) == len(set(ours)) == 5
+    points[:30] += 10
+    points[0] = -100
+    labels = Tree(points, 5).cut(2)
+    assert set(labels[1:30]).isdisjoint(labels[30:])
