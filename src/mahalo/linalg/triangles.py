@@ -3,18 +3,25 @@
 SciPy's are twice as fast as NumPy's, but take longer to load than a narrow fit takes to run.
 """
 
+import sys
+
 import numpy as np
 
 from mahalo.rows.arrays import Floats
 
-_WIDEST_NUMPY = 1500
+# Above these sizes SciPy is used: if it is loaded already, and at the cost of loading it.
+_WIDEST_NUMPY, _WIDEST_UNLOADED = 500, 1500
 _DIRECT_INVERSE = 32
+
+
+def _scipy_pays(size: int) -> bool:
+    return size > (_WIDEST_NUMPY if "scipy.linalg" in sys.modules else _WIDEST_UNLOADED)
 
 
 def cholesky(matrix: Floats) -> Floats | None:
     """The lower factor of a symmetric matrix, or None if that is not positive definite."""
     # The transpose is the same matrix, in the order that LAPACK reads.
-    if len(matrix) > _WIDEST_NUMPY:
+    if _scipy_pays(len(matrix)):
         from scipy.linalg.lapack import dpotrf
 
         upper, failed = dpotrf(matrix.T)
@@ -31,7 +38,7 @@ def invert_lower(lower: Floats) -> Floats:
     if size <= _DIRECT_INVERSE:
         # An upper triangle needs no row exchanges, so this is plain back substitution.
         return np.linalg.inv(lower.mT).mT
-    if size > _WIDEST_NUMPY:
+    if _scipy_pays(size):
         from scipy.linalg.lapack import dtrtri
 
         if lower.ndim == 2:

@@ -124,7 +124,7 @@ def first_largest(scores: Array) -> Array:
     xp = namespace(scores)
     if xp is not np or len(scores) > np.iinfo(np.uint8).max or scores.shape[1] < 512:
         return xp.argmax(scores, axis=0)
-    # Counting down, so that the largest mark among the best is the first of them.
+    # Number the positions backwards: of those with the top score, the highest number is the first.
     marks = np.arange(len(scores), dtype=np.uint8)[::-1, None]
     largest = ((scores == scores.max(axis=0)).view(np.uint8) * marks).max(axis=0)
     return len(scores) - 1 - largest.astype(np.intp)

@@ -2,11 +2,10 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from mahalo.rows.arrays import Floats, Indices, Labels, Mask, to_host
+from mahalo.rows.arrays import Array, Floats, Indices, Labels, Mask, to_host
 from mahalo.rows.labels import group_rows
 from mahalo.rows.table import Rows, Table, add
 
@@ -62,7 +61,7 @@ class Sample:
         )
 
     def __add__(self, other: "Sample") -> "Sample":
-        joined: dict[str, Any] = {
+        joined: dict[str, Array] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)])
             for name in _PER_ROW
             if getattr(self, name) is not None
@@ -74,6 +73,7 @@ class Sample:
 
 
 def _first_in_line(positions: Indices, labels: Labels | None, size: int) -> Indices:
+    """The `size` rows whose row numbers hash lowest, which no chunking can change."""
     if labels is not None and (groups := group_rows(labels)):
         each = max(size // len(groups), _FEWEST_OF_A_LABEL)
         kept = [rows[_first_in_line(positions[rows], None, each)] for _, rows in groups]

@@ -168,6 +168,7 @@ class Table(Rows):
             with np.errstate(all="ignore"):
                 compute(self, out)
         elif self.count:
+            # Wide blocks get more rows, so that reading a d×d matrix for each is a small part.
             rows = _BLOCK_CELLS // room
             ranges = self._ranges(max(rows, min(8 * self.width, 4096, 8 * rows)), cells_per_row)
             threads.run(fill_block, [span for spans in ranges for span in spans], self.xp is np)
@@ -188,7 +189,8 @@ class Table(Rows):
         if self.xp is not np:
             rows = _DEVICE_BLOCK_CELLS // max(self.width, 64 * cells_per_row)
             return [threads.spans(self.count, rows) or [slice(0, 0)]]
-        # A cell of a narrow row takes under a nanosecond, and a thread 0.1 ms to wake.
+        # Waking a thread takes 0.1 ms, so each must get enough work. `work` is roughly a row's
+        # cost, in cells: products make it grow with the square of the width.
         work = self.width * max(self.width // 16, 1) + 4 * cells_per_row - 3
         shares = self.count * work // (4 * _SHARED_CELLS)
         workers = min(threads.thread_count(), shares, self.count) if shares > 1 else 1

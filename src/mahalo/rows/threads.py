@@ -1,7 +1,6 @@
 """Run blocks on all the cores that the caller allows, with BLAS on one thread in each."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +22,7 @@ class _BlasFinder(ThreadpoolController):  # type: ignore[misc]
     """Looking into every loaded library takes longer than a fit of a million cells."""
 
     def _make_controller_from_path(self, filepath: str) -> None:
-        if re.search("blas|blis|mkl|nvpl|armpl", filepath, re.IGNORECASE):
+        if any(word in filepath.lower() for word in ("blas", "blis", "mkl", "armpl")):
             super()._make_controller_from_path(filepath)
 
 

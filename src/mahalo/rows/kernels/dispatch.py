@@ -21,11 +21,14 @@ from mahalo.rows.kernels import portable
 from mahalo.rows.table import Table
 
 # What a kernel's first use costs, with and without a copy in numba's cache.
-_LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 3.0
+_LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 1.5
+# What the compiled form saves on one pass, on two cores. It hardly depends on the width.
+_SAVED_PER_CELL = 0.6e-9
 # For less work than this, for one column, and beyond this width, NumPy is as fast.
 SMALL_CELLS = 1 << 14
 WIDEST = 4096
-_NARROWEST_SINGLE = 48
+_NARROWEST_SINGLE, _NARROWEST_PORTABLE_SINGLE, _LARGE_CELLS = 48, 11, 1 << 20
+# A sum of float32 squares that is smaller than this may have lost terms to underflow.
 _FAINT = 1e-24
 
 # The seconds lost so far, and the most that they were expected to reach.
@@ -41,7 +44,7 @@ def load() -> None:
 def expect(cells: float, width: int) -> None:
     """Announce a pass over so many host cells."""
     if 1 < width <= WIDEST:
-        foresee(_saving(cells, width))
+        foresee(cells * _SAVED_PER_CELL)
 
 
 def foresee(saving: float) -> None:
@@ -64,12 +67,7 @@ def form(table: Table, kernel: str, widest: int = WIDEST) -> ModuleType:
     """The module whose `kernel`, "accumulate" or "apply", is to run on this table."""
     cells = table.count * table.width
     suits = cells >= SMALL_CELLS and table.xp is np and 1 < table.width <= widest
-    return _compiled() if suits and is_repaid(kernel, _saving(cells, table.width)) else portable
-
-
-def _saving(cells: float, width: int) -> float:
-    """The seconds that the compiled form saves on one pass, as measured on two cores."""
-    return cells * (0.6e-9 + 2e-12 * width)
+    return _compiled() if suits and is_repaid(kernel, cells * _SAVED_PER_CELL) else portable
 
 
 @functools.cache
@@ -95,11 +93,13 @@ def _compiled() -> ModuleType:
 
 def single_products_pay(table: Table) -> bool:
     """Whether outer products would be faster in float32, and enough rows could justify them."""
-    return (
-        table.xp is np
-        and table.dtype == SINGLE
-        and _NARROWEST_SINGLE < table.width < table.count // 4
-    )
+    if table.xp is not np or table.dtype != SINGLE or table.width >= table.count // 4:
+        return False
+    if table.width > _NARROWEST_SINGLE:
+        return True
+    # For fewer columns, the compiled loop in float64 beats BLAS in float32.
+    large = table.width > _NARROWEST_PORTABLE_SINGLE and table.count * table.width > _LARGE_CELLS
+    return large and not is_repaid("accumulate", 0.0)
 
 
 def accumulate(table: Table, shift: Floats, outer: bool, dtype: DType) -> tuple[Floats, Floats]:

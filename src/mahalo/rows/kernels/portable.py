@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -23,9 +24,9 @@ from mahalo.rows.kernels.affine import Affine
 from mahalo.rows.threads import spans
 
 # NumPy's inner loop runs along a row, so it is slow on short ones. Below the first width, rows
-# are turned into columns. Below the second, they are treated as one long row where possible.
-_NARROW, _SHORT = 12, 48
-_CACHED_CELLS = 60_000
+# are turned into columns. Below the second, they are taken so many at a time as one long row.
+_NARROW, _SHORT, _JOINED_ROWS = 12, 48, 128
+_CACHED_CELLS = 120_000
 _DEVICE_CELLS = 1 << 25
 # Matrices are cut into panels this wide, to skip what is zero or symmetric.
 _PANEL = 64
@@ -47,8 +48,8 @@ def accumulate(
     xp = namespace(values)
     work = dtype if xp is np else finest_type(values)
     high = shift.astype(work, copy=False)
-    low = None if np.array_equal(high, shift) else to_device((shift - high).astype(work), values)
-    origin = to_device(high, values)
+    rest = work == SINGLE and (high != shift).any()
+    origin, low = to_device(high, values), to_device(shift - high, values) if rest else None
     sums: Array = 0.0
     products: Array = 0.0
     # Long runs would cost float32 its digits, so short ones are added up in float64, on the host.
@@ -64,10 +65,15 @@ def accumulate(
             centred *= roots[:, None]
         total = roots @ centred
         part = _gram(centred, xp) if outer else sum_of_squares(centred.T, xp)
-        if work == SINGLE:
-            total, part = to_host(total).astype(DOUBLE), to_host(part).astype(DOUBLE)
-        sums += total
-        products += part
+        if coarse:
+            total, part = to_host(total), to_host(part)
+        if span.start:
+            sums += total
+            products += part
+        elif work == SINGLE:
+            sums, products = total.astype(DOUBLE), part.astype(DOUBLE)
+        else:
+            sums, products = total, part
     return to_host(sums), to_host(products)
 
 
@@ -145,7 +151,11 @@ def _spans(values: Array, fewest_rows: int) -> list[slice]:
     elif namespace(values) is not np:
         cells = min(_DEVICE_CELLS, max(rows * width // 32, _DEVICE_CELLS // 32))
         return spans(rows, cells // width)
-    return spans(rows, max(_CACHED_CELLS // width, fewest_rows))
+    most = max(_CACHED_CELLS // width, fewest_rows)
+    if width >= _SHORT:
+        return spans(rows, most)
+    most -= most % _JOINED_ROWS
+    return [slice(start, min(start + most, rows)) for start in range(0, rows, most)]
 
 
 def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array, Array | None]:
@@ -178,29 +188,36 @@ def _centred(
 ) -> Iterator[tuple[slice, Array]]:
     """Each run with `values[run] - high - low`, in the type of `high`, valid until the next."""
     xp, width = namespace(values), values.shape[1]
-    if xp is np and runs:
-        by_column = width < _NARROW or isinstance(values, Columns) or np.isfortran(values)
-        shape = (max(run.stop - run.start for run in runs), width)
-        room = np.empty(shape, high.dtype, "F" if by_column else "C")
-        if width < _SHORT and len(runs) > 1 and not by_column:
-            high, low = (v if v is None else np.tile(v, (len(room), 1)) for v in (high, low))
+    origin = [high] if low is None else [high, low]
+    if xp is not np or isinstance(values, Columns):
+        for run in runs:
+            rows = values[run, ...]
+            centred = np.asarray(rows, high.dtype) if xp is np else xp.astype(rows, high.dtype)
+            for part in origin:
+                centred -= part
+            yield run, centred
+        return
+    by_column = width < _NARROW or np.isfortran(values)
+    order: Literal["C", "F"] = "F" if by_column else "C"
+    if len(runs) == 1 and low is None:
+        yield runs[0], np.subtract(values, high, dtype=high.dtype, order=order)
+        return
+    join = width < _SHORT and len(runs) > 1 and not by_column and values.flags.c_contiguous
+    joined = [np.tile(part, _JOINED_ROWS) for part in origin] if join else origin
+    room = np.empty(
+        (max((run.stop - run.start for run in runs), default=0), width), high.dtype, order
+    )
     for run in runs:
-        rows, count = values[run, ...], run.stop - run.start
-        first = high[:count] if high.ndim == 2 else high
-        if xp is not np:
-            centred = xp.astype(rows, high.dtype, copy=True)
-            centred -= first
-        elif isinstance(rows, Columns):
-            centred = np.asarray(rows, high.dtype)
-            centred -= first
-        elif rows.dtype == high.dtype:
-            centred = np.subtract(rows, first, out=room[:count])
-        else:
-            centred = room[:count]
-            centred[...] = rows
-            centred -= first
-        if low is not None:
-            centred -= low[:count] if low.ndim == 2 else low
+        source = values[run]
+        target = centred = room[: len(source)]
+        if source.dtype != high.dtype:
+            centred[...] = source
+            source = centred
+        parts = origin if len(source) % _JOINED_ROWS else joined
+        if parts is not origin:
+            source, target = (side.reshape(-1, len(parts[0])) for side in (source, centred))
+        for part in parts:
+            source = np.subtract(source, part, out=target, order=order)
         yield run, centred
 
 
@@ -210,7 +227,7 @@ def sum_of_squares(values: Array, xp: Namespace) -> Array:
         return xp.linalg.vector_norm(values, axis=1) ** 2
     if not values.flags.c_contiguous:
         return np.einsum("ij,ij->i", values, values)
-    if values.shape[1] < _SHORT and values.size <= _CACHED_CELLS:
+    if values.shape[1] < 2 * _NARROW and values.size <= _CACHED_CELLS:
         return np.square(values) @ np.ones(values.shape[1], values.dtype)
     return np.vecdot(values, values)
 

@@ -1,10 +1,8 @@
 """Choose the loop that adds up some rows, and gather what it leaves."""
 
-from typing import Any
-
 import numpy as np
 
-from mahalo.rows.arrays import DOUBLE, SINGLE, Array, Floats
+from mahalo.rows.arrays import DOUBLE, SINGLE, Array, DType, Floats
 from mahalo.rows.kernels import portable
 from mahalo.rows.kernels.compiled import loops, wide
 from mahalo.rows.kernels.compiled.memory import (
@@ -18,6 +16,7 @@ from mahalo.rows.kernels.compiled.simd import REGISTER_BYTES
 from mahalo.rows.kernels.compiled.strips import OUTPUTS, VECTORS
 from mahalo.rows.threads import spans
 
+# From this many groups of columns, the loops in `wide` are the faster.
 _FEWEST_GROUPS = 7
 # The rows in a wide tile: a power of two would put all its groups in the same cache sets.
 _DEPTH, _SHALLOW = 136, 17
@@ -30,7 +29,7 @@ def accumulate(
     shift: Floats,
     weights: Array | None,
     outer: bool,
-    dtype: np.dtype[Any],
+    dtype: DType,
     scale: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Weighted sums of `x - shift`, and of its `outer` products or else its squares.

@@ -1,8 +1,8 @@
 """The compiled loops over strips of rows."""
 
-from typing import Any
-
+from mahalo.rows.arrays import Floats
 from mahalo.rows.kernels.compiled.simd import (
+    Vector,
     add,
     all_finite,
     kernel,
@@ -15,6 +15,10 @@ from mahalo.rows.kernels.compiled.simd import (
 from mahalo.rows.kernels.compiled.strips import (
     OUTPUTS,
     VECTORS,
+    Cells,
+    PackedMap,
+    Tile,
+    Triple,
     add_products,
     add_three,
     fill,
@@ -28,12 +32,13 @@ from mahalo.rows.kernels.compiled.strips import (
 
 
 @step
-def _total(three: Any) -> Any:
+def _total(three: Triple) -> Vector:
     return add(add(three[0], three[1]), three[2])
 
 
 @step
-def _add_outer_products(tile: Any, strips: int, width: int, totals: Any) -> None:
+def _add_outer_products(tile: Tile, strips: int, width: int, totals: Floats) -> None:
+    """Add the products of the tile's columns to `totals`, 4 × 3 pairs of columns at a time."""
     n, padded = lanes(tile), totals.shape[1]
     height = VECTORS * n
     for i in range(0, width, OUTPUTS):
@@ -57,7 +62,13 @@ def _add_outer_products(tile: Any, strips: int, width: int, totals: Any) -> None
 
 @kernel
 def accumulate(
-    cells: Any, rows: int, origin: Any, roots: Any, tile: Any, moments: Any, totals: Any
+    cells: Cells,
+    rows: int,
+    origin: Floats,
+    roots: Floats,
+    tile: Tile,
+    moments: Floats,
+    totals: Floats,
 ) -> None:
     """Add up a whole number of strips, each row scaled by `roots` unless that is empty.
 
@@ -92,12 +103,11 @@ def accumulate(
 
 @kernel
 def apply(
-    cells: Any, rows: int, origin: Any, matrix: Any, tile: Any, out: Any, norms: bool
+    cells: Cells, rows: int, origin: Floats, matrix: PackedMap, tile: Tile, out: Cells, norms: bool
 ) -> bool:
     """Write the mapped rows, or their squared `norms`, to `out`. Return whether all are finite.
 
-    `matrix` is (weights, reach of each panel, offset of each output). With no panels, the
-    weights are a diagonal. There is at least one strip; the last may overlap the one before.
+    There must be rows for at least one strip. The last strip may overlap the one before.
     """
     weights, reach, after = matrix
     n, width = lanes(tile), origin.shape[1]
@@ -140,6 +150,7 @@ def apply(
                     squares = add_products(squares, mapped, mapped)
                 if not norms:
                     write(out, row, column, mapped, n)
+            # Times zero, a finite number gives 0 and any other gives NaN.
             check = add_products(check, squares, same(zero))
             if norms:
                 write(out, row, 0, squares, n)

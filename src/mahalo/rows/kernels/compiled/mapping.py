@@ -1,17 +1,16 @@
 """Lay out a map and some rows for the loop that applies it."""
 
-from typing import Any
-
 import numpy as np
 
-from mahalo.rows.arrays import Array
+from mahalo.rows.arrays import Array, DType, Floats, Indices
 from mahalo.rows.kernels import portable
 from mahalo.rows.kernels.affine import Affine
 from mahalo.rows.kernels.compiled import loops, wide
 from mahalo.rows.kernels.compiled.memory import cells_of, new_tile, readable, row_major
 from mahalo.rows.kernels.compiled.simd import REGISTER_BYTES
-from mahalo.rows.kernels.compiled.strips import OUTPUTS, VECTORS
+from mahalo.rows.kernels.compiled.strips import OUTPUTS, VECTORS, PackedMap
 
+# From this width, a diagonal map runs along the rows, with no strips.
 _WIDE = 16
 
 
@@ -40,13 +39,13 @@ def _apply(values: Array, affine: Affine, out: Array, norms: bool) -> bool:
     return loops.apply(cells, rows, origin, matrix, tile, target, norms)
 
 
-def _operands(affine: Affine, dtype: np.dtype[Any]) -> tuple[Any, Any]:
+def _operands(affine: Affine, dtype: DType) -> tuple[Floats, PackedMap]:
     after = np.zeros(len(affine.matrix)) if affine.after is None else affine.after
     packed = affine.layout(("compiled", dtype), lambda: _pack(affine, dtype))
     return np.array(affine.split_origin(dtype)), (*packed, after.astype(dtype))
 
 
-def _pack(affine: Affine, dtype: np.dtype[Any]) -> tuple[Any, Any]:
+def _pack(affine: Affine, dtype: DType) -> tuple[Floats, Indices]:
     """Lay the matrix out in the order in which the loop reads it."""
     weights, reach = affine.matrix, []
     outputs = len(weights)

@@ -1,15 +1,13 @@
 """Describe the caller's memory to the loops, and make room for their own."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mahalo.rows.arrays import DOUBLE, SINGLE, Array
+from mahalo.rows.arrays import DOUBLE, SINGLE, AnyArray, Array, DType
 from mahalo.rows.columns import Columns
 from mahalo.rows.kernels.compiled.simd import REGISTER_BYTES
-from mahalo.rows.kernels.compiled.strips import VECTORS
+from mahalo.rows.kernels.compiled.strips import VECTORS, Cells, Tile
 
 # Each further type would cost a compilation; others are converted, a block at a time.
 _READ_DIRECTLY = (DOUBLE, SINGLE, np.dtype(np.uint8))
@@ -21,7 +19,7 @@ def readable(values: Array) -> Array:
     return values if regular and values.dtype in _READ_DIRECTLY else np.array(values, DOUBLE)
 
 
-def cells_of(values: Array) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[Any]]:
+def cells_of(values: Array) -> Cells:
     """Describe any layout in one way, so that one compilation serves them all."""
     kind = np.empty(0, values.dtype)
     if isinstance(values, Columns):
@@ -31,13 +29,13 @@ def cells_of(values: Array) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray
     return addresses, np.full_like(columns, values.strides[0]), kind
 
 
-def new_tile(width: int, dtype: np.dtype[Any], fewest_strips: int) -> NDArray[Any]:
+def new_tile(width: int, dtype: DType, fewest_strips: int) -> Tile:
     strip_bytes = width * VECTORS * REGISTER_BYTES
     strips = max(_FIRST_CACHE_BYTES // strip_bytes, fewest_strips)
     return aligned_zeros((strips * strip_bytes // dtype.itemsize,), dtype)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> AnyArray:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * dtype.itemsize
     raw = np.zeros(size + 64, np.uint8)
@@ -45,6 +43,6 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def row_major(cells: Any) -> bool:
+def row_major(cells: Cells) -> bool:
     addresses, strides, kind = cells
     return bool((np.diff(addresses) == kind.itemsize).all() and (strides == strides[0]).all())

@@ -16,6 +16,15 @@ from numba.extending import intrinsic, models, register_model
 F = TypeVar("F", bound=Callable[..., object])
 # One register of numbers. It exists only in compiled code, so Python has no type for it.
 Vector: TypeAlias = Any
+# numba and llvmlite have no static types. An operation is called with the numba types of its
+# arguments. It returns its signature, and a function that emits LLVM instructions for their values.
+NumbaType: TypeAlias = Any
+Context: TypeAlias = Any
+Builder: TypeAlias = Any
+Value: TypeAlias = Any
+Signature: TypeAlias = object
+Definition: TypeAlias = tuple[Signature, Callable[..., Value | None]]
+Operation: TypeAlias = Callable[..., Vector]
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -38,19 +47,19 @@ def step(function: F) -> F:
     return cast(F, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def _operation(definition: Callable[..., Any]) -> Any:
-    return intrinsic(definition)
+def _operation(definition: Callable[..., Definition]) -> Operation:
+    return cast(Operation, intrinsic(definition))
 
 
 class _Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: NumbaType) -> None:
         self.dtype = dtype
         self.lanes = REGISTER_BYTES * 8 // dtype.bitwidth
         super().__init__(name=f"Vector({dtype})")
 
 
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: Context, vector: _Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
@@ -58,65 +67,67 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 register_model(_Vector)(_VectorModel)
 
 
-def _lane(index: int) -> Any:
+def _lane(index: int) -> Value:
     return ir.IntType(32)(index)
 
 
-def _spread(builder: Any, value: Any, vector: _Vector) -> Any:
+def _spread(builder: Builder, value: Value, vector: _Vector) -> Value:
     empty = ir.VectorType(value.type, vector.lanes)(ir.Undefined)
     first = builder.insert_element(empty, value, _lane(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.lanes)(None))
 
 
-def _vector_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+def _vector_at(
+    context: Context, builder: Builder, array_type: NumbaType, array: Value, index: Value
+) -> Value:
     data = context.make_array(array_type)(context, builder, array).data
     vector = context.get_value_type(_Vector(array_type.dtype))
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-def _cell_at(builder: Any, element: Any, address: Any, stride: Any, lane: int) -> Any:
+def _cell_at(builder: Builder, element: ir.Type, address: Value, stride: Value, lane: int) -> Value:
     offset = builder.mul(stride, stride.type(lane))
     return builder.inttoptr(builder.add(address, offset), element.as_pointer())
 
 
 @_operation
-def lanes(_: Any, array: Any) -> Any:
+def lanes(_: Context, array: NumbaType) -> Definition:
     """How many of the array's cells one vector holds."""
     count = _Vector(array.dtype).lanes
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @_operation
-def load(_: Any, array: Any, index: Any) -> Any:
+def load(_: Context, array: NumbaType, index: NumbaType) -> Definition:
     """The vector that starts at a flat index of a contiguous array."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
         return builder.load(_vector_at(context, builder, array, *args), align=1)
 
     return _Vector(array.dtype)(array, types.intp), generate
 
 
 @_operation
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+def store(_: Context, array: NumbaType, index: NumbaType, vector: NumbaType) -> Definition:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> None:
         builder.store(args[2], _vector_at(context, builder, array, *args[:2]), align=1)
 
     return types.none(array, types.intp, _Vector(array.dtype)), generate
 
 
 @_operation
-def splat(_: Any, value: Any) -> Any:
+def splat(_: Context, value: NumbaType) -> Definition:
     """One number in every lane."""
     result = _Vector(value)
     return result(value), lambda context, builder, _, args: _spread(builder, args[0], result)
 
 
 @_operation
-def broadcast(_: Any, array: Any, index: Any) -> Any:
+def broadcast(_: Context, array: NumbaType, index: NumbaType) -> Definition:
     """One cell in every lane, without the test for a negative index that `array[index]` makes."""
     result = _Vector(array.dtype)
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
         data = context.make_array(array)(context, builder, args[0]).data
         return _spread(builder, builder.load(builder.gep(data, [args[1]])), result)
 
@@ -124,11 +135,13 @@ def broadcast(_: Any, array: Any, index: Any) -> Any:
 
 
 @_operation
-def gather(_: Any, address: Any, stride: Any, source: Any, target: Any) -> Any:
+def gather(
+    _: Context, address: NumbaType, stride: NumbaType, source: NumbaType, target: NumbaType
+) -> Definition:
     """Cells of `source`'s type that lie `stride` bytes apart, as a vector of `target`'s type."""
     result = _Vector(target.dtype)
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
         element = context.get_value_type(source.dtype)
         vector = context.get_value_type(result)(ir.Undefined)
         for lane in range(result.lanes):
@@ -141,10 +154,12 @@ def gather(_: Any, address: Any, stride: Any, source: Any, target: Any) -> Any:
 
 
 @_operation
-def scatter(_: Any, address: Any, stride: Any, target: Any, vector: Any) -> Any:
+def scatter(
+    _: Context, address: NumbaType, stride: NumbaType, target: NumbaType, vector: NumbaType
+) -> Definition:
     """Write a vector to cells of `target`'s type that lie `stride` bytes apart."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> None:
         element = context.get_value_type(target.dtype)
         for lane in range(vector.lanes):
             cell = builder.extract_element(args[3], _lane(lane))
@@ -155,10 +170,10 @@ def scatter(_: Any, address: Any, stride: Any, target: Any, vector: Any) -> Any:
 
 
 @_operation
-def prefetch(_: Any, address: Any) -> Any:
+def prefetch(_: Context, address: NumbaType) -> Definition:
     """Ask for the memory at an address to be brought near. Any address is allowed."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> None:
         pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[ir.IntType(32)] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -167,9 +182,9 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.none(types.intp), generate
 
 
-def _arithmetic(instruction: str) -> Any:
-    def definition(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+def _arithmetic(instruction: str) -> Operation:
+    def definition(_: Context, left: NumbaType, right: NumbaType) -> Definition:
+        def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
             # Contraction fuses a product with its sum, and unlike other shortcuts keeps NaN.
             return getattr(builder, instruction)(*args, flags=("contract",))
 
@@ -182,10 +197,10 @@ add, subtract, multiply = _arithmetic("fadd"), _arithmetic("fsub"), _arithmetic(
 
 
 @_operation
-def add_pair_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
+def add_pair_products(_: Context, sums: NumbaType, left: NumbaType, right: NumbaType) -> Definition:
     """To each int32 lane, add the dot product of the two int16 that each side packs in it."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
         count = sums.lanes
         short, wide = (ir.VectorType(ir.IntType(bits), 2 * count) for bits in (16, 32))
         products = builder.mul(*(builder.sext(builder.bitcast(x, short), wide) for x in args[1:]))
@@ -197,10 +212,10 @@ def add_pair_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
 
 
 @_operation
-def greater(_: Any, left: Any, right: Any) -> Any:
+def greater(_: Context, left: NumbaType, right: NumbaType) -> Definition:
     """A number that has one bit set for each integer lane in which `left` is greater."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
         bits = builder.bitcast(builder.icmp_signed(">", *args), ir.IntType(left.lanes))
         return builder.zext(bits, ir.IntType(64))
 
@@ -208,10 +223,10 @@ def greater(_: Any, left: Any, right: Any) -> Any:
 
 
 @_operation
-def all_finite(_: Any, times_zero: Any) -> Any:
+def all_finite(_: Context, times_zero: NumbaType) -> Definition:
     """Whether a vector that was multiplied by zero had been finite: otherwise it holds NaN."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
         bits = ir.IntType(times_zero.lanes)
         unordered = builder.bitcast(builder.fcmp_unordered("uno", args[0], args[0]), bits)
         return builder.icmp_unsigned("==", unordered, bits(0))

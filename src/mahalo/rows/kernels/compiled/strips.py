@@ -3,14 +3,13 @@
 Each loop copies a few rows, centred, into a *strip*: for every column, three vectors that hold one
 row per lane. Whatever the input's layout and type, the arithmetic then sees the same thing.
 Products run in blocks of 4 × 3 vectors, whose twelve sums stay in registers.
-
-A `cells` argument is (address of each column, bytes between its rows, an empty array of the
-cells' type).
 """
 
-from typing import Any
+from typing import TypeAlias
 
+from mahalo.rows.arrays import AnyArray, Floats, Indices
 from mahalo.rows.kernels.compiled.simd import (
+    Vector,
     add,
     broadcast,
     gather,
@@ -25,22 +24,32 @@ from mahalo.rows.kernels.compiled.simd import (
     subtract,
 )
 
+# A table in any layout: each column's address, the bytes between its rows, and an empty array
+# that has the cells' type.
+Cells: TypeAlias = tuple[Indices, Indices, AnyArray]
+# Scratch memory that fits in the processor's cache.
+Tile: TypeAlias = Floats
+Triple: TypeAlias = tuple[Vector, Vector, Vector]
+# A matrix cut into panels of `OUTPUTS` rows, the columns that each panel needs, and what is added
+# to each output. With no panels, the matrix is a diagonal.
+PackedMap: TypeAlias = tuple[Floats, Indices, Floats]
+
 VECTORS = 3
 OUTPUTS = 4
 
 
 @step
-def same(vector: Any) -> Any:
+def same(vector: Vector) -> Triple:
     return vector, vector, vector
 
 
 @step
-def plus(left: Any, right: Any) -> Any:
+def plus(left: Triple, right: Triple) -> Triple:
     return add(left[0], right[0]), add(left[1], right[1]), add(left[2], right[2])
 
 
 @step
-def add_products(sums: Any, left: Any, right: Any) -> Any:
+def add_products(sums: Triple, left: Triple, right: Triple) -> Triple:
     return (
         add(sums[0], multiply(left[0], right[0])),
         add(sums[1], multiply(left[1], right[1])),
@@ -49,24 +58,24 @@ def add_products(sums: Any, left: Any, right: Any) -> Any:
 
 
 @step
-def load_three(array: Any, at: int, apart: int) -> Any:
+def load_three(array: Floats, at: int, apart: int) -> Triple:
     return load(array, at), load(array, at + apart), load(array, at + 2 * apart)
 
 
 @step
-def store_three(array: Any, at: int, three: Any) -> None:
+def store_three(array: Floats, at: int, three: Triple) -> None:
     store(array, at, three[0])
     store(array, at + lanes(array), three[1])
     store(array, at + 2 * lanes(array), three[2])
 
 
 @step
-def add_three(array: Any, at: int, three: Any) -> None:
+def add_three(array: Floats, at: int, three: Triple) -> None:
     store_three(array, at, plus(load_three(array, at, lanes(array)), three))
 
 
 @step
-def fill(cells: Any, row: int, origin: Any, tile: Any, at: int) -> None:
+def fill(cells: Cells, row: int, origin: Floats, tile: Tile, at: int) -> None:
     """Centre one strip of rows on `origin[0] + origin[1]`, into `tile[at:]`."""
     addresses, strides, kind = cells
     n = lanes(tile)
@@ -82,7 +91,7 @@ def fill(cells: Any, row: int, origin: Any, tile: Any, at: int) -> None:
                 x = gather(address + part * n * kind.itemsize, kind.itemsize, kind, tile)
                 store(tile, at + part * n, subtract(subtract(x, first), second))
         else:
-            # Row-major: between them, the columns ask for all of a later strip, in order.
+            # Row-major cells. Each column prefetches its share of a later strip.
             ahead = addresses[0] + (row + 2 * VECTORS * n) * stride
             prefetch(ahead + column * VECTORS * n * kind.itemsize)
             prefetch(ahead + column * VECTORS * n * kind.itemsize + 64)
@@ -93,7 +102,8 @@ def fill(cells: Any, row: int, origin: Any, tile: Any, at: int) -> None:
 
 
 @step
-def write(cells: Any, row: int, column: int, three: Any, n: int) -> None:
+def write(cells: Cells, row: int, column: int, three: Triple, n: int) -> None:
+    """Write one column of a strip, whose vectors have `n` lanes."""
     addresses, strides, kind = cells
     stride = strides[column]
     address = addresses[column] + row * stride
@@ -109,8 +119,8 @@ def write(cells: Any, row: int, column: int, three: Any, n: int) -> None:
 
 @step
 def four_outputs(
-    panels: Any, at: int, apart: int, reach: int, tile: Any, strip: int, zero: Any
-) -> Any:
+    panels: Floats, at: int, apart: int, reach: int, tile: Tile, strip: int, zero: Vector
+) -> tuple[Triple, Triple, Triple, Triple]:
     """Four rows of a matrix times one strip. Their columns lie this far `apart` in `panels`."""
     n = lanes(tile)
     a = b = c = d = same(zero)

@@ -1,11 +1,10 @@
 """The compiled loops for many columns.
 
-Here a vector holds neighbouring columns of one row, and a *group* is three vectors. Outer products
-so waste half a group at the diagonal, but each takes one lane, and all of them stay in cache.
+Here a vector holds neighbouring columns of one row, and a *group* is three vectors. Each sum of
+products then takes one lane, not a whole vector as in `loops`, so d × d of them still fit in cache.
 """
 
-from typing import Any
-
+from mahalo.rows.arrays import Floats
 from mahalo.rows.kernels.compiled.simd import (
     add,
     all_finite,
@@ -25,6 +24,10 @@ from mahalo.rows.kernels.compiled.simd import (
 from mahalo.rows.kernels.compiled.strips import (
     OUTPUTS,
     VECTORS,
+    Cells,
+    PackedMap,
+    Tile,
+    Triple,
     add_products,
     add_three,
     four_outputs,
@@ -38,7 +41,7 @@ _AHEAD_BYTES = 2048
 
 
 @step
-def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any, fetch: bool) -> None:
+def _copy(cells: Cells, adjacent: int, first: int, rows: int, tile: Tile, fetch: bool) -> None:
     """Copy rows to `tile[group, row, column]`. So many leading columns are `adjacent` in memory."""
     addresses, strides, kind = cells
     n, (_, depth, size) = lanes(tile), tile.shape
@@ -67,7 +70,9 @@ def _copy(cells: Any, adjacent: int, first: int, rows: int, tile: Any, fetch: bo
 
 
 @step
-def _centre(tile: Any, at: int, rows: int, change: Any, roots: Any, first: int) -> Any:
+def _centre(
+    tile: Tile, at: int, rows: int, change: tuple[Triple, Triple], roots: Floats, first: int
+) -> tuple[Triple, Triple]:
     """Move and scale one group, and scale its rows by any `roots`. Return its sums and squares."""
     n = lanes(tile)
     sums = squares = zero = same(splat(tile.dtype.type(0)))
@@ -87,7 +92,14 @@ def _centre(tile: Any, at: int, rows: int, change: Any, roots: Any, first: int) 
 
 @kernel
 def accumulate(
-    cells: Any, adjacent: int, rows: int, change: Any, roots: Any, tile: Any, sums: Any, totals: Any
+    cells: Cells,
+    adjacent: int,
+    rows: int,
+    change: Floats,
+    roots: Floats,
+    tile: Tile,
+    sums: Floats,
+    totals: Floats,
 ) -> None:
     """Add up `(x + change[0]) * change[1]`, each row scaled by `roots` unless that is empty.
 
@@ -96,8 +108,8 @@ def accumulate(
     """
     n, (groups, depth, size) = lanes(tile), tile.shape
     zero = splat(tile.dtype.type(0))
-    # Between them, the products of one tile ask for all the memory of the next.
-    # Without products, the copy fetches for itself.
+    # While one tile is multiplied, the next is prefetched, so many cache lines for each block of
+    # products. Where there are no products, the copy prefetches instead.
     lines = 2 * OUTPUTS * depth * cells[2].itemsize // (64 * (groups + 1)) + 1 if adjacent else 0
     for first in range(0, rows, depth):
         ahead = cells[0][0] + (first + depth) * cells[1][0]
@@ -123,7 +135,7 @@ def accumulate(
 
 
 @kernel
-def rescale(cells: Any, rows: int, origin: Any, matrix: Any, out: Any) -> bool:
+def rescale(cells: Cells, rows: int, origin: Floats, matrix: PackedMap, out: Cells) -> bool:
     """As `loops.apply` with a diagonal, for row-major cells at least a vector wide."""
     (addresses, strides, kind), (targets, steps, target_kind) = cells, out
     weights, _, after = matrix

@@ -30,8 +30,8 @@ def expect(queries: int, points: Table) -> None:
 
 
 def _saving(queries: int, points: int, width: int) -> float:
-    """The seconds that the compiled form saves. Reading the points costs as much as 12 queries."""
-    return (queries + 12) * points * (width + 16) * 1.2e-11
+    """The seconds that the compiled form saves. Reading the points costs as much as 32 queries."""
+    return (queries + 32) * points * (width + 16) * 5e-12
 
 
 class Index:

@@ -22,6 +22,8 @@ _MEASURED_CELLS = 1 << 18
 
 
 class BruteForce:
+    """Points laid out as [x, |x|², 1], so that one product with [-2q, 1, |q|²] gives |x - q|²."""
+
     def __init__(self, points: Array, rows: Array) -> None:
         xp = self.xp = namespace(points)
         self._scale = 1 if xp is np else _DEVICE_SCALE
@@ -31,6 +33,7 @@ class BruteForce:
         # In a random order, each batch of points is as likely as any to hold a near one.
         order = to_device(np.random.default_rng(0).permutation(count), points)
         self.rows = xp.take(rows, order)
+        # Shrinking the squared lengths by this covers the rounding, and makes the result a bound.
         self.safe = 1 - (width + 8) * precision_of(points)
         self.points = xp.empty((count, width + 2), dtype=points.dtype, device=points.device)
 
@@ -52,10 +55,11 @@ class BruteForce:
         largest = float(xp.finfo(queries.dtype).max) / 4
         seen = 0
         while seen < total:
-            # With the bar folded into the product, a candidate is simply a negative cell.
+            # The bar is a query's k-th best so far. With that subtracted inside the product, the
+            # pairs that may beat it are the negative cells.
             bar = best.squared[:, -1]
             left[:, -1] = xp.where(bar > 0, lengths - xp.clip(bar, max=largest), largest)
-            # The bar holds until the points seen have tripled, for about 2k new candidates.
+            # It is updated each time the points seen have tripled, which gives about 2k candidates.
             stop = min(max(3 * seen, 2 * best.rows.shape[1] + 2), total)
             found, pending = [], 0
             while seen < stop and pending < self._scale * _PRODUCT_CELLS // 8:
@@ -72,6 +76,7 @@ class BruteForce:
     def _measure(
         self, queries: Array, who: Array, points: Array, best: Nearest, own_rows: Array | None
     ) -> None:
+        """Measure each pair of query `who[i]` and point `points[i]`, and keep the best."""
         xp, width = self.xp, queries.shape[1]
         parts = []
         for span in threads.spans(who.shape[0], self._scale * _MEASURED_CELLS // width):
