@@ -94,6 +94,11 @@ def test_too_few_candidates_still_match_every_row_and_say_so(monkeypatch):
     assert not pairs.optimal and "not proven" in str(pairs)
 
 
+def test_too_many_pairs_are_refused():
+    with pytest.raises(DataError, match=r"100,000 pairs .* replace=True"):
+        match_pairs(*study(1000, 1000), k=100)
+
+
 def test_replacement_takes_the_nearest_and_leaves_the_input_alone():
     X, marks = study()
     pairs = match_pairs(X, marks, k=2, replace=True)
@@ -134,6 +139,13 @@ def test_text_counts_and_identifiers_do_not(people, kind):
     ax = mahalo.plots.balance(pairs, ax=Figure().subplots())
     drawn = dict(zip(ax.get_yticklabels(), ax.lines[-1].get_xdata(), strict=True))
     assert {k.get_text(): v for k, v in drawn.items()} == dict(table[["covariate", "after"]].values)
+
+
+def test_dates_and_durations_count_as_days(people):
+    days = people.a.mul(100).round()
+    expected = match_pairs(people.assign(a=days), "treat")
+    for column in (pd.to_timedelta(days, "D"), pd.to_datetime(days, unit="D")):
+        assert_allclose(match_pairs(people.assign(a=column), "treat").distance, expected.distance)
 
 
 def test_exact_strata(people):

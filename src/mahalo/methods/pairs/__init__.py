@@ -14,7 +14,7 @@ from mahalo.methods.pairs.covariates import Categories, Column, Numbers
 from mahalo.methods.pairs.result import Balance, Pairs
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows import Table, as_rows
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask, precision_of
 from mahalo.rows.types import ColumnChoice, Data, PerRow
 
 __all__ = ["Pairs", "match_pairs"]
@@ -105,10 +105,10 @@ def match_pairs(
     )
     order = np.lexsort(keys)
     rows, starts = rows[order], np.flatnonzero(np.diff(keys[1:, order]).any(axis=0)) + 1
-    encoded, measured = covariates.encode(chosen, rows)
     group = is_treated[rows]
-    gaussian, values = _pooled(encoded, measured, group)
+    gaussian, values = _pooled(*covariates.encode(chosen, rows), group)
     found, distances, tied, proven = _assign(gaussian, values, group, starts, k, limit, replace)
+    del values
     if not proven:
         warn(
             "So many treated rows compete for the same controls that the total distance is not "
@@ -121,6 +121,7 @@ def match_pairs(
     treated_rows, control_rows = rows[group][at], rows[found[at, slot]]
     weights = np.bincount(control_rows, 1 / np.bincount(at)[at], len(complete)).astype(float)
     weights[treated_rows] = 1.0
+    encoded = covariates.encode(chosen, rows)[0]  # Again, as keeping it would double the memory.
     order = np.lexsort((distances[at, slot], treated_rows))
     return Pairs(
         treated_rows[order],
@@ -164,13 +165,13 @@ def _complete(columns: Mapping[str, Column], treated: Mask, control: Mask, refus
 def _pooled(
     encoded: dict[str, Numbers], names: list[str], treated: Mask
 ) -> tuple[Gaussian, Floats]:
-    """The Gaussian within the two groups, and the named covariates as one array."""
+    """The Gaussian within the two groups, and the named covariates, moved into one array."""
     if not names:
         raise DataError("No column is left to match on, or none that varies.")
     values = np.empty((len(treated), len(names)), order="F")
+    precision = np.array([precision_of(encoded[name]) for name in names])
     for column, name in zip(values.T, names, strict=True):
-        column[:] = encoded[name]
-    precision = np.array([Table(encoded[name][:, None]).precision[0] for name in names])
+        column[:] = encoded.pop(name)
     gaussian = fit(Table(values, names, precision=precision), groups=treated, ddof=1)
     if gaussian.rank < len(names):
         # A direction that varies between the groups but not within them has no finite scale.

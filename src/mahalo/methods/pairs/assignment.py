@@ -11,12 +11,15 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
+from mahalo.display import counted
+from mahalo.errors import DataError, Remedy
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows.arrays import Floats, Indices, Mask
 
-# These two keep the memory under 1 GB.
+# These three keep the memory under 1 GB.
 _DENSE_CELLS = 1 << 25
 _MOST_CANDIDATES = 1 << 22
+_MOST_FIRST_CANDIDATES = 1 << 21
 _SPARE_CANDIDATES = 8
 _TIE = 1e-9
 
@@ -49,6 +52,12 @@ class Assignment:
         """Use no control twice. Return which treated rows had an unused one that was as near."""
         if self.chosen.size * len(self.controls) <= _DENSE_CELLS:
             self._among_all(np.arange(self.chosen.size), np.arange(len(self.controls)))
+        elif self.k == 1 and len(self.treated) > len(self.controls):
+            # The problem is symmetric, and far easier when the smaller group chooses.
+            other = Assignment(self.gaussian, self.controls, self.treated.copy(), 1, self.caliper)
+            other.without_replacement()
+            self.proven, used = other.proven, np.flatnonzero(other.chosen >= 0)
+            self._take(other.chosen[used, 0], used, other.distances[used, 0])
         else:
             twins = self._take_twins()
             while not self._among_candidates():
@@ -125,6 +134,13 @@ class Assignment:
                 self._among_all(slots, free)
             return True
         shape, count = (len(slots), len(self.controls)), self.k + _SPARE_CANDIDATES
+        if len(slots) * count > _MOST_FIRST_CANDIDATES:
+            raise DataError(
+                f"{len(slots):,} pairs are too many to choose together. The limit is "
+                f"{_MOST_FIRST_CANDIDATES // count:,} for {counted(self.k, 'control')} each.",
+                Remedy("split the rows with {}", exact=...),
+                Remedy("pass {}", replace=True),
+            )
         graph, reach = csr_array(shape), np.empty(len(slots))
         doubtful = np.arange(len(slots))
         while True:

@@ -52,13 +52,16 @@ def read_columns(X: Data) -> dict[str, Column]:
             raise DataError("The rows to match must be in memory: an array or a data frame.")
         cells = table.values if isinstance(table.values, np.ndarray) else table.to_host()
         return {str(position): column for position, column in enumerate(cells.T)}
-    frame = nw.from_native(X, allow_series=True, eager_only=True)  # type: ignore[call-overload]
+    native = frames._native(X)
+    frame = nw.from_native(native, allow_series=True, eager_only=True)
     columns = frame.iter_columns() if isinstance(frame, nw.DataFrame) else [frame]
     return {str(column.name): _read_column(column) for column in columns}
 
 
 def _read_column(column: nw.Series[IntoSeries]) -> Column:
-    if column.dtype.is_temporal():
+    if column.dtype == nw.Duration:
+        column = column.dt.total_milliseconds() / _DAY_IN_MS
+    elif column.dtype in (nw.Date, nw.Datetime):
         column = column.cast(nw.Datetime).dt.timestamp("ms") / _DAY_IN_MS
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         with suppress(DataError):  # A column of objects may hold numbers or text.
