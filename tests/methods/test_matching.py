@@ -184,6 +184,7 @@ def test_nothing_within_the_caliper():
     ("call", "message"),
     [
         (lambda f: match_pairs(f, f.treat), "'treat', which gives the treatment away"),
+        (lambda f: match_pairs(f.assign(arm=f.town.where(f.treat, "w")), "treat"), "'arm', which"),
         (lambda f: match_pairs(f, "town"), "holds 'x', 'y', 'z'"),
         (lambda f: match_pairs(f, f.treat + 1), "holds '1', '2'"),
         (lambda f: match_pairs(f, f.treat[:5]), "190"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from mahalo import checks
 from mahalo.display import counted
-from mahalo.errors import DataError, Remedy, name_columns, quietly, warn
+from mahalo.errors import DataError, Remedy, quietly, warn
 from mahalo.methods.fitting import fit
 from mahalo.methods.pairs import covariates
 from mahalo.methods.pairs.covariates import Categories, Column, Numbers
@@ -106,6 +106,7 @@ def match_pairs(
     order = np.lexsort(keys)
     rows, starts = rows[order], np.flatnonzero(np.diff(keys[1:, order]).any(axis=0)) + 1
     group = is_treated[rows]
+    covariates.refuse_copies_of_treatment(chosen, rows[group], rows[~group])
     gaussian, values = _pooled(*covariates.encode(chosen, rows), group)
     found, distances, tied, proven = _assign(gaussian, values, group, starts, k, limit, replace)
     del values
@@ -172,19 +173,7 @@ def _pooled(
     precision = np.array([precision_of(encoded[name]) for name in names])
     for column, name in zip(values.T, names, strict=True):
         column[:] = encoded.pop(name)
-    gaussian = fit(Table(values, names, precision=precision), groups=treated, ddof=1)
-    if gaussian.rank < len(names):
-        # A direction that varies between the groups but not within them has no finite scale.
-        with quietly():
-            gap = gaussian.mean + values[treated.argmax()] - values[treated.argmin()]
-            apart = np.flatnonzero(np.isinf(gaussian.contributions(gap[None])[0]))
-        if len(apart):
-            raise DataError(
-                f"No control is like any treated row in {name_columns(apart, names)}, which gives "
-                "the treatment away.",
-                Remedy("leave it out with {}", exclude=...),
-            )
-    return gaussian, values
+    return fit(Table(values, names, precision=precision), groups=treated, ddof=1), values
 
 
 def _assign(

@@ -118,6 +118,24 @@ def without_identifiers(columns: Mapping[str, Column]) -> dict[str, Column]:
     return {name: column for name, column in columns.items() if name not in names}
 
 
+def refuse_copies_of_treatment(
+    columns: Mapping[str, Column], treated: Indices, control: Indices
+) -> None:
+    """Such a column could only add the same amount to every distance."""
+    for name, column in columns.items():
+        if isinstance(column, Categories):
+            apart = not np.isin(column.codes[treated], column.codes[control]).any()
+        else:
+            ours, theirs = column[treated], column[control]
+            apart = ours[0] != theirs[0] and (ours == ours[0]).all() and (theirs == theirs[0]).all()
+        if apart:
+            raise DataError(
+                f"No control is like any treated row in column {name!r}, which gives the "
+                "treatment away.",
+                Remedy("leave it out with {}", exclude=...),
+            )
+
+
 def encode(columns: Mapping[str, Column], rows: Indices) -> tuple[dict[str, Numbers], list[str]]:
     """The covariates of these rows, and the names of those that the distance needs.
 
