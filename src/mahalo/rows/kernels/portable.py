@@ -1,6 +1,9 @@
 """The kernels in array API form: for NumPy until numba is loaded, and for other devices."""
 
+import functools
 import math
+import operator
+import threading
 from collections.abc import Iterator
 from typing import Literal
 
@@ -31,6 +34,9 @@ _DEVICE_CELLS = 1 << 25
 # Matrices are cut into panels this wide, to skip what is zero or symmetric.
 _PANEL = 64
 _SINGLE_RUN = 4096
+_KEPT_BYTES = 1 << 20
+
+_kept = threading.local()
 
 
 def accumulate(
@@ -98,11 +104,16 @@ def squared_norms(values: Array, affine: Affine, out: Array) -> bool:
     """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
     xp = namespace(values)
     high, low, matrix, _ = _operands(affine, values)
-    for span, centred in _centred(values, _spans(values, 1024 if affine.mixes else 1), high, low):
-        norms = None
-        for _, part in _mapped(centred, affine, matrix, None):
-            norms = sum_of_squares(part, xp) if norms is None else norms + sum_of_squares(part, xp)
-        out[span] = xp.astype(norms, out.dtype, copy=False)
+    runs = _spans(values, 1024 if affine.mixes else 1)
+    reuse = xp is np and affine.mixes and len(runs) > 1 and len(matrix) < _SHORT
+    for span, centred in _centred(values, runs, high, low):
+        room = (
+            _scratch("mapped", len(centred), len(matrix), high.dtype, len(matrix) < _NARROW)
+            if reuse
+            else None
+        )
+        parts = (_consume_squares(part, xp) for _, part in _mapped(centred, affine, matrix, room))
+        out[span] = xp.astype(functools.reduce(operator.add, parts), out.dtype, copy=False)
     return math.isfinite(out.sum() if xp is np else xp.sum(out))
 
 
@@ -204,12 +215,9 @@ def _centred(
         return
     join = width < _SHORT and len(runs) > 1 and not by_column and values.flags.c_contiguous
     joined = [np.tile(part, _JOINED_ROWS) for part in origin] if join else origin
-    room = np.empty(
-        (max((run.stop - run.start for run in runs), default=0), width), high.dtype, order
-    )
     for run in runs:
         source = values[run]
-        target = centred = room[: len(source)]
+        target = centred = _scratch("centred", len(source), width, high.dtype, by_column)
         if source.dtype != high.dtype:
             centred[...] = source
             source = centred
@@ -221,15 +229,30 @@ def _centred(
         yield run, centred
 
 
+def _scratch(use: str, rows: int, width: int, dtype: DType, by_column: bool) -> Floats:
+    """Room that this thread keeps for one `use`: new memory costs more than the work done in it."""
+    order: Literal["C", "F"] = "F" if by_column else "C"
+    if rows * width * dtype.itemsize > _KEPT_BYTES:
+        return np.empty((rows, width), dtype, order)
+    if not hasattr(_kept, use):
+        setattr(_kept, use, np.empty(_KEPT_BYTES, np.uint8))
+    return np.ndarray((rows, width), dtype, getattr(_kept, use), order=order)
+
+
 def sum_of_squares(values: Array, xp: Namespace) -> Array:
     """Each row's squared length."""
     if xp is not np:
         return xp.linalg.vector_norm(values, axis=1) ** 2
-    if not values.flags.c_contiguous:
-        return np.einsum("ij,ij->i", values, values)
-    if values.shape[1] < 2 * _NARROW and values.size <= _CACHED_CELLS:
-        return np.square(values) @ np.ones(values.shape[1], values.dtype)
-    return np.vecdot(values, values)
+    if values.flags.c_contiguous and values.shape[1] >= 2 * _NARROW:
+        return np.vecdot(values, values)
+    return np.einsum("ij,ij->i", values, values)
+
+
+def _consume_squares(values: Array, xp: Namespace) -> Array:
+    """`sum_of_squares`, which may overwrite the values."""
+    if xp is np and _NARROW <= values.shape[1] < _SHORT:
+        return np.square(values, out=values) @ np.ones(values.shape[1], values.dtype)
+    return sum_of_squares(values, xp)
 
 
 def _gram(centred: Array, xp: Namespace) -> Array:
