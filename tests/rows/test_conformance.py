@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import mahalo
 from mahalo.rows.arrays import to_host
+from mahalo.rows.kernels import dispatch
 
 WIDTHS = [1, 2, 5, 13, 50, 140]
 
@@ -278,3 +279,18 @@ def test_a_row_without_weight_is_no_centre(backend, rng):
     X[0, 0] = 1
     moments = mahalo.Moments.of(backend(X), np.arange(500) > 0)
     assert_allclose(moments.variances, X[1:].var(axis=0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("thin", [1, 1e-4])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-6), ("float32", 1e-5)])
+@pytest.mark.parametrize("width", [5, 13, 30])
+def test_long_tables_before_numba_is_loaded(monkeypatch, rng, width, dtype, tolerance, thin):
+    monkeypatch.setattr(dispatch, "is_repaid", lambda kernel, saving: False)
+    X = rng.normal(size=(1_100_003 // width, width))
+    X[:, -1] = X[:, 0] + thin * X[:, -1]
+    X = (X + 3).astype(dtype)
+    exact = X.astype(float)
+    expected = naive.squared_distances(exact, exact.mean(axis=0), naive.covariance(exact))
+    g = mahalo.fit(X)
+    assert_allclose(g.squared_distance(X), expected, rtol=tolerance)
+    assert_allclose((g.transform(X) ** 2).sum(axis=1), expected, rtol=tolerance)

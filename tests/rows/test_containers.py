@@ -96,7 +96,8 @@ def test_xarray_columns_are_matched_by_label(X, chunked):
         assert_allclose(np.asarray(g.squared_distance(given)), squared_distances(X), rtol=1e-4)
     assert_allclose(mahalo.fit(array, weights=weights).mean, np.average(X, 0, abs(X[:, 0])), 1e-5)
     assert_allclose(mahalo.outliers(array).p_value, mahalo.outliers(X).p_value, rtol=1e-4)
-    assert_allclose(mahalo.Rescaler().fit_transform(array), g.transform(X), atol=1e-5)
+    for given in (array, array.to_dataset("band")):
+        assert_allclose(mahalo.Rescaler().fit_transform(given), g.transform(X), atol=1e-5)
 
 
 def test_xarray_keeps_its_coordinates(X):

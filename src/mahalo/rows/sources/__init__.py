@@ -32,7 +32,8 @@ def as_rows(
         return as_table(data, selection)
     if isinstance(data, Rows):
         return data
-    if is_instance(data, "xarray", "Dataset") or is_instance(data, "xarray", "DataArray"):
+    data = _dataset_as_frame(data)
+    if is_instance(data, "xarray", "DataArray"):
         return _from_xarray(data, selection)
     if hasattr(data, "__dask_graph__"):
         return _partitions(data, selection)
@@ -47,12 +48,14 @@ def _partitions(collection: Native, selection: Selection) -> Rows:
     return Partitions(collection, selection)
 
 
+def _dataset_as_frame(data: Native) -> Native:
+    """In xarray's `Dataset`, each variable is a column, and each point of the grid a row."""
+    if not is_instance(data, "xarray", "Dataset"):
+        return data
+    return (data.to_dask_dataframe() if data.chunks else data.to_dataframe())[list(data.data_vars)]
+
+
 def _from_xarray(data: Native, selection: Selection) -> Rows:
-    if is_instance(data, "xarray", "Dataset"):
-        # Each variable is a column, and each point of the grid a row.
-        if not data.chunks:
-            return as_table(data.reset_coords(drop=True).to_dataframe(), selection)
-        return _partitions(data.to_dask_dataframe()[list(data.data_vars)], selection)
     if not data.chunks:
         return as_table(data, selection)
     if data.ndim != 2 or not (names := xarray_names(data)):
@@ -81,7 +84,7 @@ def map_rows(
 
 def with_plain_columns(data: Native) -> Native:
     """For code that counts columns: a lazy frame collected, and embeddings as an array."""
-    if not is_frame(data):
+    if not is_frame(data := _dataset_as_frame(data)):
         return data
     from mahalo.rows.sources import frames
 
