@@ -12,6 +12,7 @@ RESCALERS = [
     mahalo.Rescaler(),
     mahalo.Rescaler("diagonal", origin=0),
     mahalo.Rescaler(n_components=1),
+    mahalo.Rescaler("low-rank", power=0.5),
 ]
 ESTIMATORS = [
     *RESCALERS,

@@ -52,9 +52,9 @@ def test_diagonal_components_are_the_widest_columns(rng, container):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rotation": "zca", "n_components": 2}, "needs rotation"),
+        ({"rotation": "zca", "n_components": 2}, 'rotation="pca"'),
         ({"n_components": 5}, "more than the 4"),
-        ({"n_components": 0.5}, "whole number"),
+        ({"n_components": 1.5}, "whole number"),
         ({"family": "round"}, "not known"),
     ],
 )

@@ -225,3 +225,40 @@ def test_a_robust_fit_of_every_observed_cell(rng):
     g = mahalo.fit(naive.with_holes(rng, X, 0.25), robust=True, missing="em")
     assert_allclose(np.linalg.eigvals(np.linalg.solve(truth, g.covariance)), 1, atol=0.1)
     assert g.count > 2700
+
+
+@pytest.mark.filterwarnings("ignore:.*were shrunk")
+@pytest.mark.parametrize("noise", [1e-4, 1e-2, 10])
+def test_shrinkage_fades_out(rng, noise):
+    X = rng.normal(size=(2000, 5)) @ rng.normal(size=(5, 60)) + noise * rng.normal(size=(2000, 60))
+    fits = [mahalo.fit(X[:rows]) for rows in range(55, 123)]
+    medians = np.array([np.median(g.squared_distance(X[1000:])) for g in fits])
+    assert np.abs(np.diff(medians)).max() < 0.1 * medians[-1]
+    assert medians.max() < 3 * 60
+
+
+@pytest.mark.parametrize("family", [*naive.FAMILIES, "low-rank"])
+def test_a_ridge_is_added_to_each_variance(rng, family):
+    X = naive.correlated(rng, 50, 4)
+    expected = mahalo.fit(X, family).covariance + 0.3 * np.eye(4)
+    assert_allclose(mahalo.fit(X, family, ridge=0.3).covariance, expected)
+
+
+def test_a_ridge_determines_a_covariance_of_few_rows(rng):
+    X = naive.correlated(rng, 3, 8)
+    g = mahalo.fit(X, shrinkage=0, ridge=0.01)
+    assert_allclose(g.covariance, naive.covariance(X) + 0.01 * np.eye(8))
+
+
+@pytest.mark.filterwarnings("ignore:The Gaussian has rank")
+def test_a_ridge_is_advised_only_where_it_would_help(rng):
+    X = np.maximum(rng.normal(size=(200, 3)) - [0, 0, 9], 0)
+    with pytest.warns(DataWarning, match="fit with a ridge"):
+        assert mahalo.fit(X).distance([1, 1, 0.1]) == np.inf
+    assert mahalo.fit(X, ridge=0.01).distance([1, 1, 0.1]) < 3
+    total = np.column_stack([X[:, :2], X.sum(axis=1)])
+    by_hand = mahalo.Gaussian([0, 0, 0], [1, 1, 0])
+    for score in (mahalo.fit(total).distance, by_hand.distance):
+        with pytest.warns(DataWarning, match="infinity") as caught:
+            score([[1, 1, 0.1]])
+        assert "ridge" not in str(caught[0].message)

@@ -5,19 +5,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from mahalo.covariance import FAMILIES, FULL, ROTATIONS
+from mahalo.covariance import EVERY_FAMILY, FULL, ROTATIONS, LowRankFamily
 from mahalo.moments.accumulation import statistics_of
 from mahalo.rows import Table
 
 
-@pytest.fixture(params=FAMILIES)
+@pytest.fixture(params=EVERY_FAMILY)
 def family(request):
-    return FAMILIES[request.param]
+    return EVERY_FAMILY[request.param]
 
 
 @pytest.fixture
 def covariance(family, rng):
     sums = statistics_of(naive.correlated(rng, 50, 5), family.sums).complete
+    family = LowRankFamily(2) if family.name == "low-rank" else family
     return family.fit(sums.second, np.zeros(5))
 
 
@@ -33,6 +34,8 @@ def test_the_verbs_act_as_the_dense_matrix_does(covariance, rng):
     assert_allclose(covariance.solve(rows), np.linalg.solve(matrix, rows.T).T)
     assert_allclose(covariance.log_det, np.linalg.slogdet(matrix)[1])
     assert_allclose(covariance.marginal(np.array([3, 1])).dense(), matrix[np.ix_([3, 1], [3, 1])])
+    assert_allclose(covariance.conditional_variances, 1 / np.linalg.inv(matrix).diagonal())
+    assert_allclose(covariance.padded(np.arange(1, 6), np.zeros(6)).dense(), np.pad(matrix, (1, 0)))
     assert_allclose(covariance.projected(mixing), mixing @ matrix @ mixing.T)
     assert_allclose(
         Table(rows + 2).fill(covariance.whitening(np.full(5, 2.0)).squared_norms), squared

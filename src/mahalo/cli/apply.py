@@ -55,8 +55,10 @@ class ApplyOptions:
 
 
 def _apply_gaussian(gaussian: Gaussian, options: ApplyOptions) -> None:
-    columns = gaussian._coordinates.names if options.inverse else gaussian.columns
-    data = options.read(columns, len(gaussian.mean))
+    if options.inverse:
+        data = options.read(gaussian._coordinates.names, gaussian.n_components)
+    else:
+        data = options.read(gaussian.columns, len(gaussian.mean))
     write_coordinates(gaussian, data, options.target(), inverse=options.inverse, json=options.json)
 
 

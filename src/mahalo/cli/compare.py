@@ -39,6 +39,7 @@ def compare(
             matches=[match._asdict() for match in comparison.matches],
             recommended=comparison.recommended,
             recommended_origin=comparison.recommended_origin,
+            low_rank={"axes": comparison.axes, "match": comparison.match("low-rank")},
             warps=comparison.warps,
             warp_saving=comparison.warp_saving,
             **({"accuracies": accuracies} if accuracies else {}),

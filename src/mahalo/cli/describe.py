@@ -1,11 +1,15 @@
 """`mahalo describe`."""
 
+from collections.abc import Sequence
+
 from mahalo import Gaussian, fit
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
+from mahalo.cli.rescale import rows_to_fit
 from mahalo.cli.terminal import say, say_table
 from mahalo.display import counted
 from mahalo.files.options import ReadOptions
+from mahalo.rows.arrays import Floats
 
 _MOST_ROWS_SHOWN, _MOST_COLUMNS_SHOWN = 20, 6
 _WIDEST_DIAGONAL_MATRIX = 1000
@@ -15,9 +19,11 @@ def describe(
     files: flags.Files,
     reading: ReadOptions,
     family: flags.Family = "full",
+    rank: flags.Rank = None,
     origin: flags.Origin = "mean",
     ddof: flags.Ddof = 0,
     shrinkage: flags.Shrinkage = None,
+    ridge: flags.Ridge = 0.0,
     missing: flags.Missing = None,
     save: flags.Save = None,
     json: flags.Json = False,
@@ -26,7 +32,16 @@ def describe(
     check_targets(files, model=save)
     data = read(files, reading, full=family in ("full", "auto"))
     centre = flags.parse_origin(origin, data.width)
-    gaussian = fit(data, family, centre, ddof=ddof, shrinkage=shrinkage, missing=missing)
+    gaussian = fit(
+        rows_to_fit(data, family),
+        family,
+        centre,
+        ddof=ddof,
+        shrinkage=shrinkage,
+        missing=missing,
+        rank=rank,
+        ridge=ridge,
+    )
     data.save(gaussian, save)
     if json:
         _say_json(gaussian, data)
@@ -35,15 +50,17 @@ def describe(
 
 
 def _say_json(gaussian: Gaussian, data: Data) -> None:
-    full = gaussian.family == "full"
+    full, loadings = gaussian.family == "full", gaussian.loadings
+    small = full or data.width <= _WIDEST_DIAGONAL_MATRIX
     data.say_json(
         rows_fitted=int(gaussian.count or 0),
         family=gaussian.family,
         mean=gaussian.mean,
         variances=gaussian._covariance.variances,
-        covariance=gaussian.covariance if full or data.width <= _WIDEST_DIAGONAL_MATRIX else None,
-        eigenvalues=gaussian.eigenvalues,
+        covariance=gaussian.covariance if small else None,
+        eigenvalues=gaussian.eigenvalues if small or loadings is None else None,
         axes=gaussian.eigenvectors.T if full else None,
+        **({} if loadings is None else {"loadings": loadings.T}),
         rank=gaussian.rank,
         mass_within_one_deviation=gaussian.mass(1.0),
         shrinkage=gaussian.shrinkage,
@@ -75,5 +92,25 @@ def _say_text(gaussian: Gaussian, data: Data) -> None:
                 *([name, *(f"{part:.3f}" for part in row)] for name, row in axes),
             ],
         )
+    if (loadings := gaussian.loadings) is not None:
+        _say_axes(names, loadings / gaussian._covariance.deviations[:, None], gaussian.rank)
     if data.width > (shown if gaussian.family == "full" else len(names)):
         say(f"\nThe tables are cut short; --json gives all {data.width:,} columns.")
+
+
+def _say_axes(names: Sequence[str], correlations: Floats, rank: int) -> None:
+    """`correlations` has a row for each column, and a column for each axis."""
+    shares = (correlations**2).sum(axis=0) / max(rank, 1)
+    say(
+        f"\nAxes: {len(shares):,}, which hold {shares.sum():.2%} of the scaled columns' variance."
+        + " The table gives each column's correlation with them.\n" * bool(len(shares))
+    )
+    if shown := min(len(shares), _MOST_COLUMNS_SHOWN):
+        rows = zip(names, correlations[:, :shown], strict=False)
+        say_table(
+            ["axis", *(str(number + 1) for number in range(shown))],
+            [
+                ["(share)", *(f"{share:.2%}" for share in shares[:shown])],
+                *([name, *(f"{part:.3f}" for part in row)] for name, row in rows),
+            ],
+        )

@@ -37,13 +37,17 @@ DropMissing = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Save = Annotated[Path | None, Option(metavar="MODEL", help="Save the model for `mahalo apply`.")]
 Family = Annotated[
-    Literal["full", "diagonal", "spherical", "auto"],
-    Option(help="Shape of the covariance; auto chooses by BIC."),
+    Literal["full", "diagonal", "spherical", "low-rank", "auto"],
+    Option(help="Shape of the covariance; auto chooses among the first three by BIC."),
 ]
+Rank = Annotated[
+    int | None, Option(min=0, help="How many axes the low-rank family has. Default: from the data.")
+]
+Ridge = Annotated[float, Option(min=0, help="Add this to each variance, in the data's units.")]
 Origin = Annotated[str, Option(help="'mean', a number, or a number for each column: 1,2,3.")]
 Rotation = Annotated[
-    Literal["zca", "zca-cor", "pca", "pca-cor", "cholesky"],
-    Option(help="Which of the equally white coordinate systems to use."),
+    Literal["zca", "zca-cor", "pca", "pca-cor", "cholesky"] | None,
+    Option(help="Which of the equally white coordinate systems. Default: zca, or pca to reduce."),
 ]
 Ddof = Annotated[int, Option(min=0, help="The covariance's divisor is the rows less this.")]
 Shrinkage = Annotated[

@@ -31,6 +31,7 @@ def neighbors(
         float | None, Option(min=0, help="Leave out neighbours that are farther than this.")
     ] = None,
     family: flags.Family = "full",
+    rank: flags.Rank = None,
     ddof: flags.Ddof = 0,
     missing: flags.DropMissing = None,
     save: flags.Save = None,
@@ -54,6 +55,7 @@ def neighbors(
         k,
         max_distance,
         family=family,
+        rank=rank,
         ddof=ddof,
         missing=missing,
     )
@@ -63,13 +65,13 @@ def neighbors(
 
     def job(batch: Batch) -> Result:
         rows, added = slice(batch.start, batch.start + len(batch.values)), {}
-        for rank in range(k):
-            absent = np.flatnonzero(found.indices[rows, rank] < 0)
-            indices = pl.Series(found.indices[rows, rank]).scatter(absent, None)
-            added[f"neighbor_{rank + 1}"] = indices
+        for place in range(k):
+            absent = np.flatnonzero(found.indices[rows, place] < 0)
+            indices = pl.Series(found.indices[rows, place]).scatter(absent, None)
+            added[f"neighbor_{place + 1}"] = indices
             if identifiers is not None:
-                added[f"neighbor_{rank + 1}_id"] = identifiers.gather(indices)
-            added[f"distance_{rank + 1}"] = pl.Series(found.distances[rows, rank]).scatter(
+                added[f"neighbor_{place + 1}_id"] = identifiers.gather(indices)
+            added[f"distance_{place + 1}"] = pl.Series(found.distances[rows, place]).scatter(
                 absent, None
             )
         return Result(added=added)

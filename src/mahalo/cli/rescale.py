@@ -15,6 +15,9 @@ from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, is_among, write_rows
+from mahalo.methods.fitting import family_named
+from mahalo.model.coordinates import check_reduction, usual_rotation
+from mahalo.rows import Rows
 
 
 def rescale(
@@ -22,8 +25,19 @@ def rescale(
     output: flags.Output,
     reading: ReadOptions,
     family: flags.Family = "full",
+    rank: flags.Rank = None,
     origin: flags.Origin = "mean",
-    rotation: flags.Rotation = "zca",
+    rotation: flags.Rotation = None,
+    components: Annotated[
+        float | None,
+        Option(
+            metavar="N",
+            help="Keep so many leading axes or, if under 1, that share of the variance.",
+        ),
+    ] = None,
+    power: Annotated[
+        float, Option(min=0, max=1, help="Whiten partly: 0 only centres and turns, and 1 whitens.")
+    ] = 1.0,
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="Whiten by the spread within these classes.")
     ] = None,
@@ -34,6 +48,7 @@ def rescale(
     ] = False,
     ddof: flags.Ddof = 0,
     shrinkage: flags.Shrinkage = None,
+    ridge: flags.Ridge = 0.0,
     missing: flags.Missing = None,
     save: flags.Save = None,
     json: flags.Json = False,
@@ -42,18 +57,24 @@ def rescale(
     check_targets(files, output, save, json)
     data = read(files, reading.labelled_by(label), full=robust or family in ("full", "auto"))
     centre = flags.parse_origin(origin, data.width)
+    turn = rotation or usual_rotation(components)
+    if components is not None and components.is_integer():
+        components = int(components)
+    check_reduction(turn, components, power, data.width)
     gaussian = fit(
-        data,
+        rows_to_fit(data, family),
         family,
         centre,
-        rotation,
         groups=data.label,
         ddof=ddof,
         shrinkage=shrinkage,
         missing=missing,
         robust=robust,
         warp=warp,
-    )
+        rank=rank,
+        ridge=ridge,
+    ).with_rotation(turn, n_components=components, power=power)
+    _refuse_loss(gaussian, data, output)
     if warp:
         note(
             "\n  ".join(["Warped:", *listed(gaussian.warps)]) if gaussian.warps else "No warp pays."
@@ -63,10 +84,24 @@ def rescale(
     write_coordinates(gaussian, data, output, json=json)
 
 
+def rows_to_fit(data: Data, family: str) -> Data | Rows:
+    """A family that takes several passes is spared reading a small file again for each."""
+    return data.rows() if family_named(family, None).rereads else data
+
+
+def _refuse_loss(gaussian: Gaussian, data: Data, output: Path) -> None:
+    if gaussian.n_components < data.width and is_among(output, data.table.paths):
+        raise DataError(
+            f"A reduction cannot be undone, so writing over {output} would lose measurements. "
+            "Give the output another name."
+        )
+
+
 def write_coordinates(
     gaussian: Gaussian, data: Data, output: Path, *, inverse: bool = False, json: bool = False
 ) -> None:
     """Write the rows in a Gaussian's coordinates, or back in their own, and say what was done."""
+    _refuse_loss(gaussian, data, output)
     convert = gaussian.inverse_transform if inverse else gaussian.transform
     emptied = 0
 
@@ -74,7 +109,8 @@ def write_coordinates(
         nonlocal emptied
         values = convert(data.chunk(batch, named=False))
         if (gaps := np.isnan(values)).any():
-            emptied += int((gaps > np.isnan(batch.values)).any(axis=1).sum())
+            # A missing cell either stays alone or takes all of its row with it.
+            emptied += int((gaps.all(axis=1) & ~np.isnan(batch.values).all(axis=1)).sum())
         if emptied and is_among(output, data.table.paths):
             raise DataError(
                 f"Rows with a missing cell have no coordinates, so writing over {output} would "
@@ -92,11 +128,18 @@ def write_coordinates(
             "measurements are empty in the output. A diagonal family keeps each observed cell."
         )
     how = "back from" if inverse else "in"
-    note(f"Wrote {output}, {how} {gaussian.family} coordinates ({gaussian.rotation}).")
+    count, power = gaussian.n_components, gaussian._coordinates.power
+    which = f"{count:,} of {len(gaussian.mean):,} " * (count < len(gaussian.mean))
+    partly = f", power {power:g}" * (power != 1)
+    note(
+        f"Wrote {output}, {how} {which}{gaussian.family} coordinates ({gaussian.rotation}{partly})."
+    )
     if json:
         data.say_json(
             output=str(output),
             family=gaussian.family,
             rotation=gaussian.rotation,
+            components=count,
+            power=power,
             warps=gaussian.warps,
         )

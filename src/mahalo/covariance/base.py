@@ -9,6 +9,7 @@ import numpy as np
 
 from mahalo.covariance.stack import Stack
 from mahalo.covariance.support import Support
+from mahalo.moments.scatter import Scatter
 from mahalo.moments.sums import Sums
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.kernels.maps import LinearMap, RowMap
@@ -42,6 +43,7 @@ class Covariance(ABC):
     rounding: Floats  # The size of a rounding error in each column.
     kept: Indices  # The columns that are neither constant nor determined by earlier ones.
     cancellation: float  # How many times larger than a whitened cell its terms can be.
+    loadings: Floats | None = None  # d × k, where Σ is a few axes and a remainder.
 
     @property
     def rank(self) -> int:
@@ -91,12 +93,23 @@ class Covariance(ABC):
         """A map from standard normal rows to rows of N(origin, Σ), and the width that it takes."""
 
     @abstractmethod
-    def forward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
-        """The map from rows to all d coordinates of a named rotation, or to the `leading` ones."""
+    def forward(
+        self, origin: Floats, rotation: str, leading: int | None, power: float = 1.0
+    ) -> RowMap:
+        """The map from rows to all d coordinates of a named rotation, or to the `leading` ones.
+
+        Each axis is divided by its deviation to this `power`.
+        """
 
     @abstractmethod
-    def backward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+    def backward(
+        self, origin: Floats, rotation: str, leading: int | None, power: float = 1.0
+    ) -> RowMap:
         """The inverse of `forward`, with 0 for any coordinates that it left out."""
+
+    @abstractmethod
+    def axis_variances(self, rotation: str) -> Floats:
+        """The variances, up to a factor, that a PCA rotation finds along its `rank` axes."""
 
     @abstractmethod
     def marginal(self, columns: Indices) -> "Covariance":
@@ -132,6 +145,12 @@ class Covariance(ABC):
         """Each column's standard deviation, or 1 where it has none, to standardise by."""
         return np.sqrt(np.where(self.variances > 0, self.variances, 1.0))
 
+    @property
+    def conditional_variances(self) -> Floats:
+        """Each column's variance, given all the others."""
+        precisions = self.inverse_correlation.diagonal()
+        return self.variances / np.where(precisions > 0, precisions, np.inf)
+
     @cached_property
     def inverse_correlation(self) -> Floats:
         """Σ⁻¹ for the standardised columns, as a d×d matrix."""
@@ -146,6 +165,10 @@ class Family(ABC):
     sums: type[Sums]
     # Whether a change of one column's units changes nothing but that column's scale in the fit.
     unit_free = False
+    # Whether products with the covariance, each a pass over the rows, can stand in for the sums.
+    rereads = False
+    # Whether it has so many correlations that few rows need them shrunk.
+    shrinks = False
 
     @abstractmethod
     def parameters(self, width: int) -> int:
@@ -160,6 +183,22 @@ class Family(ABC):
         `second` is their second moments, of the kind that `sums` holds. `rounding` is the size of
         a rounding error in each column, and `accuracy` that of `second` if worse than float64's.
         """
+
+    def fit_scatter(
+        self,
+        scatter: Scatter,
+        rounding: Floats,
+        offset: Floats | None = None,
+        accuracy: float = 0.0,
+        ridge: float = 0.0,
+    ) -> Covariance:
+        """`fit`, from all that is known of the rows, with a `ridge` added to each variance."""
+        second = scatter.second if self.sums.outer else scatter.variances
+        if ridge:
+            second = second + self.sums.uncorrelated(np.full(len(second), ridge))
+            # What was added is exact, so a column that has nothing else is not lost in rounding.
+            rounding = np.minimum(rounding, ridge**0.5 / 4)
+        return self.fit(second, rounding, offset, accuracy)
 
     @abstractmethod
     def stack(self, means: Floats, seconds: Floats, floor: Floats) -> Stack:

@@ -69,19 +69,28 @@ class Diagonal(Covariance):
     def colouring(self, origin: Floats) -> tuple[RowMap, int]:
         return AffineMap(np.zeros(len(origin)), self._root, origin), len(origin)
 
-    def forward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+    def forward(
+        self, origin: Floats, rotation: str, leading: int | None, power: float = 1.0
+    ) -> AffineMap:
+        whitener = self._to_power(self._whitener, rotation, power)
         if not rotation.startswith("pca"):
-            return self.whitening(origin)
+            return AffineMap(origin, whitener)
         order = self._order(rotation)[:leading]
-        return AffineMap(origin[order], self._whitener[order], order=order)
+        return AffineMap(origin[order], whitener[order], order=order)
 
-    def backward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+    def backward(
+        self, origin: Floats, rotation: str, leading: int | None, power: float = 1.0
+    ) -> AffineMap:
+        root = self._to_power(self._root, rotation, power)
         if not rotation.startswith("pca"):
-            return self.colouring(origin)[0]
+            return AffineMap(np.zeros(len(origin)), root, origin)
         places = np.argsort(self._order(rotation))
         # A column whose coordinate was left out reads any other one, times 0.
         given = places < (leading or len(origin))
-        return AffineMap(np.zeros(len(origin)), self._root * given, origin, order=places * given)
+        return AffineMap(np.zeros(len(origin)), root * given, origin, order=places * given)
+
+    def axis_variances(self, rotation: str) -> Floats:
+        return self.eigenvalues()[: self.rank] if rotation == "pca" else np.ones(self.rank)
 
     def marginal(self, columns: Indices) -> Covariance:
         return type(self)(self.variances[columns], self.rounding[columns])
@@ -103,6 +112,15 @@ class Diagonal(Covariance):
 
     def eigenvectors(self) -> Floats:
         return np.eye(len(self._root))[:, self._order("pca")]
+
+    @property
+    def conditional_variances(self) -> Floats:
+        return self.variances
+
+    @staticmethod
+    def _to_power(factors: Floats, rotation: str, power: float) -> Floats:
+        """A `-cor` rotation standardises the columns, which leaves the power nothing to do."""
+        return factors if rotation.endswith("-cor") else factors**power * (factors > 0)
 
     def _order(self, rotation: str) -> Indices:
         """The columns are the axes. On the correlation scale, only constant ones are shorter."""

@@ -88,11 +88,13 @@ class Full(Covariance):
         root = self._factor.root if self.rank else np.zeros(len(origin))
         return AffineMap(np.zeros(root.shape[-1]), root, origin), root.shape[-1]
 
-    def forward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+    def forward(
+        self, origin: Floats, rotation: str, leading: int | None, power: float = 1.0
+    ) -> RowMap:
         if rotation == "cholesky":
             matrix = self._square(self._factor.whitener, self.kept)
         else:
-            axes, scale = self._axes_for(rotation)
+            axes, scale = self._axes_for(rotation, power)
             if rotation.startswith("pca"):
                 matrix = self._square(axes.forward / scale, np.arange(self.rank))
             else:
@@ -100,17 +102,22 @@ class Full(Covariance):
                     matrix = axes.symmetric(inverse=False) / scale
         return AffineMap(origin, matrix[:leading], None, self.cancellation)
 
-    def backward(self, origin: Floats, rotation: str, leading: int | None) -> RowMap:
+    def backward(
+        self, origin: Floats, rotation: str, leading: int | None, power: float = 1.0
+    ) -> RowMap:
         if rotation == "cholesky":
             matrix = self._square(self._factor.root.T, self.kept).T
         else:
-            axes, scale = self._axes_for(rotation)
+            axes, scale = self._axes_for(rotation, power)
             if rotation.startswith("pca"):
                 matrix = self._square(axes.backward.T * scale, np.arange(self.rank)).T
             else:
                 with threads.algebra(len(scale)):
                     matrix = scale[:, None] * axes.symmetric(inverse=True)
         return AffineMap(np.zeros(leading or len(origin)), matrix[:, :leading], origin)
+
+    def axis_variances(self, rotation: str) -> Floats:
+        return self._axes_for(rotation, 1.0)[0].deviations ** 2
 
     def marginal(self, columns: Indices) -> Covariance:
         offset = None if self._offset is None else self._offset[columns]
@@ -149,10 +156,10 @@ class Full(Covariance):
         square[positions] = rows
         return square
 
-    def _axes_for(self, rotation: str) -> tuple[Axes, Floats]:
+    def _axes_for(self, rotation: str, power: float) -> tuple[Axes, Floats]:
         if rotation.endswith("-cor"):
-            return self._correlation_axes, self.deviations
-        return self._axes, np.ones(len(self.variances))
+            return self._correlation_axes.to_power(power), self.deviations
+        return self._axes.to_power(power), np.ones(len(self.variances))
 
     @cached_property
     def _axes(self) -> Axes:
@@ -169,7 +176,7 @@ class Full(Covariance):
 
 
 class FullFamily(Family):
-    name, sums, unit_free = "full", PairSums, True
+    name, sums, unit_free, shrinks = "full", PairSums, True, True
 
     def parameters(self, width: int) -> int:
         return width * (width + 1) // 2

@@ -14,6 +14,7 @@ _WHITE = 1e-12
 # An ordinary SVD finds a singular value only to EPSILON times the largest.
 _MOST_SVD_RATIO = 1e5
 _NO_SIGN = 1e-8
+_MOST_EXCESS, _LONG = 10.0, 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,14 @@ class Axes:
     @property
     def backward(self) -> Floats:
         return self.maps[1] if self.maps else self.vectors * self.deviations
+
+    def to_power(self, power: float) -> "Axes":
+        """The axes of Σ to this power."""
+        if power == 1:
+            return self
+        gains = self.deviations ** (1 - power)
+        maps = self.maps and (self.maps[0] * gains[:, None], self.maps[1] / gains)
+        return Axes(self.vectors, self.deviations**power, maps)
 
     def symmetric(self, inverse: bool) -> Floats:
         """Σ^(-1/2), or its `inverse`."""
@@ -63,7 +72,13 @@ def principal_axes(
     vectors[sizes > 0], deviations, rotation = _graded_svd(root[sizes > 0], tolerance)
     signs = _signs(vectors)
     rotation = rotation * signs
-    return Axes(vectors * signs, deviations, (rotation.T @ whitener, root @ rotation))
+    vectors, forward = vectors * signs, rotation.T @ whitener
+    # Where a tiny column's huge weights should cancel, their rounding is left. That would blow up
+    # any noise in the column, so a long axis then takes its own vector, which is exact enough.
+    polluted = np.abs(forward).max(axis=1) * deviations > _MOST_EXCESS
+    direct = polluted & (deviations * _LONG > deviations.max(initial=0))
+    forward[direct] = (vectors[:, direct] / deviations[direct]).T
+    return Axes(vectors, deviations, (forward, root @ rotation))
 
 
 def _eigen(

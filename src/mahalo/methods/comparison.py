@@ -2,12 +2,23 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mahalo import checks
-from mahalo.covariance import DIAGONAL, FAMILIES, FULL, Family, Full
+from mahalo.covariance import (
+    DIAGONAL,
+    EVERY_FAMILY,
+    FAMILIES,
+    FULL,
+    LOW_RANK,
+    Covariance,
+    Family,
+    Full,
+    LowRankFamily,
+)
 from mahalo.display import Printable, Summary, counted, listed
 from mahalo.errors import DataError, Remedy, warn
 from mahalo.methods import origins as origin_points
@@ -15,6 +26,7 @@ from mahalo.methods.estimate import Estimate, estimate, estimator_for
 from mahalo.methods.estimate.adequacy import check_determined
 from mahalo.methods.warping import Choice, choose_warps, rows_to_warp
 from mahalo.moments.moments import Moments
+from mahalo.moments.scatter import Scatter
 from mahalo.rows.arrays import Floats
 from mahalo.rows.types import Data, Origin, PerRow
 
@@ -47,7 +59,7 @@ class Costs:
         if sums.count - found.means >= len(self.kept):
             self.own = Full(sums.second, statistics.rounding(sums), accuracy=statistics.accuracy)
             self.kept = self.own.kept
-        self._known: dict[tuple[str, bytes | None], float] = {}
+        self._known: dict[tuple[Family, bytes | None], float] = {}
 
     def match(self, family: Family, origin: Floats | None) -> float:
         return max(0.5 * (self._log_det(family, origin) - self._log_det(FULL, None)), 0.0)
@@ -58,8 +70,16 @@ class Costs:
         parameters = family.parameters(width) + (width if origin is None else 0)
         return count * self._log_det(family, origin) + parameters * math.log(count)
 
+    def fitted(self, family: Family, offset: Floats | None = None) -> Covariance:
+        """The family's best covariance of the independent columns."""
+        kept, found = self.kept, self._found
+        sums = (found.sums if family.sums.outer else found.sums.by_column()).take(kept)
+        offset = None if offset is None else offset[kept]
+        scatter = Scatter(sums.second, found.scatter.freedom)
+        return family.fit_scatter(scatter, np.zeros(len(kept)), offset)
+
     def _log_det(self, family: Family, origin: Floats | None) -> float:
-        key = (family.name, None if origin is None else origin.tobytes())
+        key = (family, None if origin is None else origin.tobytes())
         if key not in self._known:
             offset = None if origin is None else self._found.offset(origin)
             self._known[key] = self._fitted_log_det(family, offset)
@@ -67,9 +87,7 @@ class Costs:
 
     def _fitted_log_det(self, family: Family, offset: Floats | None) -> float:
         if family is not FULL:
-            kept, variances = self.kept, self._found.sums.variances
-            offset = None if offset is None else offset[kept]
-            return family.fit(variances[kept], np.zeros(len(kept)), offset).log_det
+            return self.fitted(family, offset).log_det
         if self.own is None:
             return math.inf
         # det(S + δδᵀ) = det S · (1 + δᵀS⁻¹δ), which needs no second factor.
@@ -94,8 +112,9 @@ class Comparison(Printable):
     Attributes
     ----------
     matches : list of (family, origin, match, bic)
+        For the full, diagonal and spherical families.
     recommended : str
-        The family that describes the data best by BIC.
+        Which of those describes the data best by BIC.
     recommended_origin : "mean", a number or a vector
         The origin at which it does.
     count : float
@@ -112,7 +131,12 @@ class Comparison(Printable):
         statistics, sums = found.statistics, found.sums
         if not (width := int(statistics.varying(sums).sum())):
             raise DataError("Every column is constant, so there is nothing to rescale.")
-        check_determined(sums.rows - 1, width, Remedy("compare fewer columns"))
+        check_determined(
+            sums.rows - 1,
+            width,
+            Remedy("compare fewer columns"),
+            Remedy("fit the low-rank family, which needs no more"),
+        )
         self._statistics, self._costs, self._origins = statistics, Costs(found), list(origins)
         if (own := self._costs.own) and own.support:
             warn(
@@ -132,6 +156,7 @@ class Comparison(Printable):
             Match(family.name, origin, self._costs.match(family, point), bic - min(bics))
             for (family, origin, point), bic in zip(cells, bics, strict=True)
         ]
+        self._least_bic = min(bics)
         best = min(reversed(self.matches), key=lambda cell: round(cell.bic, 6))
         self.recommended, self.recommended_origin = best.family, best.origin
 
@@ -140,7 +165,7 @@ class Comparison(Printable):
 
         Parameters
         ----------
-        family : {"full", "diagonal", "spherical"}
+        family : {"full", "diagonal", "spherical", "low-rank"}
         origin : "mean", a number, or a vector of shape (d,)
 
         Returns
@@ -148,8 +173,14 @@ class Comparison(Printable):
         float
             The match M, in nats per row.
         """
-        checks.choice(family, FAMILIES, "family")
-        return self._costs.match(FAMILIES[family], self._point(origin))
+        checks.choice(family, EVERY_FAMILY, "family")
+        return self._costs.match(EVERY_FAMILY[family], self._point(origin))
+
+    @cached_property
+    def axes(self) -> int:
+        """How many axes the low-rank family takes, about the mean."""
+        loadings = self._costs.fitted(LOW_RANK).loadings
+        return 0 if loadings is None else loadings.shape[1]
 
     @property
     def verdict(self) -> str:
@@ -169,6 +200,19 @@ class Comparison(Printable):
         return f"{sentence}; {costs}."
 
     @property
+    def _low_rank_verdict(self) -> str:
+        """Nothing where that family comes down to the diagonal or the full one."""
+        if not 0 < self.axes < len(self._costs.kept) - 1:
+            return ""
+        family = LowRankFamily(self.axes)
+        better = self._costs.bic(family, None) < self._least_bic
+        return (
+            f"The low-rank family ({self.axes:,} {'axis' if self.axes == 1 else 'axes'} and a "
+            f"remainder) costs {self._costs.match(family, None):.4g} nats per row"
+            + (", and by BIC is better still." if better else ".")
+        )
+
+    @property
     def _warp_verdict(self) -> str:
         if not self.warps:
             return "" if self.warps is None else "No column needs a logarithm or a similar warp."
@@ -186,7 +230,7 @@ class Comparison(Printable):
                 (origin_label(origin), *(self.match(family, origin) for family in FAMILIES))
                 for origin in self._origins
             ],
-            self.verdict,
+            f"{self.verdict} {self._low_rank_verdict}".strip(),
             (self._warp_verdict, *listed(self.warps or {})),
         )
 

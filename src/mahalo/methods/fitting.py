@@ -1,11 +1,14 @@
 """Fit one Gaussian."""
 
+from collections.abc import Iterator
+
 from mahalo import checks
-from mahalo.covariance import FAMILIES, FULL, ROTATIONS
+from mahalo.covariance import EVERY_FAMILY, FULL, LOW_RANK, ROTATIONS, Family, LowRankFamily
 from mahalo.errors import DataError, Remedy
 from mahalo.methods import origins
 from mahalo.methods.comparison import best_family
 from mahalo.methods.estimate import estimate, estimator_for
+from mahalo.methods.estimate.rereading import Rereading
 from mahalo.methods.warping import choose_warps, rows_to_warp
 from mahalo.model.gaussian import Gaussian
 from mahalo.moments.moments import Moments
@@ -25,14 +28,18 @@ def fit(
     missing: str | None = None,
     robust: bool = False,
     warp: bool = False,
+    rank: int | None = None,
+    ridge: float = 0.0,
 ) -> Gaussian:
     """Find the Gaussian of a family that describes the rows best.
 
     Parameters
     ----------
     X : array of shape (n, d), data frame, Dask collection, iterator of chunks, or Moments
-    family : {"full", "diagonal", "spherical", "auto"}
-        The covariance's shape. "auto" chooses by BIC.
+    family : {"full", "diagonal", "spherical", "low-rank", "auto"}
+        The covariance's shape. "auto" chooses among the first three by BIC. "low-rank" is a few
+        axes of the scaled columns and a remainder. It reads the rows several times, and needs no
+        d×d matrix unless it is `robust`, or is given Moments or an iterator.
     origin : "mean", a number, or a vector of shape (d,)
     rotation : {"zca", "zca-cor", "pca", "pca-cor", "cholesky"}
     weights : array of shape (n,), or a column's name
@@ -52,6 +59,11 @@ def fit(
     warp : bool
         First bend each column toward a logarithm of either skew, as far as that lowers the cost
         of describing all columns together. The rows are read twice.
+    rank : int, optional
+        How many axes a low-rank fit has. By default the data says, up to 100.
+    ridge : number
+        Added to each variance, in the data's units. It keeps a new row at a finite distance where
+        a column happened not to vary.
 
     Returns
     -------
@@ -65,14 +77,14 @@ def fit(
     >>> g.distance([[5, 120]])
     array([5.])
     """
-    checks.choice(family, (*FAMILIES, "auto"), "family")
     checks.choice(rotation, ROTATIONS, "rotation")
-    chosen, ddof = FAMILIES.get(family, FULL), checks.not_negative(ddof, "ddof")
+    chosen, ddof = family_named(family, rank), checks.not_negative(ddof, "ddof")
+    ridge = checks.not_negative(ridge, "ridge")
     if shrinkage is not None:
         shrinkage = checks.fraction(shrinkage, "shrinkage", ends=True)
-    if shrinkage and not chosen.sums.outer:
+    if shrinkage and not chosen.shrinks:
         raise DataError(
-            f"The {family} family has no correlations to shrink.",
+            f"The {family} family has no free correlations to shrink.",
             Remedy("leave {} out", shrinkage=...),
         )
     free = origins.is_free(origin)
@@ -82,6 +94,8 @@ def fit(
             "They do not go with a fixed origin."
         )
     estimator, warps = estimator_for(chosen.sums, missing, robust), None
+    if chosen.rereads and not (robust or isinstance(X, Moments | Iterator)):
+        estimator = Rereading(chosen, missing)
     if warp:
         rows = rows_to_warp(X, weights, groups)
         if warps := choose_warps(rows, chosen.sums.outer).warps:
@@ -96,4 +110,18 @@ def fit(
         chosen = best_family(found, point)
     if robust and shrinkage is None:
         shrinkage = 0.0  # It has rows enough, however many it has trimmed.
-    return found.gaussian(chosen, point, rotation, ddof, shrinkage)
+    return found.gaussian(chosen, point, rotation, ddof, shrinkage, ridge)
+
+
+def family_named(name: str, rank: int | None) -> Family:
+    """For "auto", the richest family, whose sums serve all that it chooses from."""
+    checks.choice(name, (*EVERY_FAMILY, "auto"), "family")
+    if rank is None:
+        return EVERY_FAMILY.get(name, FULL)
+    if name != LOW_RANK.name:
+        raise DataError(
+            "Only the low-rank family takes a rank.",
+            Remedy("use {}", family=LOW_RANK.name),
+            Remedy("leave {} out", rank=...),
+        )
+    return LowRankFamily(checks.whole_number(rank, "rank", 0))

@@ -6,7 +6,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from mahalo.covariance import DIAGONAL, FAMILIES, FULL, Covariance
+from mahalo.covariance import DIAGONAL, EVERY_FAMILY, FULL, Covariance
 from mahalo.errors import DataError
 from mahalo.model.laws import LOG_TWO_PI
 from mahalo.model.scoring import Scorer
@@ -27,7 +27,7 @@ def entropy(covariance: Covariance) -> float:
 
 def cross_entropy(scorer: Scorer, statistics: Statistics) -> float:
     """Infinite if the rows leave the support."""
-    sums = _complete_rows(statistics, FAMILIES[scorer.covariance.family].sums)
+    sums = _complete_rows(statistics, EVERY_FAMILY[scorer.covariance.family].sums)
     covariance = scorer.covariance
     if not _within_support(scorer, statistics, sums):
         return math.inf

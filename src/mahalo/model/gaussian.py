@@ -11,7 +11,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from mahalo import checks
-from mahalo.covariance import FAMILIES, ROTATIONS, Covariance, parameters
+from mahalo.covariance import EVERY_FAMILY, ROTATIONS, Covariance, parameters
 from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
 from mahalo.errors import DataError
 from mahalo.model import entropy
@@ -151,6 +151,17 @@ class Gaussian(Printable):
         return self._covariance.rank
 
     @property
+    def n_components(self) -> int:
+        """How many coordinates `transform` gives: d, unless `with_rotation` kept fewer."""
+        return self._coordinates.count
+
+    @property
+    def loadings(self) -> Floats | None:
+        """For the low-rank family, L of shape (d, axes), where Σ is LLᵀ plus a diagonal."""
+        loadings = self._covariance.loadings
+        return None if loadings is None else frozen(loadings)
+
+    @property
     def warps(self) -> dict[str | int, str]:
         """The name or position of each column that is warped, with its warp in words."""
         return self._warps.descriptions(self.columns) if self._warps else {}
@@ -187,19 +198,34 @@ class Gaussian(Printable):
         vectors = self._covariance.eigenvectors() * self.eigenvalues**0.25
         return vectors @ vectors.T
 
-    def with_rotation(self, rotation: str) -> "Gaussian":
-        """The same Gaussian, with its coordinates turned another way.
+    def with_rotation(
+        self, rotation: str, *, n_components: float | None = None, power: float = 1.0
+    ) -> "Gaussian":
+        """The same Gaussian, with its coordinates turned another way, and perhaps fewer of them.
+
+        This changes `transform`, its inverse, `whitening` and `basis`, and no distance or density.
 
         Parameters
         ----------
         rotation : {"zca", "zca-cor", "pca", "pca-cor", "cholesky"}
+        n_components : int or float, optional
+            How many leading coordinates of a PCA rotation to keep. A share between 0 and 1 keeps
+            the fewest that hold that much of the variance.
+        power : number from 0 to 1
+            Each principal axis is divided by its deviation to this power: 1 whitens, and 0 only
+            centres and turns the rows.
 
         Returns
         -------
         Gaussian
+
+        Examples
+        --------
+        >>> g = mahalo.Gaussian([0, 0], [1, 16])
+        >>> g.with_rotation("pca", n_components=0.9, power=0.5).transform([[1, 8]])
+        array([[4.]])
         """
-        checks.choice(rotation, ROTATIONS, "rotation")
-        return self._with(replace(self._coordinates, rotation=rotation, vectors=None))
+        return self._with(self._coordinates.turned(rotation, n_components, power))
 
     def marginal(self, columns: ColumnChoice) -> "Gaussian":
         """The Gaussian of some columns alone.
@@ -230,7 +256,7 @@ class Gaussian(Printable):
 
         Returns
         -------
-        table of shape (n, d)
+        table of shape (n, n_components)
             Of the same kind as `X`. A missing cell makes NaN of all that it is mixed into.
         """
         return self._coordinates.apply(X, inverse=False)
@@ -246,7 +272,8 @@ class Gaussian(Printable):
 
         Parameters
         ----------
-        Z : rows of d coordinates
+        Z : rows of `n_components` coordinates
+            Any that were left out are taken to be 0.
 
         Returns
         -------
@@ -409,11 +436,12 @@ class Gaussian(Printable):
             In nats per row.
         """
         X = X if isinstance(X, Moments) else self._rows(X)
-        if self._warps:
+        family = EVERY_FAMILY[self.family]
+        if self._warps or (family.rereads and not isinstance(X, Moments)):
             return entropy.of_each_row(self._scorer, X)
         if isinstance(X, Table) and (direct := entropy.of_few_rows(self._scorer, X)) is not None:
             return direct
-        return entropy.cross_entropy(self._scorer, self._statistics(X, FAMILIES[self.family].sums))
+        return entropy.cross_entropy(self._scorer, self._statistics(X, family.sums))
 
     def match(self, X: Data | Moments) -> float:
         """What these coordinates cost, against the rows' own Mahalanobis ones.
@@ -498,7 +526,7 @@ class Gaussian(Printable):
 
     @cached_property
     def _by_column(self) -> Coordinates:
-        return replace(self._coordinates, rotation="zca-cor", vectors=None)
+        return self._coordinates.turned("zca-cor")
 
     def _with(self, coordinates: Coordinates) -> "Gaussian":
         return self._restore(coordinates, self.count, self.dropped, self.shrinkage)
@@ -516,16 +544,18 @@ class Gaussian(Printable):
         self, X: Data, score: Callable[[Table, Array], object], beyond: float, off_support: str
     ) -> Array:
         scorer = self._scorer
-        compute = scorer.on_support(methodcaller("fill", score), beyond, off_support)
+        fill, refittable = methodcaller("fill", score), self.count is not None
+        compute = scorer.on_support(fill, beyond, off_support, refittable)
         return map_rows(X, scorer.columns, len(scorer.origin), compute)
 
     def _summary(self) -> Summary:
         width, deviations = len(self.mean), np.sqrt(self._covariance.variances)
         fitted = "" if self.count is None else f", fitted to {counted(self.count, 'row')}"
-        names = self.columns or range(width)
+        names, loadings = self.columns or range(width), self.loadings
+        axes = "" if loadings is None else f" {loadings.shape[1]:,} axes,"
         rows = list(zip(names[:MOST_ROWS], self.mean, deviations, strict=False))
         return Summary(
-            f"Gaussian ({self.family}, {self.rotation}) of {counted(width, 'column')}, "
+            f"Gaussian ({self.family},{axes} {self.rotation}) of {counted(width, 'column')}, "
             f"rank {self.rank:,}{fitted}",
             ("column", "origin", "deviation"),
             rows,

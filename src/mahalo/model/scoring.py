@@ -75,10 +75,13 @@ class Scorer:
         self.log_densities(block, out)
         out[...] = block.xp.exp(out)
 
-    def off_support(self, table: Table, rule: str = "infinity") -> Indices | None:
+    def off_support(
+        self, table: Table, rule: str = "infinity", refittable: bool = False
+    ) -> Indices | None:
         """For each row, the first column in which it leaves the support, or -1; with a warning.
 
-        None if no row does, or if the `rule` is to ignore that.
+        None if no row does, or if the `rule` is to ignore that. `refittable` says that the
+        caller could fit again with a ridge.
         """
         checks.choice(rule, OFF_SUPPORT, "off_support")
         if rule == "ignore" or (support := self.covariance.support) is None:
@@ -86,23 +89,27 @@ class Scorer:
         columns = support.broken(table, self.origin, self.count)
         if not len(wrong := columns[columns >= 0]):
             return None
+        # A column may be constant by chance. A row that breaks a relation would stay far out.
+        by_chance = refittable and (self.covariance.variances[wrong] == 0).any()
         warn(
             f"{len(wrong):,} of {table.count:,} rows are at distance infinity: in the fitted rows, "
             f"{name_columns(np.unique(wrong), self.columns)} never varied or followed from other "
             "columns, and these rows differ.",
             Remedy("pass {} to measure the other columns alone", off_support="ignore"),
+            *[Remedy("fit with a {} to let such columns vary a little", ridge=...)]
+            * int(by_chance),
         )
         return columns
 
     def on_support(
-        self, compute: Callable[[Table], Array], beyond: float, rule: str
+        self, compute: Callable[[Table], Array], beyond: float, rule: str, refittable: bool = False
     ) -> Callable[[Table], Array]:
         """`compute`, but with the result `beyond` for the rows that are off the support."""
         checks.choice(rule, OFF_SUPPORT, "off_support")
 
         def checked(table: Table) -> Array:
             out = compute(table)
-            if (broken := self.off_support(table, rule)) is not None:
+            if (broken := self.off_support(table, rule, refittable)) is not None:
                 put(out, broken >= 0, beyond)
             return out
 
@@ -125,7 +132,9 @@ class WarpedScorer(Scorer):
         super().log_densities(block, out, log_share, law)
         out += block.xp.astype(self._warps.log_jacobians(block), out.dtype, copy=False)
 
-    def off_support(self, table: Table, rule: str = "infinity") -> Indices | None:
+    def off_support(
+        self, table: Table, rule: str = "infinity", refittable: bool = False
+    ) -> Indices | None:
         return super().off_support(
-            self._warps.apply(table) if self.covariance.support else table, rule
+            self._warps.apply(table) if self.covariance.support else table, rule, refittable
         )

@@ -7,10 +7,14 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from mahalo.errors import DataError, Remedy
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.arrays import EPSILON, Floats, Indices
 
 # A 10,000 × 10,000 matrix takes 800 MB, and a fit holds several.
 MOST_FULL_COLUMNS = 10_000
+# In float32 or less, a column this much smaller than the usual one is dead. The usual size is
+# capped, so that columns which hold a code such as 1e30 do not kill the others.
+_DEAD, _LARGEST_USUAL = 1e-19, 1e3
+_HALF = float(np.finfo(np.float16).eps)
 
 # One number or, where columns are observed in different rows, one for each column.
 Counts: TypeAlias = float | Floats
@@ -70,7 +74,9 @@ class Sums(ABC):
     def rounding(self, precision: Floats) -> Floats:
         """The size of a rounding error in each column, for cells of this relative precision."""
         sizes: Floats = np.abs(self.anchor + self.offset) + np.sqrt(np.abs(self.variances))
-        return precision * sizes
+        if sizes.min() > _DEAD * _LARGEST_USUAL or precision.max() <= EPSILON:
+            return precision * sizes
+        return _with_dead_columns(sizes, precision)
 
     def by_column(self) -> "ColumnSums":
         return ColumnSums(self.count, self.anchor, self.offset, self.variances)
@@ -95,6 +101,19 @@ class Sums(ABC):
         second += own_share * self.second
         second += share * other.second
         return type(self)(count, anchor, own_share * mine + share * theirs, second)
+
+
+def _with_dead_columns(sizes: Floats, precision: Floats) -> Floats:
+    """Networks leave some outputs at 1e-33, where any later noise would outweigh all the rest.
+
+    Such a column counts as rounding, up to the others' size. float16 stores it as 0, like any
+    column that happens to be 0, so there the others' rounding is all that it is allowed.
+    """
+    live = np.sort(sizes[sizes > 0])
+    usual = min(live[len(live) // 2], _LARGEST_USUAL) if len(live) else 0.0
+    dead = (precision > EPSILON) & (sizes > 0) & (sizes < _DEAD * usual)
+    flushed = (precision == _HALF) & (sizes == 0)
+    return np.where(dead, usual, precision * np.where(flushed, usual, sizes))
 
 
 class ColumnSums(Sums):
@@ -143,6 +162,7 @@ class PairSums(Sums):
                 f"A full covariance of {width:,} columns would take {width**2 * 8 / 1e9:,.2g} GB "
                 f"for each copy; the limit is {MOST_FULL_COLUMNS:,} columns.",
                 Remedy("use {}", family="diagonal"),
+                Remedy("use {}", family="low-rank"),
                 Remedy("use fewer columns"),
             )
 

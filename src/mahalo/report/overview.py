@@ -67,7 +67,7 @@ def rescaling(study: Study, part: Part) -> None:
     if several:
         family = comparison.recommended
         part.answer = f"{MEANING[family].capitalize()} (the {family} family)."
-        part.say(comparison.verdict)
+        part.say(comparison.verdict, comparison._low_rank_verdict)
     else:
         part.answer = "With one column that varies, all three families are the same."
     part.say(

@@ -4,16 +4,15 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from mahalo import checks
-from mahalo.covariance import ROTATIONS
 from mahalo.errors import DataError, quietly
 from mahalo.files.atomic import replacing
 from mahalo.files.saved import format1, parts
 from mahalo.methods.outliers import OutlierModel
+from mahalo.model.coordinates import check_reduction
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.rows import Table
@@ -24,19 +23,27 @@ FORMAT_VERSION = 2
 _MOST_BYTES = 16 << 30
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+@runtime_checkable
+class Saveable(Protocol):
+    """An estimator whose whole work one model can repeat."""
+
+    def _to_save(self) -> Model: ...
+
+
+def save(model: Model | Saveable, path: str | os.PathLike[str]) -> None:
     """Write a model to a file, replacing any that is there in one step.
 
     Parameters
     ----------
-    model : Gaussian, Mixture or OutlierModel
+    model : Gaussian, Mixture, OutlierModel or fitted Rescaler
+        A `Rescaler` is saved as its `gaussian_`, which transforms rows alike.
     path : str or path
 
     Examples
     --------
     >>> mahalo.save(mahalo.Gaussian([1, 2], [4, 9]), "model.npz")
     """
-    write(model, path, {})
+    write(model._to_save() if isinstance(model, Saveable) else model, path, {})
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -64,7 +71,7 @@ def write(model: Model, path: str | os.PathLike[str], reading: Mapping[str, obje
     if not isinstance(model, Model):
         hint = " Save its .model." if hasattr(model, "model") else ""
         raise DataError(
-            f"Only a Gaussian, a Mixture or an outlier model can be saved, "
+            f"Only a Gaussian, a Mixture, an outlier model or a Rescaler can be saved, "
             f"not a {type(model).__name__}.{hint}"
         )
     records, arrays = parts.take_apart(model)
@@ -109,7 +116,8 @@ def _tried(model: object) -> Model:
         if isinstance(model, Gaussian):
             model.logpdf(_row(model.columns, len(model.mean)))
             if model._coordinates.vectors is None:
-                checks.choice(model.rotation, ROTATIONS, "rotation")
+                own = model._coordinates
+                check_reduction(own.rotation, own.leading, own.power, len(model.mean))
         elif isinstance(model, Mixture):
             model.predict(_row(model.columns, len(model._first.mean)))
         elif isinstance(model, OutlierModel) and 0 < model.alpha < 1 and model._tests:

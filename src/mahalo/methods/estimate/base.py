@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mahalo.methods.estimate.shrinkage import shrunk_where_needed
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.warps import Warps
+from mahalo.moments.scatter import Scatter
 from mahalo.moments.statistics import Statistics, rows_per_weight
 from mahalo.moments.sums import Counts, Sums
 from mahalo.rows import Rows, Table
@@ -31,7 +32,7 @@ class Estimate:
 
     `description` names the method for a paper. The covariance is about this many `means`.
     `took_part` tells which rows of a table are in the sums. With `warps`, the sums are of warped
-    rows.
+    rows. Where the sums hold only variances, `products` may give the covariance times a matrix.
     """
 
     description: str
@@ -40,6 +41,11 @@ class Estimate:
     means: Counts = 1.0
     took_part: Callable[[Table], Mask] = complete_rows
     warps: Warps | None = None
+    products: Callable[[Floats], Floats] | None = field(default=None, kw_only=True)
+
+    @property
+    def scatter(self) -> Scatter:
+        return Scatter(self.sums.second, self.sums.rows - float(np.max(self.means)), self.products)
 
     def through(self, warps: Warps, origin: Floats | None) -> "Estimate":
         """This estimate of warped rows, rescaled so that the warps leave its origin in place."""
@@ -50,7 +56,9 @@ class Estimate:
         anchor[warps.columns], offset[warps.columns] = centre[warps.columns], 0.0
         second = self.sums.second * self.sums.products(factors)
         sums = type(self.sums)(self.sums.count, anchor, offset, second)
-        return replace(self, sums=sums, warps=moved)
+        times, scale = self.products, factors[:, None]
+        products = (lambda matrix: scale * times(scale * matrix)) if times else None
+        return replace(self, sums=sums, warps=moved, products=products)
 
     def offset(self, origin: Floats) -> Floats:
         """How far the rows' mean lies from a fixed origin."""
@@ -63,25 +71,28 @@ class Estimate:
         rotation: str = "zca",
         ddof: float = 0,
         shrinkage: float | None = None,
+        ridge: float = 0.0,
     ) -> Gaussian:
         """The best Gaussian of a family, about the mean or a fixed `origin`."""
-        statistics, sums = self.statistics, self.sums
-        second, intensity = sums.second if family.sums.outer else sums.variances, 0.0
+        statistics, sums, scatter, intensity = self.statistics, self.sums, self.scatter, 0.0
         if ddof:
             if np.min(sums.count - ddof * self.means) <= 0:
                 raise DataError(
                     f"There are too few rows to divide by their number less {ddof:g}.",
                     Remedy("lower {}", ddof=...),
                 )
-            second = second * (sums.count / (sums.count - ddof * self.means))
-        if family.sums.outer and (shrinkage or sums.rows - self.means + 1 < 2 * len(second)):
+            scatter *= sums.count / (sums.count - ddof * self.means)
+        # A ridge determines any covariance, so with one, no shrinkage is no fault.
+        shrinks = family.shrinks and not (ridge and shrinkage == 0)
+        if shrinks and (shrinkage or scatter.freedom + 1 < 2 * statistics.width):
             varying, means = statistics.varying(sums), float(self.means)
             second, intensity = shrunk_where_needed(
-                second, varying, sums.rows, means, origin is None, shrinkage
+                scatter.second, varying, sums.rows, means, origin is None, shrinkage
             )
+            scatter = replace(scatter, second=second)
         rounding = sums.rounding(statistics.precision)
         offset = None if origin is None else self.offset(origin)
-        covariance = family.fit(second, rounding, offset, statistics.accuracy)
+        covariance = family.fit_scatter(scatter, rounding, offset, statistics.accuracy, ridge)
         if covariance.support:
             warn(
                 f"The Gaussian has rank {covariance.rank:,}, not {statistics.width:,}: "

@@ -1,17 +1,31 @@
 """Maps that act on blocks of rows, wherever those lie."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from mahalo.rows.arrays import DOUBLE, Array, DType, Floats, Indices, any_in_row, put, to_host
+from mahalo.rows import threads
+from mahalo.rows.arrays import (
+    DOUBLE,
+    Array,
+    DType,
+    Floats,
+    Indices,
+    any_in_row,
+    put,
+    to_device,
+    to_host,
+)
 from mahalo.rows.kernels import dispatch
 from mahalo.rows.kernels.affine import Affine
+from mahalo.rows.kernels.portable import sum_of_squares
 from mahalo.rows.table import Table
 
 # Beyond this width, BLAS applies a matrix with no triangle of zeros as fast as the compiled loop.
 _WIDEST_DENSE = 1536
+_CACHED_CELLS, _FEWEST_ROWS, _DEVICE_CELLS = 1 << 16, 32, 1 << 24
 
 
 class RowMap(ABC):
@@ -86,7 +100,7 @@ class AffineMap(LinearMap):
         block = block if self.order is None else block.select(self.order)
         return bool(dispatch.form(block, "apply").squared_norms(block.values, self.affine, out))
 
-    def about(self, origin: Floats, exact: bool) -> LinearMap:
+    def about(self, origin: Floats, exact: bool) -> "AffineMap":
         affine = self.affine
         cancellation = np.inf if exact else affine.cancellation
         before = origin if self.order is None else origin[self.order]
@@ -98,3 +112,60 @@ class AffineMap(LinearMap):
 
     def working_type(self, values: Array) -> DType:
         return self.affine.working_type(values)
+
+
+class UpdatedMap(LinearMap):
+    """A `scaling` of the columns, and then `u -> u + writes @ reads.T @ u`; or the other way round.
+
+    `reads` and `writes` are d × k, so a row costs O(dk). The work is always in float64.
+    """
+
+    mixes = True
+
+    def __init__(
+        self, scaling: AffineMap, reads: Floats, writes: Floats, scales_last: bool = False
+    ) -> None:
+        affine, self.outputs = scaling.affine, len(reads)
+        self._scaling = AffineMap(affine.before, affine.matrix, affine.after, np.inf, scaling.order)
+        self._reads, self._writes, self._scales_last = reads, writes, scales_last
+
+    def project(self, block: Table, out: Array) -> bool:
+        for span, mapped in self._parts(block):
+            out[span, :] = block.xp.astype(mapped, out.dtype, copy=False)
+        return math.isfinite(block.xp.sum(out))
+
+    def squared_norms(self, block: Table, out: Array) -> bool:
+        for span, mapped in self._parts(block):
+            out[span] = block.xp.astype(sum_of_squares(mapped, block.xp), out.dtype, copy=False)
+        return math.isfinite(block.xp.sum(out))
+
+    def about(self, origin: Floats, exact: bool) -> LinearMap:
+        return UpdatedMap(self._scaling.about(origin, exact), self._reads, self._writes)
+
+    def dense(self, leading: int | None = None) -> Floats:
+        """With `leading`, only so many of the coordinates on the side that is not scaled."""
+        scale, order = self._scaling.affine.matrix, self._scaling.order
+        order = np.arange(self.outputs) if order is None else order
+        identity = np.eye(leading or self.outputs, self.outputs)
+        if self._scales_last:
+            return (identity.T + self._writes @ self._reads[:leading].T)[order] * scale[:, None]
+        return ((identity + self._writes[:leading] @ self._reads.T) * scale)[:, np.argsort(order)]
+
+    def _parts(self, block: Table) -> Iterator[tuple[slice, Array]]:
+        reads, writes = (to_device(each, block.values) for each in (self._reads, self._writes.T))
+        first = AffineMap(np.zeros(self.outputs), np.ones(self.outputs), cancellation=np.inf)
+        for span, part in by_parts(block):
+            mapped = part.empty(self.outputs, DOUBLE)
+            (first if self._scales_last else self._scaling).project(part, mapped)
+            mapped += mapped @ reads @ writes
+            if self._scales_last:
+                updated, mapped = Table(mapped), part.empty(self.outputs, DOUBLE)
+                self._scaling.project(updated, mapped)
+            yield span, mapped
+
+
+def by_parts(block: Table) -> Iterator[tuple[slice, Table]]:
+    """Runs of rows that are few enough to stay in the cache through several steps."""
+    cells = _CACHED_CELLS if block.xp is np else _DEVICE_CELLS
+    for span in threads.spans(block.count, max(cells // block.width, _FEWEST_ROWS)):
+        yield span, block.block(span)

@@ -1,0 +1,62 @@
+"""Second moments in the form that a family is fitted to, even if too many to hold as a matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mahalo.rows import Rows, Table
+from mahalo.rows.arrays import DOUBLE, Floats, to_device, to_host
+from mahalo.rows.kernels.maps import AffineMap, by_parts
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A covariance S with so many degrees of `freedom`: the rows, less the means taken from them.
+
+    `second` is S or its diagonal. With the diagonal, `products` may give S times a matrix.
+    """
+
+    second: Floats
+    freedom: float = np.inf
+    products: Callable[[Floats], Floats] | None = None
+
+    @property
+    def variances(self) -> Floats:
+        return self.second if self.second.ndim == 1 else self.second.diagonal()
+
+    def times(self, matrix: Floats) -> Floats:
+        return self.products(matrix) if self.products else self.second @ matrix
+
+    def __mul__(self, factor: float | Floats) -> "Scatter":
+        products, common = self.products, np.min(factor)
+        return Scatter(
+            self.second * factor,
+            self.freedom,
+            (lambda matrix: common * products(matrix)) if products else None,
+        )
+
+
+def covariance_times(rows: Rows, origin: Floats, matrix: Floats) -> Floats:
+    """S @ matrix, for the second moments S of complete rows about an origin, in one pass."""
+    centring = AffineMap(origin, np.ones(len(origin)), cancellation=np.inf)
+
+    def of_block(block: Table) -> tuple[Floats, float]:
+        there = to_device(matrix, block.values)
+        total = block.xp.zeros(matrix.T.shape, dtype=there.dtype, device=there.device)
+        for _, part in by_parts(block):
+            centred = part.empty(part.width, DOUBLE)
+            centring.project(part, centred)
+            scores = centred @ there
+            if part.weights is not None:
+                scores *= part.xp.astype(part.weights, scores.dtype)[:, None]
+            total += scores.T @ centred
+        weight = block.count if block.weights is None else block.xp.sum(block.weights)
+        return to_host(total).T.astype(DOUBLE), float(weight)
+
+    total, weight = rows.reduce(lambda table: table.fold(of_block, _both, 512), _both)
+    return total / weight
+
+
+def _both(first: tuple[Floats, float], second: tuple[Floats, float]) -> tuple[Floats, float]:
+    return first[0] + second[0], first[1] + second[1]
