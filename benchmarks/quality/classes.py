@@ -103,9 +103,6 @@ def run(
     print("| --- | --- | --- | --- | --- |")
     print_row("accuracy, mean", ours[0], peers[0], max(forest[0], logistic[0]), True)
     print_row("log loss, mean", ours[1], peers[1], 0.75 * min(forest[1], logistic[1]), False)
-    if pvalue is default_pvalue and not hasattr(mahalo.Mixture, "pvalue"):
-        print("| CLINC | not measured: this version has no `Mixture.pvalue` | | | no |")
-        return
     auc, cosine, rejected = sentence_scores(pvalue, folder)
     print_row("CLINC, out-of-scope AUC", auc, f"cosine neighbour {cosine:.3f}", cosine + 0.01, True)
     print_row(f"CLINC, in-scope share rejected at {LEVEL}", rejected, "", 2 * LEVEL, False)

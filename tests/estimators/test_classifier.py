@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -105,9 +106,45 @@ def test_a_pickle_holds_no_row_and_goes_on_learning(rng, method):
     assert not any(cell.tobytes() in saved for cell in X.ravel())
     copy = pickle.loads(saved)
     assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
-    chosen = tuple(model.mixture_.shrinkage.values())
-    expected = GaussianClassifier(shrinkage=chosen).fit(X, y).predict_proba(X)
-    assert np.allclose(copy.partial_fit(X[290:], y[290:]).predict_proba(X), expected)
+    mixture = copy.partial_fit(X[290:], y[290:]).mixture_
+    assert mixture.shrinkage == model.mixture_.shrinkage
+    assert_allclose([g.mean for g in mixture.gaussians], [X[y == c].mean(axis=0) for c in (0, 1)])
+    assert_allclose(mixture.pvalue(X), model.mixture_.pvalue(X), atol=0.15)
+
+
+def test_a_copy_keeps_its_components_and_warps_until_it_has_seen_as_many_rows(rng):
+    corners = rng.integers(0, 2, (1300, 2))
+    X, y = np.exp(corners + 0.15 * rng.normal(size=(1300, 2))) ** 2, corners.sum(axis=1) % 2
+    model = GaussianClassifier().fit(X[:400], y[:400])
+    copy = pickle.loads(pickle.dumps(model)).partial_fit(X[400:420], y[400:420])
+    assert copy.mixture_.warps == model.mixture_.warps != {}
+    assert sum(g.count for _, _, g in copy.mixture_.components) == 420
+    assert copy.score(X, y) > 0.99
+    assert copy.partial_fit(X[420:], y[420:]).mixture_.warps != model.mixture_.warps
+    assert copy.score(X, y) > 0.99
+
+
+def test_boosting(rng):
+    X = rng.normal(size=(300, 3))
+    y = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=300) > 1
+    boosted = AdaBoostClassifier(GaussianClassifier(), n_estimators=6, random_state=0).fit(X, y)
+    assert len(boosted.estimators_) > 1
+    assert boosted.score(X, y) > 0.75
+
+
+def test_transform_in_a_pipeline(rng):
+    X, y = classes(rng)
+    found = GaussianClassifier().set_output(transform="pandas").fit_transform(X, y)
+    assert list(found.columns) == ["ld1", "ld2"]
+    assert_allclose(found, GaussianClassifier().fit(X, y).mixture_.transform(X))
+
+
+def test_dates_as_classes(rng):
+    X, y = classes(rng)
+    days = np.repeat(np.array(["2020-01-01", "2021-05-06", "2022-03-04"], "M8[ns]"), 60)
+    model = GaussianClassifier().partial_fit(X, days, classes=np.unique(days))
+    assert_array_equal(model.classes_, np.unique(days))
+    assert model.score(X, days) == GaussianClassifier().fit(X, y).score(X, y)
 
 
 def test_a_copy_takes_a_small_new_class(rng):

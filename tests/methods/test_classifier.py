@@ -1,19 +1,22 @@
+import datetime
+
 import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn import datasets
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 
 import mahalo
 from mahalo import DataError, DataWarning
-from mahalo.covariance import FAMILIES
-from mahalo.methods.classify import ClassifierOptions, tuning
-from mahalo.methods.classify.classes import Classes
+from mahalo.methods.classify import ClassifierOptions
+from mahalo.methods.classify.evidence import Evidence
+from mahalo.methods.classify.left_out import LeftOut
 from mahalo.methods.classify.validation import cross_validate, neighbour_accuracies
-from mahalo.moments.groups import Groups
 from mahalo.rows import as_rows
 
 
@@ -56,37 +59,50 @@ def test_default_accuracy(name, least):
     assert np.mean(scores) >= least
 
 
-@pytest.mark.parametrize("family", ["full", "diagonal"])
-def test_units_offsets_and_dependent_columns_change_nothing(iris, family):
+@pytest.mark.parametrize(
+    ("family", "shrinkage"), [("full", None), ("full", 0.1), ("diagonal", None)]
+)
+def test_units_offsets_and_dependent_columns_change_nothing(iris, family, shrinkage):
     X, y = iris
-    plain = mahalo.fit_classifier(X, y, family)
-    extra = [np.full(150, 0.3)] + [X[:, 0] - X[:, 3]] * (family == "full")
+    plain = mahalo.fit_classifier(X, y, family, shrinkage=shrinkage)
+    # A dependent column would keep the default from warping those that it depends on.
+    extra = [np.full(150, 0.3)] + [X[:, 0] - X[:, 3]] * bool(shrinkage)
     moved = (np.column_stack([X, *extra]) + 1e4) * np.logspace(-9, 9, 4 + len(extra))
     with pytest.warns(DataWarning, match="column 4 is constant"):
-        model = mahalo.fit_classifier(moved, y, family)
+        model = mahalo.fit_classifier(moved, y, family, shrinkage=shrinkage)
     assert model.shrinkage == plain.shrinkage
     assert_allclose(model.posterior(moved), plain.posterior(X), atol=1e-8)
     assert_allclose(model.distance(moved), plain.distance(X), rtol=1e-8)
 
 
 @pytest.mark.parametrize("family", naive.FAMILIES)
-def test_leaving_one_out_matches_a_refit(rng, family):
+@pytest.mark.parametrize("toward_pooled", [0.4, 1.0])
+@pytest.mark.parametrize("toward_diagonal", [[0.2], [0.0, 0.2]])
+def test_leaving_one_out_matches_a_refit(rng, family, toward_pooled, toward_diagonal):
     X, y = naive.correlated(rng, 24, 3), np.arange(24) % 2
-    classes = Classes.of(
-        Groups.of(FAMILIES[family].sums, as_rows(X, labels=y)), FAMILIES[family], 0, None
+    options = ClassifierOptions(family)
+    classes = options._classes(Evidence.of_table(options.sums, as_rows(X, labels=y)))
+    X, y, target = classes.points.values, classes.points.classes, classes.parts.target
+    found = LeftOut(classes.parts, classes.points).distances(
+        toward_pooled, np.array(toward_diagonal), np.arange(2)
     )
-    scale = np.sqrt(classes.target)
-    steps = (X - classes.means[y]) / scale
-    trial = tuning._Trial(classes, steps, y, scale, np.array([0.4]), np.array([0.2]))
-    expected = []
+    lean = toward_diagonal[0]
     for row in range(24):
         rest, labels = np.delete(X, row, axis=0), np.delete(y, row)
+        own = rest[labels == 0]
         scatters = [naive.covariance(rest[labels == k]) * (labels == k).sum() for k in (0, 1)]
-        matrix = 0.8 * (0.6 * scatters[0] / 12 + 0.4 * sum(scatters) / 24) + 0.2 * np.diag(scale**2)
+        blend = (1 - toward_pooled) * scatters[0] / 12 + toward_pooled * sum(scatters) / 24
+        fullness = (1 - toward_pooled) * (len(own) - 1) / 12 + toward_pooled * 21 / 24
+        matrix = (1 - lean) * blend + lean * np.diag(target)
+        matrix *= (1 + 1 / len(own)) / ((1 - lean) * fullness + lean * (22 - (y[row] == 0)) / 24)
         if family != "full":
-            matrix = np.diag(matrix) if family == "diagonal" else np.trace(matrix) / 3
-        expected.append(stats.multivariate_normal.logpdf(X[row], rest[labels == 0].mean(0), matrix))
-    assert np.ptp(-trial.costs(0)[0, 0] / 2 - expected) < 1e-10
+            matrix = (
+                np.diag(np.diag(matrix)) if family == "diagonal" else np.eye(3) * matrix.trace() / 3
+            )
+        assert found.log_dets[0, 0, row] == pytest.approx(np.linalg.slogdet(matrix)[1])
+        if y[row] or not lean:  # The rest are corrected for their part in the diagonal.
+            squared = naive.squared_distances(X[[row]], own.mean(axis=0), matrix)[0]
+            assert found.squared[0, 0, row] == pytest.approx(squared)
 
 
 @pytest.mark.parametrize("family", naive.FAMILIES)
@@ -104,15 +120,15 @@ def test_tiny_classes_wide_data_and_perfect_separators(rng, family):
 def test_posteriors_far_away_and_with_missing_cells(iris):
     X, y = iris
     model = mahalo.fit_classifier(X, y)
-    far = model.posterior(X[:4] * np.array([[1e3], [1e10], [-1e160], [1e300]]))
+    far = model.posterior(X[0] * np.array([[1e3], [1e10], [-1e160], [1e300]]))
     assert_allclose(far.sum(axis=1), 1)
-    assert_array_equal(far[1], far[3])
-    smaller = mahalo.Mixture(
-        model.labels, model.shares, [g.marginal([0, 3]) for g in model.gaussians]
-    )
+    assert_allclose(far[1], far[3], atol=1e-6)
+    smaller = model._with(model._components.marginal(np.array([0, 3])))
     assert_allclose(
         model.posterior(X * [1, np.nan, np.nan, 1]), smaller.posterior(X[:, [0, 3]]), atol=1e-12
     )
+    assert_allclose(model.posterior([np.nan] * 4), model.shares)
+    assert np.isnan(model.pvalue([np.nan] * 4))
 
 
 def test_rejection(iris):
@@ -190,3 +206,183 @@ def test_components_with_one_label_are_one_group(tmp_path):
     assert_allclose(mixture.distance([[8.0]]), [[1, 8]])
     assert_allclose(mixture.gaussians[0].covariance, [[25 + 2.5]])
     assert [label for label, _, _ in mixture.components] == ["a", "b", "a"]
+
+
+def test_posteriors_allow_for_heavy_tails(rng):
+    y = np.arange(3000) % 2
+    X = rng.normal(size=(3000, 4)) / np.sqrt(rng.chisquare(3, (3000, 1)) / 3) + y[:, None] * 1.5
+    truth = special.softmax([stats.multivariate_t([c] * 4, df=3).logpdf(X) for c in (0, 1.5)], 0).T
+    model, plain = (mahalo.fit_classifier(X[:400], y[:400], shrinkage=s) for s in (None, 0))
+    best, ours, gaussian = (
+        log_loss(y[400:], p[400:]) for p in (truth, model.posterior(X), plain.posterior(X))
+    )
+    assert ours < 1.1 * best < 0.8 * gaussian
+
+
+def test_posteriors_allow_for_estimated_parameters(rng):
+    y, losses = np.arange(2024) % 2, []
+    for _ in range(10):
+        X = rng.normal(size=(2024, 10)) + y[:, None] * 0.6
+        models = (
+            mahalo.fit_classifier(X[:24], y[:24], pooled=True, shrinkage=s) for s in (None, 0)
+        )
+        losses.append([log_loss(y[24:], model.posterior(X[24:])) for model in models])
+    ours, plain = np.mean(losses, axis=0)
+    assert ours < np.log(2) < plain
+
+
+def test_the_density_is_a_mixture_of_student_laws_of_the_warped_rows(rng):
+    y = np.arange(300) % 2
+    X = np.column_stack([rng.lognormal(y), rng.normal(size=300)])
+    model = mahalo.fit_classifier(X, y)
+    parts, warped = model._components, model._components.warps.apply(as_rows(X)).values
+    joint = [
+        share * stats.multivariate_t(g.mean, g.covariance * law.inflation, law.freedom).pdf(warped)
+        for share, g, law in zip(parts.shares, parts.gaussians, parts.laws, strict=True)
+    ]
+    slopes = (parts.warps.apply(as_rows(X + 1e-7)).values - warped)[:, 0] / 1e-7
+    assert list(model.warps) == [0]
+    assert_allclose(np.exp(model.logpdf(X)), np.sum(joint, axis=0) * slopes, rtol=1e-5)
+    assert_array_equal(model.predict(X), np.argmax(joint, axis=0))
+    assert_allclose(model.distance(X).T, [g.distance(X) for g in model.gaussians], rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"pooled": True}, {"family": "diagonal"}])
+def test_a_class_of_several_groups_gets_several_components(rng, options, tmp_path):
+    corners = rng.integers(0, 2, (1000, 2))
+    X, y = 6 * corners + rng.normal(size=(1000, 2)), corners.sum(axis=1) % 2
+    mahalo.save(mahalo.fit_classifier(X[:300], y[:300], **options), tmp_path / "model")
+    model = mahalo.load(tmp_path / "model")
+    assert [label for label, _, _ in model.components] == [0, 0, 1, 1]
+    assert (model.predict(X) == y).mean() > 0.98
+    assert model.predict([[3, 3]], reject=0.05).tolist() == [None]
+
+
+@pytest.mark.parametrize(("rows", "width"), [(90, 2), (300, 10), (6000, 4)])
+def test_gaussian_classes_keep_one_component(rng, rows, width):
+    y = np.arange(rows) % 3
+    for _ in range(3):
+        X = rng.normal(size=(rows, width)) * (1 + y[:, None] / 3) + np.eye(3, width)[y] * 2
+        assert len(mahalo.fit_classifier(X, y).components) == 3
+
+
+def test_many_gaussian_rows_keep_the_linear_rule(rng):
+    y = np.arange(6000) % 3
+    model = mahalo.fit_classifier(rng.normal(size=(6000, 8)) + np.eye(8)[y], y, pooled=True)
+    assert model._components._linear is not None
+
+
+OPTIONS = [
+    {},
+    {"shrinkage": 0},
+    {"shrinkage": 0, "ddof": 1, "priors": "equal"},
+    {"shrinkage": (0.5, 0.2)},
+    {"pooled": True},
+    {"pooled": True, "shrinkage": 0},
+    {"family": "diagonal"},
+    {"family": "diagonal", "shrinkage": 0},
+    {"family": "spherical"},
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_reject_keeps_its_level_with_twenty_rows_in_ten_columns(rng, options):
+    y, levels, shares = np.arange(3060) % 3, np.array([0.05, 0.01]), []
+    for _ in range(40):
+        mixes = np.eye(10) + 0.25 * rng.normal(size=(3, 10, 10))
+        X = np.einsum("ni,nij->nj", rng.normal(size=(3060, 10)), mixes[y])
+        X += 2 * rng.normal(size=(3, 10))[y]
+        p = mahalo.fit_classifier(X[:60], y[:60], **options).pvalue(X[60:])
+        shares.append((p[:, None] < levels).mean(axis=0))
+    ratios = np.mean(shares, axis=0) / levels
+    assert ((ratios > 0.33) & (ratios < 2)).all(), ratios
+
+
+@pytest.mark.parametrize("options", [{}, {"pooled": True, "shrinkage": 0}], ids=str)
+def test_many_small_classes_in_many_columns(rng, options, tmp_path):
+    y = np.arange(6600) % 60
+    X = rng.normal(size=(6600, 150)) @ (np.eye(150) + 0.05 * rng.normal(size=(150, 150)))
+    centres = 0.5 * rng.normal(size=(60, 150))
+    X += centres[y]
+    model = mahalo.fit_classifier(X[:600], y[:600], **options)
+    mahalo.save(model, tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 2 * 8 * 150 * 150
+    p = mahalo.load(tmp_path / "model").pvalue(X[600:])
+    assert_array_equal(p, model.pvalue(X[600:]))
+    assert 0.0033 < (p < 0.01).mean() < 0.02
+    assert_array_equal(np.equal(model.predict(X[600:], reject=0.01), None), p < 0.01)
+    assert model.pvalue(X[0] + 10) < 1e-6
+
+
+def test_a_row_between_the_classes_is_noticed_among_many_noisy_columns(rng):
+    y = np.arange(3000) % 10
+    X = rng.normal(size=(3300, 200)) * np.exp(0.2 * rng.normal(size=(3300, 1)))
+    X[:3000] += 6 * np.eye(200)[y]
+    model = mahalo.fit_classifier(X[:2000], y[:2000], pooled=True)
+    by_distance = model.distance(X[3000:]).min(1) > np.quantile(
+        model.distance(X[2000:3000]).min(1), 0.95
+    )
+    assert by_distance.mean() < 0.2 < 0.7 < (model.pvalue(X[3000:]) < 0.05).mean()
+
+
+def test_rows_with_missing_cells_keep_the_level(rng):
+    y = np.arange(6000) % 3
+    X = naive.correlated(rng, 6000, 6) + 3 * rng.normal(size=(3, 6))[y]
+    model = mahalo.fit_classifier(X[:900], y[:900])
+    X[rng.random(X.shape) < 0.3] = np.nan
+    assert 0.025 < (model.pvalue(X[900:]) < 0.05).mean() < 0.075
+
+
+def test_the_p_value_of_a_mixture_made_by_hand(rng):
+    X, parts = rng.normal(size=(50, 2)), [mahalo.Gaussian([c, 0], [1 + c, 1]) for c in (0, 2)]
+    expected = np.max([stats.chi2.sf(g.squared_distance(X), 2) for g in parts], axis=0)
+    assert_allclose(mahalo.Mixture(["a", "b"], [1, 9], parts).pvalue(X), expected)
+
+
+@pytest.mark.parametrize("typo", [100, 1234567, -1e20])
+@pytest.mark.parametrize("rows", [600, 60_000])
+def test_a_typo_costs_nothing(rng, typo, rows):
+    y = np.arange(rows) % 3
+    X, new = rng.normal(size=(2, rows, 3)) + np.eye(3)[y] * 8 / 2**0.5
+    clean = mahalo.fit_classifier(X, y)
+    X[7, 1] = typo * (10 if rows > 600 else 1)
+    with pytest.warns(DataWarning, match="1 training row with a wild value in column 1"):
+        model = mahalo.fit_classifier(iter(np.array_split(X, 4)), y)
+    assert (model.predict(new) == y).mean() > 0.999
+    assert_allclose(model.distance(new[:99]), clean.distance(new[:99]), rtol=0.1, atol=0.1)
+
+
+def test_a_far_part_of_a_class_is_no_slip(rng):
+    y = np.arange(600) % 2
+    X = rng.normal(size=(600, 2)) + 8 * y[:, None]
+    X[:60:2] += 500
+    assert (mahalo.fit_classifier(X, y).predict(X) == y).all()
+
+
+@pytest.mark.parametrize("apart", [1, 1e7])
+def test_a_pooled_model_measures_as_each_of_its_gaussians_does(rng, apart):
+    y = np.arange(900) % 9
+    X = naive.correlated(rng, 900, 12) + apart * rng.normal(size=(9, 12))[y]
+    model = mahalo.fit_classifier(X, y, pooled=True)
+    X[0], X[1, 3] = model.gaussians[4].mean, np.nan
+    assert len({id(g._covariance) for g in model.gaussians}) == 1
+    assert_allclose(model.distance(X).T, [g.distance(X) for g in model.gaussians], rtol=1e-9)
+    assert_array_equal(model.predict(X), model.posterior(X).argmax(axis=1))
+
+
+def test_transform_gives_the_axes_of_linear_discriminant_analysis(iris):
+    X, y = iris[0][20:], iris[1][20:]
+    found = mahalo.fit_classifier(X, y, shrinkage=0).transform(X)
+    expected = LinearDiscriminantAnalysis(solver="eigen").fit(X, y).transform(X)
+    expected -= expected.mean(axis=0)
+    assert_allclose(found, expected * np.sign(expected[0] / found[0]), atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ns"])
+def test_dates_come_back_as_dates(iris, unit, tmp_path):
+    X, y = iris
+    days = np.array(["2020-01-01", "2021-05-06", "2022-03-04"], f"M8[{unit}]")
+    mahalo.save(mahalo.fit_classifier(X, days[y]), tmp_path / "model")
+    model = mahalo.load(tmp_path / "model")
+    assert_array_equal(model.predict(X), days[mahalo.fit_classifier(X, y).predict(X)])
+    assert isinstance(model.predict(X[0], reject=0.001), datetime.date)

@@ -289,7 +289,8 @@ def test_results_print_names_and_labels_as_text(make, X):
     X[0, 0] += 500
     frame = make(named(X, (hostile, "b", "c")))
     found = mahalo.outliers(frame)
-    for result in (mahalo.fit(frame), found, mahalo.fit_classifier(frame, [hostile, "z"] * 60)):
+    classifier = mahalo.fit_classifier(frame, [hostile, "z"] * 60, shrinkage=0)
+    for result in (mahalo.fit(frame), found, classifier):
         assert "<b>\\x1b[2J" in repr(result)
         assert "<td>&lt;b&gt;\\x1b[2J</td>" in result._repr_html_()
     for result in (mahalo.compare(frame), mahalo.cluster(frame, 2, starts=1), found.model):

@@ -11,11 +11,13 @@ from mahalo import Mixture
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note, say, say_table
+from mahalo.display import listed
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, write_rows
 from mahalo.methods.classify import ClassifierOptions
 from mahalo.methods.classify.validation import FOLDS, Validation, cross_validate
+from mahalo.model.laws import Student
 
 _MOST_CLASSES_SHOWN = 15
 
@@ -40,7 +42,7 @@ def classify(
     save: flags.Save = None,
     json: flags.Json = False,
 ) -> None:
-    """Fit one Gaussian to each class, and print how well that tells them apart."""
+    """Fit a classifier, and print how well it tells the classes apart."""
     check_targets(files, output, save, json)
     options = ClassifierOptions(family, pooled, priors, shrinkage, ddof, missing)
     data = read(files, reading.labelled_by(label), full=options.sums.outer)
@@ -50,6 +52,7 @@ def classify(
     if output:
         write_predictions(model, data, output)
     if json:
+        law = model._components.laws[0]
         data.say_json(
             accuracy=validation.accuracy,
             folds=FOLDS,
@@ -57,6 +60,9 @@ def classify(
             shares=model.shares,
             confusion=validation.confusion,
             shrinkage=model.shrinkage,
+            components=[len(own) for own in model._members],
+            degrees_of_freedom=law.freedom if isinstance(law, Student) else None,
+            warps=model.warps,
         )
     elif not flags.is_standard_output(output):
         _say_text(validation)
@@ -82,10 +88,11 @@ def _say_text(validation: Validation) -> None:
             ["true", "predicted", "rows"],
             ((labels[a], labels[b], mistakes[a, b]) for a, b in pairs),
         )
-    say(
-        f"\nShrinkage: {model.shrinkage['pooled']:g} toward the pooled covariance, "
-        f"{model.shrinkage['diagonal']:g} toward the diagonal."
-    )
+    say("\n" + " ".join(model._choices()))
+    if model.warps:
+        say("Warped first:")
+        for line in listed(model.warps):
+            say(f"  {line}")
 
 
 def write_predictions(

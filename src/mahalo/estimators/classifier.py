@@ -1,34 +1,44 @@
 """`fit_classifier` as a classifier."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import column_or_1d
+from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import _check_feature_names_in, column_or_1d
 
 from mahalo.errors import DataError, quietly
 from mahalo.estimators.base import Adapter, NotYetFitted
-from mahalo.methods.classify import ClassifierOptions, labelled_rows
+from mahalo.methods.classify import ClassifierOptions, Priors, labelled_rows
 from mahalo.methods.classify.evidence import Evidence
-from mahalo.methods.classify.tuning import LEAST_SHRINKAGE
+from mahalo.methods.classify.fitting import Solution
 from mahalo.model.mixture import Mixture
 from mahalo.moments.sums import Sums
 from mahalo.rows import Table, add
-from mahalo.rows.arrays import Array
-from mahalo.rows.labels import in_order
+from mahalo.rows.arrays import AnyArray, Array, Labels
+from mahalo.rows.labels import Label, group_rows, in_order, label_array
 from mahalo.rows.sources.tables import as_vector
+from mahalo.rows.types import Data, PerRow
 
 # The logarithm of the probability of a class that has no rows yet. It is finite in float32.
 _IMPOSSIBLE = -1e38
 
 
-class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
-    """One Gaussian per class: quadratic or linear discriminant analysis, or naive Bayes.
+@dataclass(frozen=True)
+class _Checkpoint:
+    """The solution at the time of a pickle, and the sampled rows of each class that it rests on."""
+
+    solution: Solution
+    rows: Counter[Label]
+
+
+class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: ignore[misc]
+    """Discriminant analysis that chooses its shrinkage, tails, warps and components from the data.
 
     Rows with missing cells are classified by the cells that they have.
 
@@ -43,13 +53,22 @@ class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
 
     Attributes
     ----------
-    mixture_ : Mixture
     classes_ : array of shape (k,)
     evidence_ : object
         What `partial_fit` goes on from: each class's moments, and a sample of the rows, which
         is never pickled.
     n_features_in_ : int
     feature_names_in_ : array of shape (d,), if the columns had names
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> X[:100] += 6
+    >>> classifier = mahalo.GaussianClassifier().fit(X, ["high"] * 100 + ["low"] * 100)
+    >>> classifier.predict([[0, 1], [5, 7]]).tolist()
+    ['low', 'high']
+    >>> classifier.transform(X).shape
+    (200, 1)
     """
 
     _fitted_attribute = "_solution"
@@ -60,7 +79,7 @@ class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
         shrinkage: float | tuple[float, float] | None = None,
         *,
         pooled: bool = False,
-        priors: Any = None,
+        priors: Priors = None,
         ddof: float = 0,
         missing: str | None = None,
     ) -> None:
@@ -71,77 +90,202 @@ class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
         self.ddof = ddof
         self.missing = missing
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to `X`. Weights are frequencies, and rows with a missing label are left out."""
-        self._solution: Any = self._learn(X, y, None, sample_weight, first=True)()
+    def fit(self, X: Data, y: PerRow, sample_weight: PerRow | None = None) -> Self:
+        """Fit to labelled rows.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+        y : array of shape (n,)
+            Rows with a missing label are left out.
+        sample_weight : array of shape (n,), optional
+            Copies of each row, or shares.
+
+        Returns
+        -------
+        self
+        """
+        self._solution: Solution | Callable[[], Solution]
+        self._solution = self._learn(X, y, None, sample_weight, first=True)()
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Data,
+        y: PerRow,
+        classes: PerRow | None = None,
+        sample_weight: PerRow | None = None,
+    ) -> Self:
         """Add rows, however few, to those seen so far. The mixture is solved on first use.
 
-        `classes` is optional. It fixes `classes_`, and one without rows has probability 0.
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        classes : array of shape (k,), optional
+            This fixes `classes_`. A class without rows has probability 0.
+
+        Returns
+        -------
+        self
         """
         self._solution = self._learn(X, y, classes, sample_weight, not self.__sklearn_is_fitted__())
         return self
 
     @property
     def mixture_(self) -> Mixture:
-        mixture: Mixture = self._solved()
-        return mixture
+        """The fitted model."""
+        solution: Solution = self._solved()
+        return solution.model
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
+        """Name each row's most probable class.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         X = self._new(X)
         return self.mixture_.predict(X)
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, of shape (n, k)."""
+    def predict_proba(self, X: Data) -> Array:
+        """The probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
         return self._by_class(X, Mixture.posterior, 0.0)
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, which is finite also where that is 0."""
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithm of `predict_proba`, which is finite also where that is 0.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
         return self._by_class(X, Mixture.log_posterior, _IMPOSSIBLE)
 
-    def decision_function(self, X: Any) -> Array:
-        """`predict_log_proba` or, for two classes, the log odds of the second."""
+    def decision_function(self, X: Data) -> Array:
+        """`predict_log_proba` or, for two classes, the log odds of the second.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        array of shape (n, k), or (n,) for two classes
+        """
         logs = self.predict_log_proba(X)
         return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
-    def distance(self, X: Any, *, off_support: str = "infinity") -> Array:
-        """The Mahalanobis distance D to each of `classes_`, of shape (n, k)."""
+    def distance(self, X: Data, *, off_support: str = "infinity") -> Array:
+        """The Mahalanobis distance D to each of `classes_`.
+
+        Parameters
+        ----------
+        X, off_support
+            As in `mahalo.Gaussian.distance`.
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
         measure = functools.partial(Mixture.distance, off_support=off_support)
         return self._by_class(X, measure, np.inf)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. Only labels and weights leave a Dask cluster or a device for this."""
+    def transform(self, X: Data) -> Array:
+        """The rows' coordinates along the discriminant axes, as in `mahalo.Mixture.transform`.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        array of shape (n, min(k - 1, rank))
+        """
+        rows, axes = self._new(X), self.mixture_._axes
+        compute = methodcaller("fill", axes.apply, axes.outputs)
+        return self.mixture_._first._rows(rows).map(compute, axes.outputs)
+
+    def get_feature_names_out(self, input_features: PerRow | None = None) -> AnyArray:
+        """The names of the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array of str, optional
+            The input's names, which are only checked.
+
+        Returns
+        -------
+        array of str
+        """
+        names = self.mixture_._axis_names
+        _check_feature_names_in(self, input_features)
+        return np.array(names, object)
+
+    def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None) -> float:
+        """The accuracy. Only labels and weights leave a Dask cluster or a device for this.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        truth, predicted = as_vector(y), as_vector(self.predict(X))
+        if truth.shape != predicted.shape:
+            raise DataError(f"There are {len(predicted):,} rows but {len(truth):,} labels.")
         weights = None if sample_weight is None else as_vector(sample_weight)
-        return float(
-            accuracy_score(as_vector(y), as_vector(self.predict(X)), sample_weight=weights)
-        )
+        return float(np.average(truth == predicted, weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave the sampled rows out, and keep the shrinkage that was chosen on so many."""
+        """Leave the sampled rows out, and keep what was chosen on them."""
         state = dict(super().__getstate__())
         if "evidence_" in state and self.__sklearn_is_fitted__():
             sample = self.evidence_.sample
             state["evidence_"] = replace(self.evidence_, sample=sample.take(np.empty(0, np.intp)))
             try:
                 with quietly():
-                    state["_solution"] = self.mixture_
-                rows = max(len(sample.values), self._tuned[0])
-                state["_tuned"] = (rows, tuple(self.mixture_.shrinkage.values()))
+                    state["_solution"] = self._solved()
+                before = self._checkpoint.rows if self._checkpoint else Counter()
+                rows = _sampled_rows(self.evidence_) | before
+                state["_checkpoint"] = _Checkpoint(state["_solution"], rows)
             except NotYetFitted:
-                state["_solution"] = functools.partial(
-                    self._solution.func, *self._solution.args[:-1], state["evidence_"]
-                )
+                state["_solution"] = functools.partial(self._options().solve, state["evidence_"])
         return state
 
-    def _learn(
-        self, X: Any, y: Any, classes: Any, weights: Any, first: bool
-    ) -> Callable[[], Mixture]:
-        X = self._training(X, y, weights, reset=first)
-        options = ClassifierOptions(
+    def _options(self) -> ClassifierOptions:
+        return ClassifierOptions(
             self.family, self.pooled, self.priors, self.shrinkage, self.ddof, self.missing
         )
+
+    def _learn(
+        self, X: Data, y: PerRow, classes: PerRow | None, weights: PerRow | None, first: bool
+    ) -> Callable[[], Solution]:
+        X, options = self._training(X, y, weights, reset=first), self._options()
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         earlier = None if first else self.evidence_
@@ -151,17 +295,17 @@ class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
         evidence = evidence if earlier is None else earlier + evidence
         declared = None if first else self._declared
         if classes is not None:
-            declared = in_order(set(as_vector(classes).tolist()))
+            declared = in_order(label for label, _ in group_rows(as_vector(classes)))
         self.classes_ = _classes(evidence, declared)
         self.evidence_: Evidence = evidence
-        self._declared: list[Any] | None = declared
+        self._declared: list[Label] | None = declared
         if first:
-            self._tuned: tuple[int, Any] = (0, None)
-        if self.shrinkage is None and len(evidence.sample.values) < self._tuned[0]:
-            return functools.partial(_fit_as_before, options, self._tuned[1], evidence)
-        return functools.partial(options.fit, evidence)
+            self._checkpoint: _Checkpoint | None = None
+        if self._checkpoint and not self._checkpoint.rows <= _sampled_rows(evidence):
+            return functools.partial(options.resume, self._checkpoint.solution, evidence)
+        return functools.partial(options.solve, evidence)
 
-    def _by_class(self, X: Any, method: Callable[[Mixture, Any], Array], absent: float) -> Array:
+    def _by_class(self, X: Data, method: Callable[[Mixture, Data], Array], absent: float) -> Array:
         X = self._new(X)
         mixture, count = self.mixture_, len(self.classes_)
         if len(mixture.labels) == count:
@@ -178,14 +322,10 @@ class GaussianClassifier(ClassifierMixin, Adapter):  # type: ignore[misc]
         return mixture._first._rows(X).map(with_absent_classes, count)
 
 
-def _fit_as_before(
-    options: ClassifierOptions, shrinkage: tuple[float, float], evidence: Evidence
-) -> Mixture:
-    try:
-        return replace(options, shrinkage=shrinkage).fit(evidence)
-    except DataError:  # A new class may be too small for so little shrinkage.
-        pooled, diagonal = map(max, shrinkage, LEAST_SHRINKAGE)
-        return replace(options, shrinkage=(pooled, diagonal)).fit(evidence)
+def _sampled_rows(evidence: Evidence) -> Counter[Label]:
+    assert evidence.sample.labels is not None
+    groups = group_rows(evidence.sample.labels)
+    return Counter({label: len(rows) for label, rows in groups if label is not None})
 
 
 def _gather(kind: type[Sums], seen: int, table: Table) -> Evidence:
@@ -196,7 +336,7 @@ def _gather(kind: type[Sums], seen: int, table: Table) -> Evidence:
     return replace(evidence, sample=sample)
 
 
-def _classes(evidence: Evidence, declared: list[Any] | None) -> NDArray[Any]:
+def _classes(evidence: Evidence, declared: list[Label] | None) -> Labels:
     members = evidence.groups.members
     seen = in_order(label for label in members if label is not None and members[label].total)
     if odd := [label for label in seen if isinstance(label, float) and not label.is_integer()]:
@@ -206,4 +346,5 @@ def _classes(evidence: Evidence, declared: list[Any] | None) -> NDArray[Any]:
         )
     if declared is not None and (others := set(seen) - set(declared)):
         raise DataError(f"y holds {in_order(others)!r:.200}, but classes is {declared!r:.200}.")
-    return np.array(seen if declared is None else declared)
+    assert evidence.sample.labels is not None
+    return label_array(seen if declared is None else declared, evidence.sample.labels.dtype)

@@ -1,42 +1,70 @@
 """Several Gaussians with their shares, scored together on a block of rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from mahalo.covariance import FAMILIES, Covariance, Full
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import CHI_SQUARED, Law
+from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
+from mahalo.model.warps import Warps
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import DOUBLE, Array, Floats, put, to_host
-from mahalo.rows.kernels.maps import AffineMap, RowMap
+from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, put, to_device, to_host
+from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
 
 # Past this many deviations, only a row's direction decides which component is least unlikely.
 _HORIZON = 1e15
 # With means farther apart than this, linear scores would be small differences of large terms.
 _MOST_LINEAR_DEVIATIONS = 300
+# A squared distance that is a smaller part than this of the terms that it sums has lost digits.
+_LEAST_REMAINDER = 1e-4
+# With fewer components × columns, it is as quick to measure each component by itself.
+_FEWEST_SHARED = 48
 
 
 @saved_as("components")
 @dataclass(frozen=True, eq=False)
 class Components:
-    """The `gaussians` have the same columns and support. Each has a law for its density."""
+    """The `gaussians` have the same columns and support. Each has a law for its density.
+
+    With `warps`, they describe the warped rows. Scores have a row for each component and a column
+    for each row of the block.
+    """
 
     gaussians: tuple[Gaussian, ...]
     shares: Floats
     laws: tuple[Law, ...]
+    warps: Warps | None = None
 
     def __len__(self) -> int:
         return len(self.gaussians)
 
+    def warped(self, block: Table) -> Table:
+        return self.warps.apply(block) if self.warps else block
+
+    def squared_distances(self, warped: Table) -> tuple[Array, Floats]:
+        """D² for rows that are `warped` already, and the dimensions that each was measured in."""
+        scores = self._room(warped)
+        ranks = np.full(warped.count, float(self.gaussians[0].rank))
+        if self._shared:
+            if len(doubtful := self._shared.squared_distances(warped, scores)):
+                again, ranks[doubtful] = self._one_by_one.squared_distances(warped.take(doubtful))
+                _put_columns(scores, doubtful, again)
+            return scores, ranks
+        for index, gaussian in enumerate(self.gaussians):
+            odd = gaussian._scorer.squared_distances(warped, scores[index, ...])
+        if odd:
+            ranks[odd[0]] = odd[1].rank
+        return scores, ranks
+
     def log_densities(self, block: Table) -> Array:
-        """ln(share × density), with a row for each component and a column for each table row."""
-        scores = self._room(block)
-        for index, (gaussian, law) in enumerate(zip(self.gaussians, self.laws, strict=True)):
-            log_share = float(np.log(self.shares[index]))
-            gaussian._scorer.log_densities(block, scores[index, ...], log_share, law)
+        """ln(share × density)."""
+        scores = self._log_densities(self.warped(block))
+        if self.warps:
+            scores += self.warps.log_jacobians(block)
         return scores
 
     def log_odds(self, block: Table) -> Array:
@@ -44,11 +72,12 @@ class Components:
 
         An empty row gets the shares.
         """
+        block = self.warped(block)
         if self._linear:
             scores = self._room(block)
             if self._linear.project(block, scores.T):
                 return scores
-        scores = self.log_densities(block)
+        scores = self._log_densities(block)
         likeliest = int(self.shares.argmax())
         if math.isfinite(block.xp.sum(scores[likeliest, ...])):
             return scores
@@ -59,8 +88,64 @@ class Components:
         steps *= deviations > 0
         steps /= np.fmax.reduce(np.abs(steps), axis=1, keepdims=True)
         steps *= _HORIZON / np.fmax.reduce(np.abs(steps) / deviations, axis=1, keepdims=True)
-        pulled = self.log_densities(Table(centre.mean + steps)).T
+        pulled = self._log_densities(Table(centre.mean + steps)).T
         put(scores.T, odd, np.where(np.isnan(pulled), np.log(self.shares), pulled))
+        return scores
+
+    def merits(self, block: Table) -> Array:
+        """Scores in the same order as `log_odds`, but with no logarithm where none is needed."""
+        if self._lines is not None:
+            scores, ranks = self.squared_distances(self.warped(block))
+            if ranks.min() == self.gaussians[0].rank and math.isfinite(block.xp.sum(scores[0, :])):
+                slopes, intercepts = (to_device(each[:, None], scores) for each in self._lines)
+                scores *= slopes
+                scores += intercepts
+                return scores
+        return self.log_odds(block)
+
+    def marginal(self, columns: Indices) -> "Components":
+        gaussians = tuple(gaussian.marginal(columns) for gaussian in self.gaussians)
+        return replace(self, gaussians=gaussians, warps=self.warps and self.warps.take(columns))
+
+    def unwarped(self, gaussian: Gaussian) -> Gaussian:
+        """A Gaussian of the warped rows, as one that takes the rows as they are given."""
+        if self.warps is None:
+            return gaussian
+        origin, shape = self.warps.undo(gaussian.mean[None])[0], gaussian._covariance
+        warps, factors = self.warps.about(origin)
+        rounding = shape.rounding * factors
+        if FAMILIES[shape.family].sums.outer:
+            matrix = shape.dense() * np.outer(factors, factors)
+            shape = Full(matrix, rounding, independent=shape.kept)
+        else:
+            shape = FAMILIES[shape.family].fit(shape.variances * factors**2, rounding)
+        parts = replace(gaussian._coordinates, origin=origin, covariance=shape, warps=warps)
+        return gaussian._with(parts)
+
+    @cached_property
+    def covariance(self) -> Covariance | None:
+        """The one that all components have, if they are pooled."""
+        first = self.gaussians[0]._covariance
+        pooled = all(g._covariance is first and not g._warps for g in self.gaussians)
+        return first if pooled else None
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.array([gaussian.mean for gaussian in self.gaussians])
+
+    def _log_densities(self, warped: Table) -> Array:
+        scores, logs = self._room(warped), np.log(self.shares).tolist()
+        if not self._shared:
+            for index, (gaussian, law) in enumerate(zip(self.gaussians, self.laws, strict=True)):
+                gaussian._scorer.log_densities(warped, scores[index, ...], logs[index], law)
+            return scores
+        doubtful = self._shared.squared_distances(warped, scores)
+        covariance = self.gaussians[0]._covariance
+        for index, law in enumerate(self.laws):
+            plus = logs[index] - covariance.log_det / 2
+            law.log_density(scores[index, ...], covariance.rank, plus)
+        if len(doubtful):
+            _put_columns(scores, doubtful, self._one_by_one._log_densities(warped.take(doubtful)))
         return scores
 
     def _room(self, block: Table) -> Array:
@@ -68,16 +153,70 @@ class Components:
         return block.xp.empty((len(self), block.count), dtype=like.dtype, device=like.device)
 
     @cached_property
+    def _shared(self) -> "_SharedMetric | None":
+        if self.covariance and (len(self) - 1) * self.covariance.rank >= _FEWEST_SHARED:
+            return _SharedMetric.of(self.covariance, self.means)
+        return None
+
+    @cached_property
+    def _one_by_one(self) -> "Components":
+        copy = replace(self)
+        vars(copy)["_shared"] = None
+        return copy
+
+    @cached_property
     def _linear(self) -> RowMap | None:
         """Gaussians that share a covariance have log-odds that are linear in the row."""
-        covariance = self.gaussians[0]._covariance
-        shared = all(g._covariance is covariance and not g._warps for g in self.gaussians)
-        if not (shared and self.shares.all() and set(self.laws) == {CHI_SQUARED}):
+        if not (self.covariance and self.shares.all() and set(self.laws) == {CHI_SQUARED}):
             return None
-        means = np.array([gaussian.mean for gaussian in self.gaussians])
-        centre = means.mean(axis=0)
-        squared = covariance.squared_norms(means - centre)
+        centre = self.means.mean(axis=0)
+        squared = self.covariance.squared_norms(self.means - centre)
         if squared.max() > _MOST_LINEAR_DEVIATIONS**2:
             return None
-        slopes = covariance.solve(means - centre)
+        slopes = self.covariance.solve(self.means - centre)
         return AffineMap(centre, slopes, np.log(self.shares) - squared / 2, math.inf)
+
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats] | None:
+        """With one ν for all, share × density to the power -2 / (ν + r) is linear in D²."""
+        laws = [law for law in self.laws if isinstance(law, Student)]
+        freedoms = {law.freedom for law in laws}
+        warped = any(gaussian._warps for gaussian in self.gaussians)
+        if len(laws) < len(self) or len(freedoms) > 1 or warped or not self.shares.all():
+            return None
+        freedom, rank = laws[0].freedom, self.gaussians[0].rank
+        scales = np.array([law.inflation if isinstance(law, Predictive) else 1.0 for law in laws])
+        log_dets = np.array([g._covariance.log_det for g in self.gaussians]) + rank * np.log(scales)
+        logs = (log_dets - 2 * np.log(self.shares)) / (freedom + rank)
+        factors = -np.exp(logs - logs.max())
+        return factors / scales, factors * freedom
+
+
+@dataclass(frozen=True)
+class _SharedMetric:
+    """Distances to many means under one covariance, as ‖z‖² - 2 z·m + ‖m‖²."""
+
+    whitening: LinearMap
+    other_terms: RowMap
+
+    @classmethod
+    def of(cls, covariance: Covariance, means: Floats) -> "_SharedMetric":
+        centre = np.median(means, axis=0)
+        slopes, squared = covariance.solve(means - centre), covariance.squared_norms(means - centre)
+        whitening = covariance.whitening(centre).about(centre, exact=True)
+        return cls(whitening, AffineMap(centre, -2 * slopes, squared, math.inf))
+
+    def squared_distances(self, block: Table, out: Array) -> Indices:
+        """Fill `out`. Return the rows that need more care: incomplete, or very near a mean."""
+        norms = block.empty(dtype=DOUBLE)
+        if not self.whitening.squared_norms(block, norms):
+            block.refuse_infinity()
+        self.other_terms.project(block, out.T)
+        out += norms
+        return np.flatnonzero(to_host(~(block.xp.min(out, axis=0) > _LEAST_REMAINDER * norms)))
+
+
+def _put_columns(scores: Array, columns: Indices, values: Array) -> None:
+    chosen = np.zeros(scores.shape[1], bool)
+    chosen[columns] = True
+    put(scores.T, chosen, to_host(values).T)

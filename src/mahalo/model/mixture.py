@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mahalo import checks
-from mahalo.covariance import FULL
-from mahalo.covariance.extension import extended
-from mahalo.display import MOST_ROWS, Printable, Summary, counted
+from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
 from mahalo.errors import DataError
 from mahalo.model.components import Components
-from mahalo.model.coordinates import Coordinates
+from mahalo.model.discriminants import discriminant_axes, merged, within_groups
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import CHI_SQUARED, Law, NewRow
+from mahalo.model.laws import CHI_SQUARED, Law, NewRow, Student
+from mahalo.model.membership import Membership
+from mahalo.model.warps import Warping
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import (
+    DOUBLE,
     Array,
     DType,
     Floats,
@@ -27,10 +28,12 @@ from mahalo.rows.arrays import (
     Labels,
     Mask,
     first_largest,
+    namespace,
     to_device,
     to_host,
 )
-from mahalo.rows.labels import Label
+from mahalo.rows.kernels.maps import AffineMap, RowMap
+from mahalo.rows.labels import Label, group_rows
 from mahalo.rows.sources import map_rows
 from mahalo.rows.types import Data
 
@@ -51,6 +54,7 @@ class Mixture(Printable):
     gaussians : sequence of Gaussian
         With the same columns and the same support.
     shrinkage : mapping, optional
+        A record of how the covariances were shrunk.
 
     Attributes
     ----------
@@ -91,22 +95,32 @@ class Mixture(Printable):
         places = [firsts.setdefault(label, place) for place, label in enumerate(names.tolist())]
         distinct, owners = np.unique(places, return_inverse=True)
         components = Components(tuple(gaussians), parts, (CHI_SQUARED,) * len(parts))
-        self._set(names[distinct], owners, components, dict(shrinkage or {}))
+        self._set(names[distinct], owners, components, dict(shrinkage or {}), None)
 
     @classmethod
     def _restore(
-        cls, labels: Labels, owners: Indices, components: Components, shrinkage: dict[str, float]
+        cls,
+        labels: Labels,
+        owners: Indices,
+        components: Components,
+        shrinkage: dict[str, float],
+        membership: Membership | None = None,
     ) -> "Mixture":
         """Put together parts that are known to be sound. `owners` has each component's group."""
         mixture = object.__new__(cls)
-        mixture._set(labels, owners, components, shrinkage)
+        mixture._set(labels, owners, components, shrinkage, membership)
         return mixture
 
     def _set(
-        self, labels: Labels, owners: Indices, components: Components, shrinkage: dict[str, float]
+        self,
+        labels: Labels,
+        owners: Indices,
+        components: Components,
+        shrinkage: dict[str, float],
+        membership: Membership | None,
     ) -> None:
         self.labels, self.shrinkage = labels, shrinkage
-        self._owners, self._components = owners, components
+        self._owners, self._components, self._membership = owners, components, membership
         self.shares = np.asarray(np.bincount(owners, components.shares, len(labels)), float)
 
     @property
@@ -119,15 +133,22 @@ class Mixture(Printable):
         """One for each group. For a group of several components, it has their joint moments."""
         parts = self._components
         return tuple(
-            _merged([parts.gaussians[index] for index in members], parts.shares[members])
-            for members in self._members
+            parts.unwarped(merged([parts.gaussians[index] for index in own], parts.shares[own]))
+            for own in self._members
         )
 
     @property
     def components(self) -> list[tuple[Label, float, Gaussian]]:
         """The label, share and Gaussian of every component."""
         labels, parts = self.labels[self._owners].tolist(), self._components
-        return list(zip(labels, parts.shares.tolist(), parts.gaussians, strict=True))
+        gaussians = map(parts.unwarped, parts.gaussians)
+        return list(zip(labels, parts.shares.tolist(), gaussians, strict=True))
+
+    @property
+    def warps(self) -> dict[str | int, str]:
+        """The name or position of each column that all groups warp, with its warp in words."""
+        warps = self._components.warps
+        return warps.descriptions(self.columns) if warps else {}
 
     def predict(self, X: Data, *, reject: float | None = None) -> Array:
         """Name each row's most probable group.
@@ -136,7 +157,7 @@ class Mixture(Printable):
         ----------
         X : rows of d columns
         reject : float, optional
-            A row whose p-value is below this in every group belongs to none.
+            A row whose `pvalue` is below this belongs to no group.
 
         Returns
         -------
@@ -167,10 +188,9 @@ class Mixture(Printable):
         """
 
         def fill(block: Table, out: Array) -> None:
-            xp, scores = block.xp, self._log_odds(block)
-            scores -= xp.max(scores, axis=0)
-            odds = xp.exp(scores)
-            out[...] = xp.astype((odds / xp.sum(odds, axis=0)).T, out.dtype)
+            xp, odds = block.xp, self._odds(block)
+            odds /= xp.sum(odds, axis=0)
+            out[...] = xp.astype(odds.T, out.dtype, copy=False)
 
         return self._filled(X, fill, len(self.labels))
 
@@ -187,7 +207,8 @@ class Mixture(Printable):
         """
 
         def fill(block: Table, out: Array) -> None:
-            xp, scores = block.xp, self._log_odds(block)
+            xp = block.xp
+            scores = self._by_group(self._components.log_odds(block), xp.logaddexp)
             scores -= xp.max(scores, axis=0)
             scores -= xp.log(xp.astype(xp.sum(xp.exp(scores), axis=0), out.dtype))
             lowest = float(xp.finfo(out.dtype).min)
@@ -231,41 +252,96 @@ class Mixture(Printable):
         """
 
         def fill(block: Table, out: Array) -> None:
-            column = block.empty()
-            for group, members in enumerate(self._members):
-                for index in members:
-                    self._components.gaussians[index]._scorer.distances(block, column)
-                    first = index == members[0]
-                    out[:, group] = column if first else block.xp.minimum(column, out[:, group])
+            xp, parts = block.xp, self._components
+            squared = self._by_group(parts.squared_distances(parts.warped(block))[0], xp.minimum)
+            squared **= 0.5
+            out[...] = xp.astype(squared.T, out.dtype, copy=False)
 
         return self._filled(X, fill, len(self.labels), np.inf, off_support)
 
+    def pvalue(self, X: Data, *, off_support: str = "infinity") -> Array:
+        """The chance that a row from one of the groups would fit them all as badly as this one.
+
+        A classifier ranks the row among training rows that were held out. Any other mixture gives
+        the largest p-value that the row has in a component.
+
+        Parameters
+        ----------
+        X, off_support
+            As in `Gaussian.distance`. A row at distance infinity gets 0.
+
+        Returns
+        -------
+        float64 array of shape (n,)
+            An empty row gets NaN.
+        """
+        compute = self._first._scorer.on_support(self._p_values, 0.0, off_support)
+        return self._map(X, compute, None, DOUBLE)
+
+    def transform(self, X: Data) -> Array:
+        """The rows' coordinates along the discriminant axes, which best separate the groups.
+
+        The most telling axis is first. Within groups, each coordinate has a variance of about 1.
+
+        Parameters
+        ----------
+        X : rows of d columns
+
+        Returns
+        -------
+        array of shape (n, min(k - 1, rank))
+            For a data frame, one with the columns "ld1", "ld2" and so on. An incomplete row is NaN.
+        """
+        axes, names = self._axes, self._axis_names
+        compute = methodcaller("fill", axes.apply, len(names))
+        return map_rows(X, self.columns, len(self._first.mean), compute, len(names), names=names)
+
     @property
     def _first(self) -> Gaussian:
-        """Any component stands for the columns and support of all."""
+        """Any component stands for the columns and support of all, which no warp changes."""
         return self._components.gaussians[0]
 
     @functools.cached_property
-    def _members(self) -> list[list[int]]:
+    def _members(self) -> list[Indices]:
         """Each group's components."""
-        members: list[list[int]] = [[] for _ in self.labels]
-        for index, owner in enumerate(self._owners):
-            members[owner].append(index)
-        return members
+        return [members for _, members in group_rows(self._owners)]
 
-    def _log_odds(self, block: Table) -> Array:
-        """ln(share × density) up to a constant for each table row, with a row for each group."""
-        xp, scores = block.xp, self._components.log_odds(block)
+    @functools.cached_property
+    def _axes(self) -> RowMap:
+        if len(self.labels) < 2:
+            raise DataError("Discriminant axes separate groups, and this mixture has only one.")
+        centres, within = within_groups(self._components, self._members)
+        origin, matrix = discriminant_axes(centres, self.shares, within)
+        axes, warps = AffineMap(origin, matrix, None, within.cancellation), self._components.warps
+        return Warping(warps, axes) if warps else axes
+
+    @property
+    def _axis_names(self) -> list[str]:
+        return [f"ld{index + 1}" for index in range(self._axes.outputs)]
+
+    def _with(self, components: Components) -> "Mixture":
+        """The same groups, with each component replaced by another."""
+        return self._restore(self.labels, self._owners, components, {})
+
+    def _by_group(self, scores: Array, join: Callable[[Array, Array], Array]) -> Array:
+        """The components' rows of scores, joined into one for each group."""
         if len(self._components) == len(self.labels):
             return scores
-        rows = ([scores[index, ...] for index in members] for members in self._members)
-        return xp.stack([functools.reduce(xp.logaddexp, parts) for parts in rows])
+        rows = ([scores[index, ...] for index in own.tolist()] for own in self._members)
+        return namespace(scores).stack([functools.reduce(join, parts) for parts in rows])
+
+    def _odds(self, block: Table) -> Array:
+        """Share × density up to a factor for each table row, with a row for each group."""
+        xp, scores = block.xp, self._components.log_odds(block)
+        scores -= xp.max(scores, axis=0)
+        return self._by_group(xp.exp(scores), xp.add)
 
     def _assign(self, table: Table) -> Array:
         """The position of each row's most probable group."""
+        merits = self._odds if len(self._components) > len(self.labels) else self._components.merits
 
         def fill(block: Table, out: Array) -> None:
-            out[...] = first_largest(self._log_odds(block))
+            out[...] = first_largest(merits(block))
 
         return table.fill(fill, None, np.dtype(np.int64), len(self._components))
 
@@ -276,15 +352,24 @@ class Mixture(Printable):
         return table.xp.take(to_device(self.labels, chosen), chosen)
 
     def _rejects(self, table: Table, alpha: float) -> Mask:
-        """Which rows lie farther out in every group than all but `alpha` of its new members."""
         alpha = checks.fraction(alpha, "reject", ends=False)
-        rejected = np.ones(table.count, bool)
-        for gaussian in self._components.gaussians:
-            rejected &= self._law(gaussian).p_value(*gaussian._scorer.with_ranks(table)) < alpha
-        broken = self._first._scorer.off_support(table)
-        return rejected if broken is None else rejected | (broken >= 0)
+        return to_host(self.pvalue(table)) < alpha
 
-    def _law(self, gaussian: Gaussian) -> Law:
+    def _p_values(self, table: Table) -> Array:
+        parts = self._components
+        membership = self._membership or Membership(
+            parts, tuple(map(self._law, parts.gaussians, parts.laws)), np.ones(len(parts))
+        )
+
+        def fill(block: Table, out: Array) -> None:
+            out[...] = to_device(membership.p_values(block), out, out.dtype)
+
+        return table.fill(fill, None, DOUBLE, 2 * len(parts))
+
+    def _law(self, gaussian: Gaussian, law: Law) -> Law:
+        """The law of a new row's distance from a component whose density has the given `law`."""
+        if law != CHI_SQUARED:
+            return law
         # A shrunk covariance has no exact law, but is far steadier than its rows suggest.
         if any(self.shrinkage.values()) or not gaussian.count or gaussian.count <= gaussian.rank:
             return CHI_SQUARED
@@ -311,30 +396,29 @@ class Mixture(Printable):
     ) -> Array:
         return map_rows(X, self.columns, len(self._first.mean), compute, width, dtype)
 
+    def _choices(self) -> list[str]:
+        """What the fit chose, apart from the warps, in sentences."""
+        law, sentences = self._components.laws[0], []
+        if several := sum(len(own) > 1 for own in self._members):
+            most = max(map(len, self._members))
+            sentences.append(
+                f"Several components (at most {most}) describe {several:,} of the "
+                f"{len(self.labels):,} groups."
+            )
+        if isinstance(law, Student):
+            sentences.append(f"Tails: Student's t with {law.freedom:g} degrees of freedom.")
+        if self.shrinkage:
+            moves = [f"{value:.3g} toward {name}" for name, value in self.shrinkage.items()]
+            sentences.append(f"Shrinkage: {', '.join(moves)}.")
+        return sentences
+
     def _summary(self) -> Summary:
         count = len(self.labels)
         rows = list(zip(self.labels[:MOST_ROWS].tolist(), self.shares, strict=False))
         closing = [f"And {counted(count - len(rows), 'more group')}."] * (count > len(rows))
-        if self.shrinkage:
-            moves = [f"{value:.3g} toward {name}" for name, value in self.shrinkage.items()]
-            closing.append(f"Shrinkage: {', '.join(moves)}.")
         heading = f"Mixture of {counted(len(self._components), self._first.family + ' Gaussian')}"
         heading += f" on {counted(len(self._first.mean), 'column')}"
-        return Summary(heading, ("label", "share"), rows, " ".join(closing))
-
-
-def _merged(gaussians: list[Gaussian], shares: Floats) -> Gaussian:
-    """The Gaussian with the mean and covariance of a mixture of these."""
-    first = gaussians[0]
-    if len(gaussians) == 1:
-        return first
-    shares = shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
-    means, kept = np.array([gaussian.mean for gaussian in gaussians]), first._covariance.kept
-    mean = means[0] + shares @ (means - means[0])
-    steps = (means - mean)[:, kept]
-    matrix = steps.T * shares @ steps
-    for share, gaussian in zip(shares, gaussians, strict=True):
-        matrix += share * gaussian.covariance[np.ix_(kept, kept)]
-    covariance = extended(FULL.fit(matrix, np.zeros(len(kept))), first._covariance)
-    count = sum(gaussian.count or 0.0 for gaussian in gaussians) or None
-    return Gaussian._restore(Coordinates(mean, covariance, "zca", first.columns), count)
+        warps = ("Warped first:", *listed(self.warps)) if self.warps else ()
+        return Summary(
+            heading, ("label", "share"), rows, " ".join(closing + self._choices()), warps
+        )

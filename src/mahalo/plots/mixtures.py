@@ -1,6 +1,6 @@
 """Classes or clusters, with their ellipses and the regions that they win."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,32 +9,35 @@ from matplotlib.lines import Line2D
 
 from mahalo import checks
 from mahalo.errors import DataError, quietly
-from mahalo.model.gaussian import Gaussian
+from mahalo.methods.cluster import Clustering
 from mahalo.model.mixture import Mixture
 from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.ellipsoids import draw_density
 from mahalo.plots.planes import Plane, outline
 from mahalo.rows import Table, as_rows
+from mahalo.rows.arrays import Floats
 from mahalo.rows.labels import group_rows
+from mahalo.rows.types import ColumnChoice, Data, PerRow
 
 _MOST_NAMED, _PIXELS = 20, 300
 
 
 def groups(
-    X: Any,
-    model: Any,
-    labels: Any = None,
+    X: Data,
+    model: Mixture | Clustering,
+    labels: PerRow | None = None,
     *,
-    columns: Any = None,
+    columns: ColumnChoice | None = None,
     mass: float = 0.9,
     regions: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each group's rows, the ellipse that holds `mass` of it, and the region that it wins.
+    """Draw each group's rows, an ellipse for each of its components, and the region that it wins.
 
-    More than two columns are seen in the plane that best separates the groups. The regions are
-    those of the columns or plane shown, which are the model's own only if it has no others.
+    More than two columns are seen along the first two discriminant axes (`Mixture.transform`). The
+    regions are those of the columns or axes shown, which are the model's own only if it has no
+    others.
 
     Parameters
     ----------
@@ -43,6 +46,22 @@ def groups(
     labels : array of shape (n,), or a column's name
         The rows' true groups. By default, those that the model gives them.
     columns : names or positions, optional
+    mass : float
+        The share of a Gaussian that its ellipse holds.
+    regions : bool
+        Tint each place by its most probable group.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> y = np.arange(150) % 3
+    >>> X = np.random.default_rng(0).normal(size=(150, 4)) + 4 * np.eye(4)[y]
+    >>> mahalo.plots.groups(X, mahalo.fit_classifier(X, y), y).get_xlabel()
+    'discriminant axis 1'
     """
     mixture = getattr(model, "model", model)
     if not isinstance(mixture, Mixture):
@@ -50,29 +69,32 @@ def groups(
     mass = checks.fraction(mass, "mass", ends=False)
     rows = as_rows(X, mixture.columns, len(mixture._first.mean), labels=labels).repeatable()
     cloud = Cloud.of(rows, columns, mixture.columns, predict=mixture.predict)
-    plane = Plane(cloud.names) if len(cloud.chosen) < 3 else Plane.separating(cloud, mixture)
-    points = plane.rows(cloud.values)
-    seen = [plane.gaussian(gaussian.marginal(cloud.chosen)) for gaussian in mixture.gaussians]
+    plane, points, seen = _view(cloud, mixture)
+    shares, gaussians = zip(*(component[1:] for component in seen.components), strict=True)
     assert cloud.labels is not None
     members, ax, entries = dict(group_rows(cloud.labels)), canvas.single(ax), []
-    for index, (label, gaussian) in enumerate(zip(mixture.labels.tolist(), seen, strict=True)):
+    for index, label in enumerate(mixture.labels.tolist()):
         colour = canvas.COLOURS[index % len(canvas.COLOURS)]
         marker = canvas.MARKERS[index % len(canvas.MARKERS)]
         own = points[members.pop(label, [])]
         if points.shape[1] == 1:
             draw_rows(ax, own, colour, points)
-            draw_density(ax, gaussian, colour, mixture.shares[index])
-            ax.plot(gaussian.mean, 0, marker=marker, color=colour, clip_on=False)
         else:
             canvas.dots(ax, own, colour, marker, len(points))
-            ax.plot(*outline(gaussian, gaussian.radius(mass)).T, color=colour, zorder=2)
-            ax.plot(*gaussian.mean, marker=marker, color=colour, markeredgecolor="black", zorder=3)
+        for part in seen._members[index]:
+            gaussian = gaussians[part]
+            if points.shape[1] == 1:
+                draw_density(ax, gaussian, colour, shares[part])
+                ax.plot(gaussian.mean, 0, marker, color=colour, clip_on=False)
+            else:
+                ax.plot(*outline(gaussian, gaussian.radius(mass)).T, color=colour, zorder=2)
+                ax.plot(*gaussian.mean, marker, color=colour, markeredgecolor="black", zorder=3)
         entries.append((Line2D([], [], color=colour, marker=marker), canvas.short(label, 24)))
     if members and points.shape[1] > 1:
         others = points[np.concatenate(list(members.values()))]
         entries.append((canvas.dots(ax, others, canvas.GREY, "*", len(points)), "no known group"))
     if regions:
-        _shade(ax, mixture, seen)
+        _shade(ax, seen)
     if len(entries) > _MOST_NAMED:
         rest = f"{len(entries) - _MOST_NAMED + 1:,} more"
         entries[_MOST_NAMED - 1 :] = [(Line2D([], [], linestyle="none"), rest)]
@@ -84,17 +106,31 @@ def groups(
     return ax
 
 
-def _shade(ax: Axes, mixture: Mixture, seen: list[Gaussian]) -> None:
+def _view(cloud: Cloud, mixture: Mixture) -> tuple[Plane, Floats, Mixture]:
+    """The plane to draw, and the rows and the mixture as they are seen in it."""
+    parts = mixture._components
+    if not np.array_equal(cloud.chosen, np.arange(len(mixture._first.mean))):
+        parts = parts.marginal(cloud.chosen)
+    if len(cloud.chosen) < 3:
+        return Plane(cloud.names), cloud.values, mixture._with(parts)
+    cloud = replace(cloud, values=parts.warped(Table(cloud.values)).values)
+    parts = replace(parts, warps=None)
+    plane = Plane.separating(cloud, mixture._with(parts))
+    parts = replace(parts, gaussians=tuple(map(plane.gaussian, parts.gaussians)))
+    return plane, plane.rows(cloud.values), mixture._with(parts)
+
+
+def _shade(ax: Axes, seen: Mixture) -> None:
     """Tint each place by the group with the largest share × density there."""
-    width = len(seen[0].mean)
-    if any(gaussian.rank < width for gaussian in seen):
+    width = len(seen._first.mean)
+    if any(gaussian.rank < width for gaussian in seen._components.gaussians):
         return  # The groups lie on a line, and no place beside it belongs to any.
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     middles = (np.arange(_PIXELS) + 0.5) / _PIXELS
     steps = [left + (right - left) * middles, bottom + (top - bottom) * middles][:width]
     places = np.column_stack([axis.ravel() for axis in np.meshgrid(*steps)])
     with quietly():
-        winners = Mixture(mixture.labels, mixture.shares, seen)._assign(Table(places))
+        winners = seen._assign(Table(places))
     tints = to_rgba_array(list(canvas.COLOURS), alpha=0.12)[winners % len(canvas.COLOURS)]
     ax.imshow(
         tints.reshape(-1, _PIXELS, 4),

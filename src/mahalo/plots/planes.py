@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mahalo.model.discriminants import discriminant_axes, within_groups
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.plots.canvas import percent
@@ -35,25 +36,26 @@ class Plane:
 
     @classmethod
     def separating(cls, cloud: Cloud, mixture: Mixture) -> "Plane":
-        """The two directions in which the centres differ most, in deviations within groups."""
+        """The first two discriminant axes, of a mixture of the cloud's columns."""
         if len(mixture.labels) < 2 or len(cloud.chosen) > _MOST_DISCRIMINATED:
             return cls.principal(cloud)
-        parts = [gaussian.marginal(cloud.chosen) for gaussian in mixture.gaussians]
-        means = np.array([part.mean for part in parts])
-        shares, origin = mixture.shares, mixture.shares @ means
-        spread = sum(share * part.covariance for share, part in zip(shares, parts, strict=True))
-        within = Gaussian(origin, spread, "pca-cor")
+        centres, within = within_groups(mixture._components, mixture._members)
         if within.rank < 2:
             return cls.principal(cloud)
-        whitening = within.whitening[: within.rank]
-        steps = (means - origin) @ whitening.T
-        apart = steps.T @ (steps * shares[:, None])
-        # Two centres give one direction. The next is where the groups' spreads differ most.
-        for share, part in zip(shares, parts, strict=True):
-            excess = whitening @ part.covariance @ whitening.T - np.eye(within.rank)
-            apart += 1e-3 * share * excess @ excess
-        axes = _signed(np.linalg.eigh(apart)[1].T[:-3:-1])
-        return cls(["separating axis 1", "separating axis 2"], origin, axes @ whitening)
+        origin, axes = discriminant_axes(centres, mixture.shares, within)
+        names = ["discriminant axis 1", "discriminant axis 2"]
+        if np.count_nonzero(axes.any(axis=1)) >= 2:
+            return cls(names, origin, axes[:2])
+        # Centres on a line give one axis. The next is where the groups' spreads differ most.
+        whitening = within.whiten(np.eye(len(origin))).T
+        first = within.whiten(axes[0] @ within.dense())
+        others = np.linalg.svd(first[None])[2][1:] @ whitening
+        apart = np.zeros((len(others), len(others)))
+        for share, part in zip(mixture.shares, mixture.gaussians, strict=True):
+            excess = part._covariance.projected(others) - np.eye(len(others))
+            apart += share * excess @ excess
+        second = _signed(np.linalg.eigh(apart)[1].T[-1:] @ others)
+        return cls([names[0], "axis of most unequal spread"], origin, np.vstack([axes[0], second]))
 
     def rows(self, values: Floats) -> Floats:
         if self.matrix is None:

@@ -90,7 +90,7 @@ def classes(study: Study, part: Part) -> None:
     mixture, confusion = validation.model, validation.confusion
     sizes, labels = confusion.sum(axis=1), mixture.labels.tolist()
     part.answer = (
-        f"One Gaussian per class names the right {study.label} for "
+        f"The classifier names the right {study.label} for "
         f"{percent(validation.accuracy)} of rows that it was not fitted to."
     )
     part.say(
@@ -99,6 +99,8 @@ def classes(study: Study, part: Part) -> None:
         f"right for {percent(sizes.max() / sizes.sum())}.",
         study.sampling,
     )
+    warped = f"It warps {counted(len(mixture.warps), 'skewed column')}." * bool(mixture.warps)
+    part.say("Each class is described by one or more Gaussians.", warped, *mixture._choices())
     mistakes = confusion - np.diag(confusion.diagonal())
     part.tabulate(
         "The classes" if len(labels) <= _MOST_GROUPS else f"The {_MOST_GROUPS} largest classes",

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mahalo.errors import DataError
-from mahalo.rows.arrays import Indices, Labels
+from mahalo.rows.arrays import DType, Indices, Labels
 
 # Text, a number, a date or anything else that can be a key and be sorted.
 Label: TypeAlias = Any
@@ -36,11 +36,29 @@ def in_order(labels: Iterable[Label]) -> list[Label]:
         raise DataError(f"The labels mix {kinds}. Make them all of one type.") from None
 
 
+def label_array(labels: list[Label], given: DType) -> Labels:
+    """Distinct labels as an array, of NumPy's dates if they were `given` as such."""
+    if given.kind in "mM":
+        return _in_python_units(np.array(labels, given))
+    array = np.array(labels)
+    # NumPy's strings lose trailing NULs.
+    return array if array.tolist() == labels else np.array(labels, object)
+
+
+def _in_python_units(times: Labels) -> Labels:
+    """In units finer than microseconds, `tolist` turns dates and durations into integers."""
+    if np.datetime_data(times.dtype)[0] not in ("ns", "ps", "fs", "as"):
+        return times
+    coarser = times.astype(f"{times.dtype.kind}8[us]")
+    return coarser if np.array_equal(coarser, times, equal_nan=True) else times
+
+
 def _encode(labels: Labels) -> tuple[Sequence[Label], Indices]:
     if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < _SMALL:
         return range(int(labels.max()) + 1), labels.astype(np.intp, copy=False)
-    if labels.dtype.kind in "iufb":
+    if labels.dtype.kind in "iufbmM":
         distinct, codes = np.unique(labels, return_inverse=True)
+        distinct = _in_python_units(distinct) if labels.dtype.kind in "mM" else distinct
         return [_plain(label) for label in distinct.tolist()], codes
     items = labels.tolist()
     plain = {label: _plain(label) for label in dict.fromkeys(items)}

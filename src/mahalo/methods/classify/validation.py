@@ -65,17 +65,17 @@ class _Folded:
 
 
 def cross_validate(rows: Rows, options: ClassifierOptions) -> Validation:
-    """Fit in one pass, and test in a second. Each fold chooses its own shrinkage."""
+    """Fit in one pass, and test in a second. Each fold makes its own choices."""
     rows = rows.repeatable()
     gather = functools.partial(_Folded.of_table, options.sums)
     folded = rows.reduce(gather, add, numbered=True)
-    model = options.fit(folded.without(None))
+    model = options.solve(folded.without(None)).model
     place = {label: index for index, label in enumerate(model.labels.tolist())}
     # By label, as a fold may lack a rare class.
     options = replace(options, priors=dict(zip(place, model.shares, strict=True)))
     with quietly():
         try:
-            models = [options.fit(folded.without(fold)) for fold in range(FOLDS)]
+            models = [options.solve(folded.without(i), p_values=False).model for i in range(FOLDS)]
         except DataError as error:
             raise prefixed(
                 "There are too few rows to cross-validate. With a fifth held out: ", error

@@ -1,0 +1,151 @@
+"""Choose what describes the classes: which columns are warped, and how many components each has."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mahalo.methods.classify.evidence import ClassRows
+from mahalo.methods.classify.parts import ClassParts
+from mahalo.methods.classify.tuning import Trial, Tuner, significant
+from mahalo.methods.mixtures import Design, Start, improve
+from mahalo.methods.mixtures.starts import Tree
+from mahalo.methods.warping import choose_for_sample, sample_size
+from mahalo.model.laws import Student
+from mahalo.model.warps import Warps
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.labels import group_rows
+from mahalo.rows.sampling import Sample
+
+_COUNTS = (2, 4, 8, 16)
+_TREE_ROWS, _STEPS = 400, 5
+_SMALLEST, _TYPICAL = 3, 10  # Rows in a component: the least, and the least on average.
+# In more columns, the search for warps would take longer than all the rest.
+_MOST_WARPED = 128
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Components, the sampled rows as they see them, and how the `tested` ones of those fared."""
+
+    parts: ClassParts
+    points: ClassRows
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class StructureSearch:
+    """Goes from one Gaussian for each class to richer structures, while the `tested` rows gain."""
+
+    tested: Indices
+    shares: Floats
+    pooled: bool
+
+    def best(self, parts: ClassParts, points: ClassRows) -> Structure:
+        best = self._tuned(replace(parts, floor=_floor(parts, points)), points)
+        if len(np.unique(points.classes)) < len(parts):
+            return best  # A class has no sampled row, so nothing can be fitted anew.
+        if warps := _warps(parts, points):
+            bent = replace(points, values=warps.apply(Table(points.values)).values)
+            parts = replace(parts, warps=warps, floor=_floor(parts, bent)).refitted(bent)
+            warped = self._tuned(parts, bent)
+            best = best if significant(warped.trial.losses - best.trial.losses) else warped
+        return self._split(best)
+
+    def _tuned(self, parts: ClassParts, points: ClassRows) -> Structure:
+        return Structure(parts, points, self._tuner(parts, points).best(self.pooled))
+
+    def _tuner(self, parts: ClassParts, points: ClassRows) -> Tuner:
+        return Tuner(parts, points.take(self.tested), self.shares)
+
+    def _split(self, best: Structure) -> Structure:
+        """Cut each class in 2, 4, 8 and 16. A class keeps a cut only if its own rows get likelier,
+        and all are undone unless the log loss falls."""
+        classes, cutter = best.points.classes[self.tested], _Cutter(best.parts, best.points)
+        for count in _COUNTS:
+            if not significant(best.trial.losses):
+                break
+            before, cut = best.points.components, cutter.cut(count)
+            finer = np.where(cut >= 0, before.max() + 1 + cut, before)
+            if (cut < 0).all():
+                break
+            tuner = self._tuner(*_regrouped(best, finer))
+            densities = tuner.given(best.trial.shrinkage, best.trial.law).densities
+            gains = (densities - best.trial.densities) * best.trial.weights
+            verdicts = {index: significant(gains[rows]) for index, rows in group_rows(classes)}
+            # A class that was not tested follows most of those that were.
+            gained = np.full(len(self.shares), np.mean(list(verdicts.values())) > 0.5)
+            gained[list(verdicts)] = list(verdicts.values())
+            if not gained.any():
+                break
+            split = self._tuned(
+                *_regrouped(best, np.where(gained[best.points.classes], finer, before))
+            )
+            if not significant(best.trial.losses - split.trial.losses):
+                break
+            best = split
+        return best
+
+
+class _Cutter:
+    """Cuts each class's Ward tree, and improves the cut by EM."""
+
+    def __init__(self, parts: ClassParts, points: ClassRows) -> None:
+        frame = parts.frame
+        steps = frame.kept(points.values - parts.means[points.classes])
+        scale = np.sqrt(frame.family.constrained(parts.target))
+        # A missing cell counts as its class's mean.
+        self._steps, self._points = np.nan_to_num(steps / scale), points
+        floor = np.maximum(parts.floor / scale**2, 1e-9)
+        self._design = Design(floor, Student(6.0), 4 * (len(scale) + 3), 20, frame.family)
+        self._typical = max(_TYPICAL, len(scale) // 8)
+        self._trees: dict[int, Tree] = {}
+
+    def cut(self, count: int) -> Indices:
+        """A number for each row's component, or -1 where its class is too small to be cut."""
+        found = np.full(len(self._points), -1)
+        for index, rows in group_rows(self._points.classes):
+            steps, weights = self._steps[rows], self._points.weights[rows]
+            if min(len(rows), weights.sum()) < count * self._typical:
+                continue
+            if index not in self._trees:
+                self._trees[index] = Tree(steps[:_TREE_ROWS], 5)
+            labels = self._trees[index].cut(count)
+            start = np.zeros((labels.max() + 1, len(rows)))
+            start[labels, np.arange(len(labels))] = 1
+            shares = improve(steps, weights, Start(start), self._design, _STEPS).memberships
+            sizes = np.bincount(shares.argmax(axis=0), np.minimum(weights, 1), len(shares))
+            if (large := sizes >= _SMALLEST).any():
+                found[rows] = index * count + shares[large].argmax(axis=0)
+        return found
+
+
+def _regrouped(structure: Structure, numbers: Indices) -> tuple[ClassParts, ClassRows]:
+    """With rows of equal numbers as components, in the order of their classes."""
+    keys = structure.points.classes * (numbers.max() + 1) + numbers
+    points = replace(structure.points, components=np.unique(keys, return_inverse=True)[1])
+    return structure.parts.refitted(points), points
+
+
+def _floor(parts: ClassParts, points: ClassRows) -> Floats:
+    """The variance that rounding to each column's usual step hides."""
+    gaps = np.diff(np.sort(parts.frame.kept(points.values[:1000]), axis=0), axis=0)
+    ranked = np.sort(np.where(gaps > 0, gaps, np.inf), axis=0)
+    steps = ranked[(gaps > 0).sum(axis=0) // 2, np.arange(gaps.shape[1])]
+    return np.asarray(np.where(steps < np.inf, steps, 0.0) ** 2 / 12)
+
+
+def _warps(parts: ClassParts, points: ClassRows) -> Warps | None:
+    """Those that make the classes most Gaussian. Columns in an exact relation stay straight."""
+    frame, support = parts.frame, parts.frame.support.support
+    free = frame.support.kept
+    if support and support.relations is not None:
+        free = np.setdiff1d(free, np.flatnonzero(support.involved.any(axis=0)))
+    if not frame.family.unit_free or not 0 < len(free) <= _MOST_WARPED:
+        return None
+    some = points.take(slice(min(sample_size(len(free)), 2000)))
+    weights = some.weights / some.weights.mean()
+    table = Table(some.values, weights=weights, labels=some.classes, precision=frame.precision)
+    sample = Sample.draw(table.select(free), len(some))
+    warps = choose_for_sample(sample, frame.family.sums.outer).warps
+    return warps and replace(warps, columns=free[warps.columns])
