@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from naive import FAMILIES, best_covariance, correlated, covariance
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, multivariate_t
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
@@ -107,16 +107,73 @@ def test_a_tiny_radius_gives_k_means(rng):
     assert inertia <= KMeans(4, n_init=10, random_state=0).fit(X).inertia_ + 1e-9
 
 
-def test_it_chooses_the_number_and_the_family(rng):
-    grid = np.array(list(itertools.product(range(5), repeat=2))) * 12
-    found = mahalo.cluster(np.repeat(grid, 40, axis=0) + rng.normal(size=(1000, 2)))
-    assert (found.family, list(found.sizes)) == ("diagonal", [40] * 25)
+def test_pooled_clusters_share_one_covariance(rng, route):
+    truth = np.repeat([0, 1, 2], [150, 100, 50])
+    X = (rng.normal(size=(300, 3)) + 9 * np.eye(3)[truth]) @ rng.normal(size=(3, 3))
+    found = mahalo.cluster(X, family="pooled")
+    pooled = sum(np.mean(truth == k) * covariance(X[truth == k]) for k in range(3))
+    np.testing.assert_array_equal(found.labels, truth)
+    assert found.cost == pytest.approx(naive_cost(X, truth, lambda rows: pooled))
+    assert found.penalised_cost == pytest.approx(found.cost + 17 * np.log(300) / 600)
+    for gaussian in found.model.gaussians:
+        np.testing.assert_allclose(gaussian.covariance, pooled)
 
+
+def test_the_default_is_a_student_mixture_that_predicts_its_labels(rng, route):
+    X, _ = blobs(rng, apart=5)
+    found = mahalo.cluster(X, 3)
+    parts = found.model.components
+    scores = [np.log(p) + multivariate_t(g.mean, g.covariance, 6).logpdf(X) for _, p, g in parts]
+    np.testing.assert_array_equal(np.argmax(scores, axis=0), found.labels)
+    np.testing.assert_array_equal(found.model.predict(X), found.labels)
+    np.testing.assert_allclose(found.model.logpdf(X), np.logaddexp.reduce(scores))
+    assert list(found.sizes) == list(np.bincount(found.labels))
+    if len(X) <= driver.SAMPLE_ROWS:
+        assert found.cost == pytest.approx(-np.max(scores, axis=0).mean())
+
+
+@pytest.mark.parametrize("family", ["auto", "full", "diagonal"])
+def test_it_finds_many_clusters(rng, family):
+    grid = np.array(list(itertools.product(range(5), repeat=2))) * 12
+    X = np.repeat(grid, 40, axis=0) + rng.normal(size=(1000, 2))
+    assert list(mahalo.cluster(X, family=family).sizes) == [40] * 25
+
+
+def test_it_finds_thin_clusters_side_by_side(rng):
     along, across = rng.normal(size=(2, 600)) * [[5], [0.2]]
     side = np.arange(600) % 2
     found = mahalo.cluster(np.column_stack([along, along + across + 3 * side]))
-    assert (found.family, adjusted_rand_score(side, found.labels)) == ("full", 1)
-    assert found.penalised_cost == pytest.approx(found.cost + 11 * np.log(600) / 1200)
+    assert adjusted_rand_score(side, found.labels) == 1
+
+
+@pytest.mark.parametrize("family", ["auto", "diagonal"])
+@pytest.mark.parametrize(("rows", "count", "width"), [(20, 3, 12), (30, 4, 32), (30, 4, 33)])
+def test_few_rows_in_many_columns(rng, rows, count, width, family):
+    truth = np.repeat(range(count), rows)
+    X = rng.normal(size=(len(truth), width)) + 4 * rng.normal(size=(count, width))[truth]
+    assert adjusted_rand_score(truth, mahalo.cluster(X, family=family).labels) == 1
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_two_overlapping_groups_are_halved(rng, width):
+    X = rng.normal(size=(400, width))
+    X[:200, 0] += 2.5
+    assert mahalo.cluster(X, 2).sizes[1] > 150
+
+
+@pytest.mark.parametrize("family", ["auto", "full", "diagonal"])
+@pytest.mark.parametrize("rows", [178, 2500])
+def test_the_order_of_columns_and_rows_changes_nothing(rng, family, rows):
+    X = load_wine().data[np.arange(rows) % 178, :6] * rng.normal(1, 0.05, (rows, 6))
+    order = rng.permutation(rows)
+    plain = mahalo.cluster(X, family=family).labels
+    mixed = mahalo.cluster(X[order][:, rng.permutation(6)], family=family).labels
+    assert adjusted_rand_score(plain[order], mixed) == 1
+
+
+def test_the_default_depends_on_no_seed(rng):
+    X = rng.uniform(size=(3000, 2))
+    assert len({mahalo.cluster(X, seed=seed).cost for seed in (0, 1, None)}) == 1
 
 
 @pytest.mark.parametrize("shape", [(100, 1), (100, 2), (150, 4), (400, 10), (5000, 3)])
@@ -194,22 +251,55 @@ def test_a_cluster_on_a_line_is_thickened_only_across_it():
     np.testing.assert_allclose(first.eigenvalues, [2 * steps.var(), 0.25])
 
 
-@pytest.mark.parametrize("far", [1e4, 1e12])
-def test_a_wild_row_spoils_no_cluster(rng, far, route):
-    X, truth = blobs(rng, (400, 300, 200))
-    X[1, 0] = far
-    found = mahalo.cluster(X)
-    apart = found.labels == found.labels[1]
-    assert 8 <= apart.sum() < 20
-    np.testing.assert_array_equal(found.labels[~apart], truth[~apart])
+@pytest.mark.parametrize("family", ["auto", "full", "spherical"])
+@pytest.mark.parametrize(("count", "cells"), [(None, 1), (None, 3), (3, 3)])
+@pytest.mark.parametrize("far", [1e3, 1e20])
+def test_a_wild_row_is_marked_and_shapes_no_cluster(rng, far, count, cells, family, route):
+    truth = np.repeat([0, 1, 2], [250, 200, 150])
+    X = rng.normal(size=(600, 3)) + 10 * np.eye(3)[truth]
+    clean = mahalo.cluster(X, count, family)
+    X[1, :cells] = far
+    found = mahalo.cluster(X, count, family)
+    assert list(np.flatnonzero(found.wild)) == [1]
+    assert "1 wild row" in repr(found)
+    assert "wild" not in repr(clean)
+    np.testing.assert_array_equal(found.labels[2:], truth[2:])
+    for ours, theirs in zip(found.model.gaussians, clean.model.gaussians, strict=True):
+        np.testing.assert_allclose(ours.mean, theirs.mean, atol=0.2)
+        np.testing.assert_allclose(ours.covariance, theirs.covariance, atol=0.2)
 
 
-def test_the_smallest_size_holds(rng, route):
+@pytest.mark.parametrize("family", ["auto", "full"])
+def test_groups_very_far_apart_make_no_column_dependent(rng, family, route):
+    X, truth = blobs(rng, apart=1e8)
+    found = mahalo.cluster(X, family=family)
+    np.testing.assert_array_equal(found.labels, truth)
+    assert found.model.gaussians[0].rank == 3
+
+
+@pytest.mark.parametrize("family", ["auto", "full"])
+def test_a_small_far_group_among_many_rows_is_found(rng, family):
+    X = rng.normal(size=(60_000, 3))
+    X[:20_000] += 8
+    X[100:130] += 300
+    found = mahalo.cluster(X, family=family)
+    assert (list(found.sizes), found.wild.any()) == ([40_000, 19_970, 30], False)
+
+
+def test_a_relation_that_one_row_breaks_is_none(rng):
+    X = rng.normal(size=(30_000, 3))
+    X[:, 2] = X[:, 0] + X[:, 1] + 0.01 * (np.arange(30_000) == 12_345)
+    assert np.isfinite(mahalo.cluster(X).model.logpdf(X)).all()
+
+
+@pytest.mark.parametrize("family", ["auto", "full", "pooled"])
+@pytest.mark.parametrize("count", [4, None])
+def test_the_smallest_size_holds(rng, count, family, route):
     X = rng.normal(size=(600, 2))
-    assert mahalo.cluster(X, 4).sizes.min() >= 6
-    found = mahalo.cluster(X, 4, min_size=100)
-    assert found.n_clusters == 4
-    assert np.bincount(found.labels).min() >= 100
+    X[:60] += 9
+    found = mahalo.cluster(X, count, family, min_size=120)
+    assert found.n_clusters == (count or found.n_clusters)
+    assert np.bincount(found.labels).min() >= 120
 
 
 @pytest.mark.parametrize("family", ["auto", *FAMILIES])
@@ -219,7 +309,12 @@ def test_constant_and_dependent_columns_are_left_out(rng, family, route):
     padded = np.column_stack([X, *extra])
     with pytest.warns(DataWarning, match="column 3 is constant") as caught:
         found = mahalo.cluster(padded, 3, family)
+    kept = found.model.gaussians[0]._covariance.kept
+    X = padded[:, kept]
     plain = mahalo.cluster(X, 3, family)
+    assert len(kept) == 3
+    with pytest.warns(DataWarning):
+        assert mahalo.cluster(padded[:, ::-1], 3, family).cost == pytest.approx(plain.cost)
     assert len(caught) == 1
     assert found.cost == pytest.approx(plain.cost)
     np.testing.assert_array_equal(found.labels, plain.labels)
@@ -243,7 +338,8 @@ def test_incomplete_rows_are_labelled_but_not_fitted(rng, route):
 def test_wide_data(rng):
     X, truth = blobs(rng, (30, 20, 12), width=150, apart=3)
     found = mahalo.cluster(X)
-    assert found.family == "diagonal"
+    assert found.family == "low-rank"
+    np.testing.assert_array_equal(found.model.predict(X), truth)
     np.testing.assert_array_equal(found.labels, truth)
     with pytest.raises(DataError, match="too few for a full covariance"):
         mahalo.cluster(X, family="full")
@@ -292,11 +388,13 @@ def test_labels_stay_where_the_data_is(rng, backend, route):
 
 def test_seed_progress_printing_and_saving(rng, tmp_path):
     X, done = rng.uniform(size=(300, 2)), []
-    found = mahalo.cluster(X, 8, starts=1, progress=done.append)
+    found = mahalo.cluster(X, 8, "full", starts=4, progress=done.append)
     assert (done[0], done[-1]) == (0, 1)
     assert done == sorted(done)
-    assert found.cost == mahalo.cluster(X, 8, starts=1).cost
-    assert found.cost != mahalo.cluster(X, 8, starts=1, seed=1).cost
+    costs = [mahalo.cluster(X, 8, "full", starts=4, seed=seed).cost for seed in range(6)]
+    assert found.cost == costs[0]
+    assert len(set(costs)) > 1
+    found = mahalo.cluster(X, 8)
     assert repr(found).startswith(f"8 clusters ({found.family}) in 300 rows")
     assert pickle.loads(pickle.dumps(found)).cost == found.cost
     mahalo.save(found.model, tmp_path / "model.npz")
@@ -308,7 +406,7 @@ def test_seed_progress_printing_and_saving(rng, tmp_path):
     ("options", "message"),
     [
         ({"n_clusters": 0}, "n_clusters must be"),
-        ({"n_clusters": 7}, "too few for 7 clusters of at least 6"),
+        ({"n_clusters": 7, "family": "full"}, "too few for 7 clusters of at least 6"),
         ({"family": "tied"}, "not known"),
         ({"starts": 0}, "starts must be"),
         ({"seed": "a"}, "seed must be"),

@@ -24,22 +24,24 @@ def cluster(
         int | None, Option(min=1, metavar="K", help="How many. Default: from the data.")
     ] = None,
     family: Annotated[
-        Literal["auto", "full", "diagonal", "spherical"],
-        Option(help="Shape of the clusters; auto chooses full or diagonal."),
+        Literal["auto", "low-rank", "full", "pooled", "diagonal", "spherical"],
+        Option(help="Shape of the clusters. auto and low-rank allow for heavy tails."),
     ] = "auto",
     radius: Annotated[float | None, Option(help="Give every cluster this deviation.")] = None,
-    starts: Annotated[int, Option(min=1, help="How many starts to try.")] = 10,
-    seed: Annotated[int, Option(min=0, help="Another seed gives other starts.")] = 0,
+    starts: Annotated[
+        int | None, Option(min=1, help="How many starts to try. Default: 3, or 10 for a shape.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="For the starts after the third.")] = 0,
     min_size: Annotated[
-        int | None, Option(min=1, help="The fewest rows in a cluster. Default: 2(d + 1).")
+        int | None, Option(min=1, help="The fewest rows in a cluster. Default: 5 for auto.")
     ] = None,
     missing: flags.DropMissing = None,
     save: flags.Save = None,
     json: flags.Json = False,
 ) -> None:
-    """Divide the rows into Gaussian clusters."""
+    """Divide the rows into clusters, and choose how many."""
     check_targets(files, output, save, json)
-    data = read(files, reading, full=family in ("full", "auto") and radius is None)
+    data = read(files, reading, full=family in ("full", "pooled"))
     rows = data.rows()
     with progress.showing("Clustering") as report:
         found = mahalo.cluster(
@@ -56,8 +58,9 @@ def cluster(
     data.save(found.model, save)
 
     def job(batch: Batch) -> Result:
-        labels = pl.Series(found.labels[batch.start : batch.start + len(batch.values)])
-        return Result(added={"cluster": labels.scatter(batch.empty_rows(), None)})
+        span, empty = slice(batch.start, batch.start + len(batch.values)), batch.empty_rows()
+        added = {"cluster": found.labels[span], "wild": found.wild[span]}
+        return Result(added={name: pl.Series(added[name]).scatter(empty, None) for name in added})
 
     if output:
         write_rows(output, data.table, job)
@@ -68,6 +71,7 @@ def cluster(
             clusters=found.n_clusters,
             family=found.family,
             sizes=found.sizes.astype(int),
+            wild=int(found.wild.sum()),
             means=centres,
             cost=found.cost,
             penalised_cost=found.penalised_cost,

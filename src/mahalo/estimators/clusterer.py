@@ -1,8 +1,9 @@
 """`cluster` as a clusterer."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from mahalo import checks
@@ -10,37 +11,49 @@ from mahalo.estimators.base import Adapter
 from mahalo.methods.cluster import cluster
 from mahalo.rows import Table
 from mahalo.rows.arrays import Array, namespace
+from mahalo.rows.types import Data, PerRow, Seed
 
 # A score for density 0 that is finite, and stays so in a sum of float32.
 _LOWEST = -1e25
 
 
 class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
-    """Divide rows into the Gaussian clusters that describe them most cheaply.
+    """Divide rows into clusters, and choose how many.
 
     Parameters
     ----------
     n_clusters : int, optional
-        By default, the number with the least penalised cost.
-    family : {"auto", "full", "diagonal", "spherical"}
+        By default, the data decides.
+    family : {"auto", "low-rank", "full", "pooled", "diagonal", "spherical"}
+        "auto" fits heavy-tailed clusters. The last four are plain cross-entropy clustering.
     covariance, radius, eigenvalues, min_size, missing
         As in `mahalo.cluster`.
-    n_init : int
-        How many starts to try.
+    n_init : int, optional
+        How many starts to try: by default 3 for heavy-tailed clusters, and else 10.
     random_state : int, NumPy generator, RandomState or None
-        None gives other starts each time.
+        For the starts after the third. None gives other ones each time.
 
     Attributes
     ----------
     labels_ : array of shape (n,)
         Numbered from 0, with the largest cluster first. It is lazy for a Dask collection.
+    wild_ : array of shape (n,)
+        True for a row so far from every cluster that it shaped none.
     n_clusters_ : int
     cost_ : float
-        The cross-entropy in nats per row, with no penalty.
+        As `Clustering.cost`.
     mixture_ : Mixture
     clustering_ : Clustering
     n_features_in_ : int
     feature_names_in_ : array of shape (d,), if the columns had names
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> X[:100] += 10
+    >>> clusterer = mahalo.CrossEntropyClustering().fit(X)
+    >>> clusterer.n_clusters_, clusterer.predict([[0, 1], [9, 9]]).tolist()
+    (2, [0, 1])
     """
 
     _fitted_attribute = "mixture_"
@@ -50,13 +63,13 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
         n_clusters: int | None = None,
         family: str = "auto",
         *,
-        covariance: Any = None,
+        covariance: ArrayLike | None = None,
         radius: float | None = None,
-        eigenvalues: Any = None,
+        eigenvalues: ArrayLike | None = None,
         min_size: int | None = None,
         missing: str | None = None,
-        n_init: int = 10,
-        random_state: Any = 0,
+        n_init: int | None = None,
+        random_state: Seed | np.random.RandomState = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.family = family
@@ -68,32 +81,73 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
         self.n_init = n_init
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to `X`. Weights are frequencies: weight 3 equals three copies of the row."""
+    def fit(self, X: Data, y: object = None, sample_weight: PerRow | None = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+        y : ignored
+        sample_weight : array of shape (n,), optional
+            Frequencies: weight 3 equals three copies of the row.
+
+        Returns
+        -------
+        self
+        """
         X = self._training(X, sample_weight)
         options = self._parameters(
             "n_clusters", "family", "covariance", "radius", "eigenvalues", "min_size", "missing"
         )
-        starts, seed = checks.whole_number(self.n_init, "n_init", 1), self.random_state
+        starts = None if self.n_init is None else checks.whole_number(self.n_init, "n_init", 1)
+        seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(np.iinfo(np.int32).max)
         found = cluster(X, weights=sample_weight, starts=starts, seed=seed, **options)
         self.labels_, self.n_clusters_, self.cost_ = found.labels, found.n_clusters, found.cost
-        self.clustering_, self.mixture_ = found, found.model
+        self.clustering_, self.mixture_, self.wild_ = found, found.model, found.wild
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Each row's most probable cluster."""
+    def predict(self, X: Data) -> Array:
+        """Name each row's most probable cluster.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         X = self._new(X)
         return self.mixture_.predict(X)
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each cluster, of shape (n, n_clusters_)."""
+    def predict_proba(self, X: Data) -> Array:
+        """The probability of each cluster.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n, n_clusters_)
+        """
         X = self._new(X)
         return self.mixture_.posterior(X)
 
-    def score_samples(self, X: Any) -> Array:
-        """The logarithm of the density: always finite, and lowest for rows off the support."""
+    def score_samples(self, X: Data) -> Array:
+        """The logarithm of the density.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+            Always finite, and lowest for rows off the support.
+        """
         X = self._new(X)
         mixture = self.mixture_
 
@@ -105,7 +159,17 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
 
         return mixture._first._rows(X).map(finite_scores)
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`, for model selection."""
+    def score(self, X: Data, y: object = None) -> float:
+        """The mean of `score_samples`, for model selection.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
         scores = self.score_samples(X)
         return float(namespace(scores).mean(scores))

@@ -1,32 +1,36 @@
 """From the caller's rows and options to a `Clustering`."""
 
+import functools
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mahalo import checks
+from mahalo.covariance import DIAGONAL, FULL
 from mahalo.errors import DataError
-from mahalo.methods.cluster.drawing import usable_sample, with_strays
-from mahalo.methods.cluster.families import families_for
-from mahalo.methods.cluster.fitter import Fitter
+from mahalo.methods.cluster.axes import is_wide
+from mahalo.methods.cluster.labelling import labelled, renumbered, wild_rows
+from mahalo.methods.cluster.plain import plain_clusters, searched_rows
 from mahalo.methods.cluster.plan import Plan
-from mahalo.methods.cluster.pool import Pool
-from mahalo.methods.cluster.refinement import Labeller, Refinement
+from mahalo.methods.cluster.pool import Pool, sample_of
 from mahalo.methods.cluster.result import Clustering
-from mahalo.methods.cluster.stages import find
+from mahalo.methods.cluster.shapes import Shape, shape_for
+from mahalo.methods.cluster.student import fewest_rows, student_clusters
+from mahalo.methods.estimate import Classical
+from mahalo.methods.estimate.adequacy import check_loss
 from mahalo.methods.estimate.base import with_frequencies
 from mahalo.model.mixture import Mixture
 from mahalo.moments.accumulation import statistics_of
-from mahalo.moments.groups import Groups
 from mahalo.moments.moments import Moments
 from mahalo.moments.sums import ColumnSums
 from mahalo.rows import Table, as_rows, threads
-from mahalo.rows.arrays import Indices
+from mahalo.rows.arrays import Array, to_device
 from mahalo.rows.types import Data, PerRow, Seed
 
-SAMPLE_ROWS = 12_000
+SAMPLE_ROWS, _SAMPLE_CELLS = 12_000, 1 << 24
 
 
 def cluster(
@@ -38,21 +42,23 @@ def cluster(
     radius: float | None = None,
     eigenvalues: ArrayLike | None = None,
     weights: PerRow | None = None,
-    starts: int = 10,
+    starts: int | None = None,
     seed: Seed = 0,
     min_size: int | None = None,
     missing: str | None = None,
     progress: Callable[[float], object] | None = None,
 ) -> Clustering:
-    """Divide rows into the Gaussian clusters that describe them most cheaply.
+    """Divide rows into clusters, and choose how many.
 
     Parameters
     ----------
     X : array of shape (n, d), data frame, Dask collection, or chunks that can be read again
     n_clusters : int, optional
-        By default, the number with the least penalised cost.
-    family : {"auto", "full", "diagonal", "spherical"}
-        The clusters' shape. "auto" chooses full or diagonal by the penalised cost.
+        By default, the data decides.
+    family : {"auto", "low-rank", "full", "pooled", "diagonal", "spherical"}
+        "auto" fits heavy-tailed (Student) clusters whose covariances lean on one that they share.
+        "low-rank" does so on the leading principal axes, as "auto" does for many columns. The
+        others are plain cross-entropy clustering with that shape of covariance.
     covariance : array of shape (d, d) or (d,), or a number, optional
         Fixes every cluster's covariance, in place of `family`.
     radius : float, optional
@@ -61,12 +67,14 @@ def cluster(
         Fixes its eigenvalues, and leaves each cluster to turn its axes.
     weights : array of shape (n,), or a column's name
         Frequencies: weight 3 equals three copies of the row.
-    starts : int
-        How many starts to try. With more, the best of them are also improved for longer.
+    starts : int, optional
+        How many starts to try: by default 3 for Student clusters, and else 10.
+        The first three are not random.
     seed : int, NumPy generator or None
-        None gives other starts each time.
+        For the starts after the third. None gives other ones each time.
     min_size : int, optional
-        The fewest rows in a cluster. By default 2(d + 1).
+        The fewest rows in a cluster. By default 5 for Student clusters, 2(d + 1) for "full", and
+        that or 10, whichever is less, for the other shapes.
     missing : {"drop"}, optional
         Cluster the complete rows however few they are. By default they must be at least half.
     progress : callable, optional
@@ -85,72 +93,81 @@ def cluster(
     """
     wanted = None if n_clusters is None else checks.whole_number(n_clusters, "n_clusters", 1)
     min_size = None if min_size is None else checks.whole_number(min_size, "min_size", 1)
-    starts = checks.whole_number(starts, "starts", 1)
     checks.choice(missing, (None, "drop"), "missing")
     if not isinstance(seed, np.random.Generator | None):
         seed = checks.whole_number(seed, "seed", 0)
     if isinstance(X, Moments):
         raise DataError("Clustering needs the rows themselves, not their Moments.")
     rows = as_rows(X, weights=weights).repeatable()
-    if weights is not None:
-        rows = with_frequencies(rows, statistics_of(rows, ColumnSums))
-    families = families_for(family, covariance, radius, eigenvalues, rows.width)
-    report = progress or (lambda done: None)
-    report(0.0)
+    shape = shape_for(family, covariance, radius, eigenvalues, rows.width)
+    starts = (10 if shape else 3) if starts is None else checks.whole_number(starts, "starts", 1)
+    if shape:
+        shape.family.sums.refuse_too_wide(rows.width)
+    report, steps = progress or (lambda done: None), itertools.count()
 
-    size = max(SAMPLE_ROWS, 4 * (rows.width + 1) * max(wanted or 0, 3))
-    sample = usable_sample(rows, size)
-    whole = sample.total <= size
-    mean_weight = 1 if sample.weights is None or not sample.total else sample.weights.mean()
-    plan = Plan(rows, families, wanted, min_size, missing, sample.total * mean_weight)
-    sample = sample if whole else with_strays(rows, sample)
-    deviations = np.sqrt(np.abs(plan.sums.variances))
-    pool = Pool.of(sample, plan.kept, deviations[plan.kept], plan.rounding[plan.kept])
-    searched = 0.95 if whole else 0.5
+    def tick() -> None:
+        """How many steps remain is never known, so each covers a part of what is left."""
+        report(1 - (starts + 2) / (starts + 2 + next(steps)))
+
+    tick()
+    statistics = statistics_of(rows, ColumnSums)
+    rows = with_frequencies(rows, statistics)
+    check_loss(statistics.as_frequencies(), asked=missing == "drop")
+    overall = Classical(ColumnSums, "drop").of_statistics(statistics)
+    plan = Plan(rows, overall, wanted, min_size, starts, np.random.default_rng(seed), tick)
+    if not len(plan.varying):
+        raise DataError("All the complete rows are equal, so there is nothing to cluster.")
     with threads.single_threaded_blas():
-        found = find(plan, pool, starts, np.random.default_rng(seed), _ticker(report, 0, searched))
-
-    fitter = Fitter(plan, found.points.family, pool.floor)
-    labels = found.partition.members.argmax(axis=0)[pool.inverse]
-    table = Table(sample.values, plan.statistics.columns, weights=sample.weights, labels=labels)
-    fitted = fitter.fit(Groups.of_table(fitter.family.sums, table))
-    labeller = Labeller(fitted.model, sample.positions, labels)
-    if whole:
-        costs = found.partition.history
-        history = [cost - costs[-1] + fitted.cost for cost in costs]
-    else:
-        tick = _ticker(report, searched, 1)
-        labeller, fitted, history = Refinement(rows, fitter, labeller, table).run(tick)
-
-    # Clusters of equal size are ordered by their means, which no start or unit changes.
-    means = np.array([gaussian.mean[plan.kept] for gaussian in fitted.model.gaussians])
-    order = np.lexsort([*means.T[::-1], -np.round(fitted.sizes / plan.count, 12)])
-    renamed = np.argsort(order)[labeller.labels]
-    labeller = Labeller(_reordered(labeller.model, order), labeller.positions, renamed)
-    width = len(plan.kept)
-    result = Clustering(
-        labels=rows.map(labeller, None, np.dtype(np.int64)),
-        cost=fitted.cost,
-        model=_reordered(fitted.model, order),
-        family=fitter.family.name,
-        sizes=fitted.sizes[order],
-        history=np.array(history),
-        parameters=len(order) * (1 + width + fitter.family.parameters(width)) - 1,
-        dropped=plan.statistics.incomplete.count if plan.statistics.incomplete else 0.0,
-    )
+        result = _clustered(plan, shape, family == "low-rank")
     report(1.0)
     return result
 
 
-def _reordered(model: Mixture, order: Indices) -> Mixture:
-    return Mixture(model.labels, model.shares[order], [model.gaussians[index] for index in order])
+def _clustered(plan: Plan, shape: Shape | None, on_axes: bool) -> Clustering:
+    rows = plan.rows
+    size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.width, 1000))
+    needed = searched_rows(shape, rows.width, plan.wanted) // 4 if shape else 0
+    pool = Pool.of(sample_of(rows, max(size, 20 * (plan.wanted or 0), needed * (needed > 500) * 4)))
+    on_axes = on_axes or is_wide(len(pool.values), len(plan.varying))
+    general = replace(plan, whole=plan.support(pool, DIAGONAL if on_axes or shape else FULL))
+    plan = replace(plan, whole=plan.support(pool, shape.family)) if shape else general
+    fewest = shape.fewest(len(plan.kept)) if shape else fewest_rows(plan)
+    plan.check(shape, fewest)
+    if len(pool.values) < (plan.wanted or 0):
+        opening = f"The rows, of which {len(pool.values):,} differ, cannot be divided into"
+        raise plan.refusal(opening, plan.min_size or fewest)
+
+    if shape:
+        # Gaussian clusters cannot tell a wild row, as they stretch to take it in.
+        general = replace(general, wanted=None, min_size=None, starts=1)
+        students = student_clusters(general, pool, on_axes, only_wild=True)
+        pool = students.pool.without(wild_rows(students.model, Table(students.pool.values)))
+        census, model, history = plain_clusters(plan, pool, shape, students.model)
+        name, parameters = shape.name, shape.parameters(len(census.sizes), len(plan.kept))
+    else:
+        students = student_clusters(plan, pool, on_axes, only_wild=False)
+        model, least = students.model, plan.min_size or 1
+        census = labelled(plan, students.pool, model, model, ColumnSums, least)
+        model, history = census.rule.model, [students.cost]
+        name, parameters = "low-rank" if on_axes else "auto", students.parameters
+
+    # Clusters of equal size are ordered by their means, which no start or unit changes.
+    means = np.array([sums.mean[plan.kept] for sums in census.sums])
+    order = np.lexsort([*means.T[::-1], -np.round(census.sizes / plan.count, 12)])
+    incomplete = plan.overall.statistics.incomplete
+    return Clustering(
+        labels=rows.map(census.rule.renumbered(order), None, np.dtype(np.int64)),
+        wild=rows.map(functools.partial(_wild, students.model), None, np.dtype(bool)),
+        cost=history[-1],
+        model=renumbered(model, order),
+        family=name,
+        sizes=census.sizes[order],
+        history=np.array(history),
+        parameters=parameters,
+        dropped=incomplete.count if incomplete else 0.0,
+        _wild_count=census.wild,
+    )
 
 
-def _ticker(report: Callable[[float], object], begin: float, end: float) -> Callable[[], None]:
-    """How many steps remain is never known, so each covers a part of what is left."""
-    steps = itertools.count(1)
-
-    def tick() -> None:
-        report(end - (end - begin) * 8 / (8 + next(steps)))
-
-    return tick
+def _wild(screen: Mixture, table: Table) -> Array:
+    return to_device(wild_rows(screen, table), table.values)

@@ -1,105 +1,137 @@
-"""Check that the data can be clustered, and settle the families, columns and smallest size."""
+"""Check that the rows can be clustered as asked, and settle which columns count."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from mahalo.covariance import DIAGONAL, FULL, Covariance, Family
+from mahalo.covariance import DIAGONAL, FULL, Covariance, Family, Full
+from mahalo.covariance.extension import extended
 from mahalo.display import counted
 from mahalo.errors import DataError, Remedy, warn
-from mahalo.methods.cluster.families import FixedFamily
-from mahalo.methods.estimate import Classical
-from mahalo.methods.estimate.adequacy import check_loss
-from mahalo.moments.accumulation import statistics_of
-from mahalo.rows import Rows
+from mahalo.methods.cluster.pool import Pool
+from mahalo.methods.cluster.shapes import FixedFamily, Shape
+from mahalo.methods.estimate import Estimate
+from mahalo.methods.mixtures.support import shared_support
+from mahalo.model.components import Components
+from mahalo.model.coordinates import Coordinates
+from mahalo.model.gaussian import Gaussian
+from mahalo.model.laws import Law
+from mahalo.model.mixture import Mixture
+from mahalo.rows import Rows, Table, add
+from mahalo.rows.arrays import Floats, Indices
 
-# Above this many columns, 2(d + 1) rows are far more than variances alone need.
-_WIDE = 32
-_FEWEST_IN_WIDE = 10
+_SUPPORT_ROWS = 1000
 
 
+@dataclass(frozen=True)
 class Plan:
-    """`whole` is the covariance of all complete rows, whose support the clusters share.
+    """The caller's rows and options.
 
-    Families whose variances are fixed have none, and keep every column.
+    Attributes
+    ----------
+    overall : the column sums of all the complete rows
+    wanted : the number of clusters, if it is given
+    tick : called after each step of the work
+    whole : a covariance whose support all clusters share, unless they keep every column
     """
 
-    def __init__(
-        self,
-        rows: Rows,
-        families: list[Family],
-        wanted: int | None,
-        min_size: float | None,
-        missing: str | None,
-        rough_count: float,
-    ) -> None:
-        self.wanted, self.min_size = wanted, min_size
-        if not 1 < rows.width <= rough_count:
-            families = families[:1]  # There are no correlations, or too few rows to find them.
-        statistics = statistics_of(rows, families[-1].sums)
-        check_loss(statistics, asked=missing == "drop")
-        self.sums = Classical(families[-1].sums, "drop").of_statistics(statistics).sums
-        self.statistics, self.count = statistics, self.sums.rows
-        self.rounding = statistics.rounding(self.sums)
-        self.whole: Covariance | None = None
-        self.kept = np.arange(rows.width)
-        varying = int(statistics.varying(self.sums).sum())
-        if not varying:
-            raise DataError("All the complete rows are equal, so there is nothing to cluster.")
+    rows: Rows
+    overall: Estimate
+    wanted: int | None
+    min_size: int | None
+    starts: int
+    rng: np.random.Generator
+    tick: Callable[[], None]
+    whole: Covariance | None = None
 
-        self.families = list(families)
-        while True:
-            richest = self.families[-1]
-            if richest is FULL:
-                self.whole = FULL.fit(self.sums.second, self.rounding)
-            elif not isinstance(richest, FixedFamily):
-                self.whole = DIAGONAL.fit(self.sums.variances, self.rounding)
-            if self.whole:
-                self.kept = self.whole.kept
-            # With so few rows, columns would seem dependent that are not.
-            determined = richest is not FULL or self.count > varying + 1
-            if determined and self.count >= (wanted or 1) * self.least(richest):
-                break
-            if len(self.families) == 1:
-                self._refuse_too_few(richest, determined, varying)
-                break
-            self.families.pop()
-        self._warn()
+    @property
+    def count(self) -> float:
+        return self.overall.sums.rows
 
-    def least(self, family: Family) -> float:
-        """The fewest rows in a cluster."""
-        return self.default_least(family) if self.min_size is None else self.min_size
+    @functools.cached_property
+    def rounding(self) -> Floats:
+        return self.overall.statistics.rounding(self.overall.sums)
 
-    def default_least(self, family: Family) -> float:
-        rows = 2 * (len(self.kept) + 1)
-        if family.sums.outer or len(self.kept) <= _WIDE:
-            return rows
-        return min(rows, max(self.count // max(20, 2 * (self.wanted or 0)), _FEWEST_IN_WIDE))
+    @functools.cached_property
+    def varying(self) -> Indices:
+        return np.flatnonzero(self.overall.statistics.varying(self.overall.sums))
 
-    def _refuse_too_few(self, family: Family, determined: bool, varying: int) -> None:
-        if not determined:
+    @property
+    def kept(self) -> Indices:
+        return self.whole.kept if self.whole else np.arange(self.rows.width)
+
+    def support(self, pool: Pool, family: Family) -> Covariance | None:
+        """The constant columns and, if the family has correlations, the dependent ones."""
+        if isinstance(family, FixedFamily):
+            return None
+        constants = DIAGONAL.fit(self.overall.sums.variances, self.rounding)
+        if family is not FULL:
+            return constants
+        values = pool.values[: max(_SUPPORT_ROWS, 4 * self.rows.width)]
+        # Of related columns the last is left out. So that their order decides nothing, those that
+        # agree most with the others, as a total does, go last.
+        steps = values - np.sort(values, axis=0)[len(values) // 2]
+        signs = np.sign(steps)
+        order = np.argsort(np.square(signs.T @ signs).sum(axis=0), kind="stable")
+        found = shared_support(values[:, order], pool.sample.precision[order])
+        if not found.support or found.support.relations is None:
+            return constants
+        back, kept = order.argsort(), np.sort(order[found.kept])
+        found = Full(found.dense()[np.ix_(back, back)], found.rounding[back], independent=kept)
+        origin = values[np.abs(found.whiten(steps)).max(axis=1).argmin()]
+        broken = self.rows.reduce(functools.partial(_broken, found, origin, len(values)), add)
+        return constants if broken else found
+
+    def check(self, shape: Shape | None, fewest: int) -> None:
+        """Refuse what so few rows cannot give, and warn of what is left out."""
+        rows, least = counted(self.count, "row"), self.min_size or fewest
+        if shape and shape.family is FULL and self.count <= len(self.varying) + 1:
             raise DataError(
-                f"{counted(self.count, 'row')} are too few for a full covariance of "
-                f"{counted(varying, 'column')}.",
-                Remedy("use {}", family="diagonal"),
+                f"{rows} are too few for a full covariance of "
+                f"{counted(len(self.varying), 'column')}.",
+                Remedy("use {}", family="auto"),
                 Remedy("use fewer columns"),
             )
-        if (self.wanted or 1) > 1:
-            raise DataError(
-                f"{counted(self.count, 'row')} are too few for {self.wanted:,} clusters of at "
-                f"least {self.least(family):,.10g}.",
-                Remedy("ask for fewer clusters"),
-                Remedy("lower {}", min_size=...),
-            )
-
-    def _warn(self) -> None:
+        if (self.wanted or 1) > 1 and self.count < (self.wanted or 1) * least:
+            raise self.refusal(f"{rows} are too few for", least)
         if self.whole and self.whole.support:
             warn(
-                f"The clusters have rank {self.whole.rank:,}, not {self.statistics.width:,}: "
-                f"{self.whole.support.describe(self.statistics.columns)}. They use the other "
-                "columns."
+                f"The clusters have rank {self.whole.rank:,}, not {self.rows.width:,}: "
+                f"{self.whole.support.describe(self.rows.columns)}. They use the other columns."
             )
-        if not self.wanted and self.count < 2 * (least := self.least(self.families[0])):
+        if not self.wanted and self.count < 2 * least:
             warn(
-                f"{counted(self.count, 'row')} are too few for two clusters of at least "
-                f"{least:,.10g}, so all are in one.",
+                f"{rows} are too few for two clusters of at least {least:,}, so all are in one.",
                 Remedy("lower {} to allow smaller clusters", min_size=...),
             )
+
+    def refusal(self, opening: str, least: float) -> DataError:
+        number = f"{self.wanted:,} " if self.wanted else ""
+        return DataError(
+            f"{opening} {number}clusters of at least {least:,.10g}.",
+            Remedy("ask for fewer clusters"),
+            Remedy("lower {}", min_size=...),
+        )
+
+    def mixture(
+        self, means: Floats, covariances: list[Covariance], sizes: Floats, shares: Floats, law: Law
+    ) -> Mixture:
+        """From means of all columns, and covariances of the kept ones."""
+        if self.whole:
+            widened = {id(each): extended(each, self.whole) for each in covariances}
+            covariances = [widened[id(each)] for each in covariances]
+        gaussians = tuple(
+            Gaussian._restore(Coordinates(mean, covariance, "zca", self.rows.columns), float(size))
+            for mean, covariance, size in zip(means, covariances, sizes, strict=True)
+        )
+        numbers = np.arange(len(means))
+        parts = Components(gaussians, shares / shares.sum(), (law,) * len(means))
+        return Mixture._restore(numbers, numbers, parts, {})
+
+
+def _broken(whole: Covariance, origin: Floats, count: int, table: Table) -> int:
+    assert whole.support
+    wrong = whole.support.broken(table, origin, count) >= 0
+    return int(np.sum(wrong & table.complete_and_weighted())) if wrong.any() else 0

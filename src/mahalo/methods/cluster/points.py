@@ -1,138 +1,125 @@
-"""Summarise and score many trial clusters on the same few rows, by two matrix products."""
+"""The few rows that a search works on, centred and scaled, and what they count for."""
 
-import math
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from mahalo.covariance import Family, Stack
-from mahalo.covariance.stack import diagonals
+from mahalo.methods.cluster.plan import Plan
 from mahalo.methods.cluster.pool import Pool
-from mahalo.model.laws import LOG_TWO_PI
-from mahalo.rows import threads
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices
 
-# What subtracting the squared mean may lose, as a part of the second moment.
-_CANCELLATION = 1e-14
+SEARCHED_ROWS = 2000
 
 
-class Clusters(NamedTuple):
-    """A batch of clusters. `costs` are their terms of the total, p (-ln p + H×)."""
+@dataclass(frozen=True)
+class Scaling:
+    """Each column's centre and scale, which no wild cell moves. The rest is in units of the scale.
 
-    shares: Floats
-    means: Floats
-    spreads: Floats
-    fits: Stack
-    costs: Floats
+    Attributes
+    ----------
+    closed : the rows, with no gap in a column wider than its narrowest 90% together. Wild cells
+        and far groups stay apart there, but no longer flatten all else.
+    has_gaps : whether that changed any
+    steps : the grid that each column's values lie on
+    blurs : the same, or more where one value holds many rows
+    log_cells : the logarithm of the number of different rows that the columns' values allow
+    """
 
-    def take(self, chosen: Mask | Indices) -> "Clusters":
-        shares, means, spreads = self.shares[chosen], self.means[chosen], self.spreads[chosen]
-        return Clusters(shares, means, spreads, self.fits[chosen], self.costs[chosen])
+    origin: Floats
+    scale: Floats
+    closed: Floats
+    has_gaps: bool
+    steps: Floats
+    blurs: Floats
+    log_cells: float
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, precision: Floats, unit_free: bool) -> "Scaling":
+        """Without `unit_free`, the scale is 1."""
+        count, width = values.shape
+        columns = np.ascontiguousarray(values.T)
+        order = np.argsort(columns)
+        ordered, each = np.take_along_axis(columns, order, 1), np.arange(width)
+        gaps = np.diff(ordered, prepend=ordered[:, :1])
+        gaps[gaps <= 2 * precision[:, None] * np.abs(ordered)] = 0
+        ranked, real = np.sort(gaps), np.count_nonzero(gaps, axis=1)
+        first = np.minimum(count - real, count - 1)
+        # With no ties the step is the smallest gap. The more there are, the nearer it is to the
+        # median gap, so that a few values off the grid, such as an imputed mean, do not hide it.
+        steps = ranked[each, first + real * (count - 1 - real) // (2 * count)] + (real == 0)
+        widest = ranked.cumsum(axis=1)[each, first + np.maximum(real * 9 // 10 - 1, 0)]
+        closed = np.empty_like(columns)
+        np.put_along_axis(closed, order, np.minimum(gaps, widest[:, None]).cumsum(axis=1), 1)
+        closed -= closed.mean(axis=1, keepdims=True)
+        deviations = closed.std(axis=1) + (real == 0)
+        # The chance that two rows tie. A Gaussian rounded to twice the blur has as many ties.
+        levels = (gaps > 0).cumsum(axis=1) + count * each[:, None]
+        shares = np.bincount(levels.ravel(), weights[order].ravel(), gaps.size) / weights.sum()
+        ties = (shares.reshape(width, count) ** 2).sum(axis=1)
+        blurs = np.maximum(steps, np.sqrt(np.pi) * deviations * ties)
+        scale = deviations if unit_free else np.ones(width)
+        has_gaps, cells = bool(np.any(ranked[:, -1] > widest)), float(np.log1p(real).sum())
+        middle = (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) / 2
+        return cls(middle, scale, closed.T / scale, has_gaps, steps / scale, blurs / scale, cells)
+
+    def apply(self, values: Floats) -> Floats:
+        return np.asfortranarray((values - self.origin) / self.scale)
 
 
+@dataclass(frozen=True)
 class Points:
-    """Some `rows` of a pool, centred and scaled. A cluster is a mask over them."""
+    """The leading rows of a pool.
 
-    def __init__(
-        self, pool: Pool, rows: Indices, family: Family, evidence: Floats, least: float
-    ) -> None:
-        self.family, self.least = family, least
-        self.scale = pool.scale if family.unit_free else np.ones(len(pool.scale))
-        self.values = (pool.values[rows] - pool.centre) / self.scale
-        self.floor = pool.floor / self.scale**2
-        self.count, self.width = self.values.shape
-        self.shares = pool.weights[rows] / pool.weights[rows].sum()
-        self.evidence = evidence[rows]
-        self.room = max(int(self.evidence.sum() / least), 1)
-        # BIC's price of one more cluster, in nats per row.
-        parameters = 1 + self.width + family.parameters(self.width)
-        observations = max(float(pool.evidence[rows].sum()), 3.0)
-        self.penalty = parameters * math.log(observations) / (2 * observations)
+    Attributes
+    ----------
+    weights : scaled to add up to the number of separate observations
+    counts, least : what each row counts toward a cluster's size, and the smallest size
+    """
 
-    @property
-    def breadth(self) -> float:
-        """The part of the usual number of trials that is affordable."""
-        return 1.0
+    values: Floats
+    weights: Floats
+    counts: Floats
+    least: float
+    scaling: Scaling
 
-    @cached_property
-    def _pairs(self) -> tuple[Indices, ...]:
-        """The columns whose products a spread is made of."""
-        return (
-            np.triu_indices(self.width) if self.family.sums.outer else np.diag_indices(self.width)
-        )
+    @classmethod
+    def of(
+        cls, plan: Plan, pool: Pool, cells: Floats, precision: Floats, fewest: int, unit_free: bool
+    ) -> "Points":
+        """`cells` are those rows in the columns to be searched. `fewest` is the default size."""
+        given = pool.weights[: len(cells)].copy()
+        given[: pool.strays] = np.maximum(given[: pool.strays], np.median(given))
+        scaling, count = Scaling.of(cells, given, precision, unit_free), float(len(cells))
+        # Copies of a row are no new evidence, unless the grid is so coarse that rows must repeat.
+        if crowded := scaling.log_cells < np.log(10 * count):
+            count = max(min(given.sum() / given.min(), SEARCHED_ROWS), count)
+        weights = given * (count / given.sum())
+        counts, least = (weights if crowded else np.ones(len(cells))), float(fewest)
+        if plan.min_size or counts.sum() < fewest * (plan.wanted or 1):
+            counts, least = given, plan.min_size or fewest
+            if len(cells) < len(pool.values) or not pool.is_whole:
+                least = max(least * given.sum() / plan.count, min(least, fewest))
+        # Weights that add up to the limit must reach it in any order of adding.
+        least = min(least, counts.sum() / (plan.wanted or 1)) * (1 - 1e-12)
+        return cls(scaling.apply(cells), weights, counts, least, scaling)
 
-    @cached_property
-    def _features(self) -> Floats:
-        columns, (first, last) = np.ascontiguousarray(self.values.T), self._pairs
-        return np.vstack([np.ones(self.count), columns, columns[first] * columns[last]])
-
-    @cached_property
-    def _weighted(self) -> Floats:
-        return np.asarray(self._features * self.shares).T
-
-    def describe(self, members: Mask) -> Clusters:
-        """The clusters that the rows of `members` mark, none of which may be empty."""
-        sums = threads.matmul(members.astype(float), self._weighted)
-        shares = sums[:, 0].copy()
-        sums /= shares[:, None]
-        means, second = sums[:, 1 : self.width + 1], sums[:, self.width + 1 :]
-        if not self.family.sums.outer:
-            return self.priced(shares, means, second * (1 + _CANCELLATION) - means**2)
-        spreads = np.empty((len(members), self.width, self.width))
-        first, last = self._pairs
-        spreads[:, first, last] = spreads[:, last, first] = second
-        spreads *= 1 + _CANCELLATION * self.width * np.eye(self.width)
-        spreads -= means[:, :, None] * means[:, None]
-        return self.priced(shares, means, spreads)
-
-    def priced(self, shares: Floats, means: Floats, spreads: Floats) -> Clusters:
-        fits = self.family.stack(means, spreads, self.floor)
-        costs = shares * (cross_entropies(fits, spreads) - np.log(shares))
-        return Clusters(shares, means, spreads, fits, costs)
-
-    def with_rows(self, clusters: Clusters, rows: Indices, sign: int) -> Floats:
-        """What each cluster would cost with one row added, or with `sign` -1, taken out."""
-        shares = clusters.shares + sign * self.shares[rows]
-        part = (sign * self.shares[rows] / shares)[:, None]
-        steps = self.values[rows] - clusters.means
-        if self.family.sums.outer:
-            spreads = clusters.spreads + (part * steps)[:, :, None] * steps[:, None]
-            spreads *= 1 - part[:, None]
-            # Taking out a far row leaves only rounding of the spread that it made.
-            noise = _CANCELLATION * self.width * diagonals(clusters.spreads) * (1 - part)
-            spreads += noise[:, None] * np.eye(self.width)
-        else:
-            spreads = (clusters.spreads + part * steps**2) * (1 - part)
-        return self.priced(shares, clusters.means + part * steps, spreads).costs
-
-    def scores(self, clusters: Clusters) -> Floats:
-        """ln(share × density), a row for each cluster."""
-        precisions, means = clusters.fits.precisions, clusters.means
-        constants = np.log(clusters.shares) - clusters.fits.log_dets / 2
-        if self.family.sums.outer:
-            first, last = self._pairs
-            linear = (precisions @ means[:, :, None])[:, :, 0]
-            quadratic = precisions[:, first, last] * np.where(first == last, -0.5, -1.0)
-        else:
-            linear, quadratic = precisions * means, -0.5 * precisions
-        constants -= (linear * means).sum(axis=1) / 2
-        terms = np.concatenate([constants[:, None], linear, quadratic], axis=1)
-        return threads.matmul(terms, self._features)
-
-    def penalised(self, clusters: Clusters) -> Floats:
-        """Each cluster's term of the cost that chooses their number and family.
-
-        Each value is spread evenly over its step here. On a coarse grid a narrow Gaussian would
-        otherwise seem to fit better than a wide one, and the grid be cut up for that alone.
-        """
-        blur = self.floor / 3
-        spreads = clusters.spreads + self.family.sums.uncorrelated(blur)
-        costs = self.priced(clusters.shares, clusters.means, spreads).costs
-        return np.asarray(costs + self.penalty)
+    def lacking(self, labels: Indices, count: int) -> float:
+        """The rows by which so many clusters fall short of the smallest size."""
+        sizes = np.bincount(labels, self.counts, count)
+        return round(float(np.maximum(self.least - sizes, 0).sum()), 6)
 
 
-def cross_entropies(fits: Stack, seconds: Floats) -> Floats:
-    """Of rows with these second moments about each Gaussian's mean."""
-    volumes = fits.log_dets + fits.means.shape[1] * LOG_TWO_PI
-    return np.asarray((volumes + fits.mean_squares(seconds)) / 2)
+def topped_up(scores: Floats, counts: Floats, least: float) -> Indices | None:
+    """Give each row to its best cluster. One that is then too small takes, and keeps, the rows
+    that lose least by joining it. None if the rows do not suffice."""
+    labels, best = scores.argmax(axis=0), scores.max(axis=0)
+    free = np.ones(len(labels), bool)
+    for _ in range(len(scores) + 1):
+        sizes = np.bincount(labels, counts, len(scores))
+        if sizes[small := sizes.argmin()] >= least:
+            return np.asarray(labels)
+        rows = np.flatnonzero(free)
+        rows = rows[np.argsort(best[rows] - scores[small, rows], kind="stable")]
+        rows = rows[: np.searchsorted(np.cumsum(counts[rows]), least) + 1]
+        labels[rows], free[rows] = small, False
+    return None

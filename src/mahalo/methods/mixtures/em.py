@@ -30,6 +30,7 @@ class Design:
     prior_rows : what the shared covariance is worth to each component; infinity pools them
     share_rows : rows added to each component's size, which draw the shares together
     hard : whether each row belongs to one component alone
+    thinnest : for each column, a variance that no component is under in any direction
     """
 
     floor: Floats
@@ -38,6 +39,7 @@ class Design:
     share_rows: float = 0.0
     family: Family = FULL
     hard: bool = False
+    thinnest: Floats | float = 0.0
 
 
 class Start(NamedTuple):
@@ -84,16 +86,16 @@ def improve(
 ) -> MixtureFit:
     """Take up to so many steps, until one gains under `tolerance` nats a row."""
     family, previous = design.family, -np.inf
-    rounding = family.sums.uncorrelated(design.floor)
+    rounding, thinnest = family.sums.uncorrelated(design.floor), design.thinnest + 0 * design.floor
     for _ in range(steps):
         parts = start.memberships * weights
         sizes, pulls = parts.sum(axis=1) + 1e-9, parts * start.pulls + 1e-200
         # Dividing by the pulls and not the sizes has the same fixed point, and gets there sooner.
-        means, own = _moments(points, pulls / pulls.sum(axis=1, keepdims=True), family)
+        means, own = moments(points, pulls / pulls.sum(axis=1, keepdims=True), family)
         own += rounding
         shared = _shared(own, sizes, design)
         kept = (sizes / (sizes + design.prior_rows)).reshape(-1, *[1] * shared.ndim)
-        gaussians = family.stack(means, kept * own + (1 - kept) * shared, 0 * design.floor)
+        gaussians = family.stack(means, kept * own + (1 - kept) * shared, thinnest)
         squared = blurred_distances(gaussians, points, design)
         start, best, overlap = assigned(gaussians, sizes, squared, design)
         likelihood = float(weights @ (best + overlap))
@@ -134,7 +136,7 @@ def assigned(
     return Start(odds, design.law.pull(squared, gaussians.means.shape[1])), best, np.log(total)
 
 
-def _moments(points: Floats, pulls: Floats, family: Family) -> tuple[Floats, Floats]:
+def moments(points: Floats, pulls: Floats, family: Family) -> tuple[Floats, Floats]:
     """Each component's weighted mean and second moments. Its `pulls` add up to 1."""
     means = pulls @ points
     if points.shape[1] < _WIDE:

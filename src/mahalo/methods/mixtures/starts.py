@@ -5,6 +5,7 @@ import numpy as np
 from mahalo.rows.arrays import Floats, Indices
 
 _SMALL_COUNTS = (2, 3, 4, 6, 9)
+_CACHED_CELLS = 1 << 16
 
 
 class Tree:
@@ -20,20 +21,21 @@ class Tree:
     """
 
     def __init__(self, points: Floats, smallest: float) -> None:
-        from scipy.cluster.hierarchy import ward
-
         n = len(points)
         # Ties are broken by the row, not by rounding, which varies with the columns' order.
-        links = ward(points * (1 + 1e-7 * np.sin(np.arange(n)))[:, None])
-        size, first = [1] * n + links[:, 3].astype(int).tolist(), [0] * (2 * n - 1)
+        pairs, heights = _ward(points * (1 + 1e-7 * np.sin(np.arange(n)))[:, None])
+        size, first = [1] * n, [0] * (2 * n - 1)
+        for one, other in pairs:
+            size.append(size[one] + size[other])
         self.branches: list[slice] = []
         self.heights: list[float] = []
-        for fork, sides in reversed(list(enumerate(links[:, :2].astype(int).tolist()))):
+        for fork in np.argsort(heights, kind="stable")[::-1].tolist():
+            sides = pairs[fork]
             larger, smaller = sides if size[sides[0]] >= size[sides[1]] else sides[::-1]
             first[larger], first[smaller] = first[n + fork], first[n + fork] + size[larger]
             if size[smaller] >= smallest:
                 self.branches.append(slice(first[smaller], first[smaller] + size[smaller]))
-                self.heights.append(links[fork, 2])
+                self.heights.append(heights[fork])
         self.positions = np.array(first[:n])
 
     def cut(self, count: int) -> Indices:
@@ -48,3 +50,44 @@ class Tree:
         heights, top = np.array(self.heights[:most]) + 1e-300, _SMALL_COUNTS[-1]
         larger = top + 1 + np.argsort(heights[top:] / heights[top - 1 : -1])[:2]
         return [k for k in (*_SMALL_COUNTS, *larger.tolist()) if k <= min(most, len(heights) + 1)]
+
+
+def _ward(points: Floats) -> tuple[list[list[int]], list[float]]:
+    """The two groups that each merge joins, and its height. Merge i makes group n + i.
+
+    Groups that are each other's nearest can all merge at once, and leave every other group's
+    nearest as it was. That is as quick as SciPy, whose import takes longer than most searches.
+    """
+    count = len(points)
+    centres, sizes = points - np.sort(points, axis=0)[count // 2], np.ones(count)
+    names, levels = np.arange(count), np.zeros(count)
+    nearest, stale = np.zeros(count, np.intp), np.arange(count)
+    pairs: list[list[int]] = []
+    heights: list[float] = []
+    while len(names) > 1:
+        lengths, each = np.einsum("ij,ij->i", centres, centres), np.arange(len(names))
+        right = np.vstack([-2 * centres.T, lengths, np.ones(len(names))])
+        for rows in np.array_split(stale, 1 + len(stale) * len(names) // _CACHED_CELLS):
+            costs = np.column_stack([centres[rows], np.ones(len(rows)), lengths[rows]]) @ right
+            if pairs:
+                costs /= 1 / sizes + 1 / sizes[rows, None]
+            costs[np.arange(len(rows)), rows] = np.inf
+            nearest[rows] = costs.argmin(axis=1)
+        one = np.flatnonzero((nearest[nearest] == each) & (nearest > each))
+        # Rounding can leave a ring of nearest groups among equal rows, and no pair.
+        if not len(one):
+            one = np.square(centres - centres[nearest]).sum(axis=1).argmin(keepdims=True)
+        other = nearest[one]
+        steps, part = centres[other] - centres[one], sizes[other] / (sizes[one] + sizes[other])
+        rises = np.sqrt(2 * sizes[one] * part * np.square(steps).sum(axis=1))
+        levels[one] = np.maximum(rises, np.maximum(levels[one], levels[other]))
+        pairs += np.column_stack([names[one], names[other]]).tolist()
+        names[one] = count + len(heights) + np.arange(len(one))
+        heights += levels[one].tolist()
+        centres[one] += part[:, None] * steps
+        sizes[one] += sizes[other]
+        merged, kept = np.zeros(len(names), bool), np.ones(len(names), bool)
+        merged[one], merged[other], kept[other] = True, True, False
+        stale, nearest = np.flatnonzero(merged[nearest][kept]), (kept.cumsum() - 1)[nearest[kept]]
+        centres, sizes, names, levels = centres[kept], sizes[kept], names[kept], levels[kept]
+    return pairs, heights

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mahalo import checks
-from mahalo.covariance import DIAGONAL, FAMILIES, FULL, SPHERICAL, Covariance, Family, Stack
+from mahalo.covariance import DIAGONAL, FULL, SPHERICAL, Covariance, Family, Stack
 from mahalo.covariance.stack import THINNEST
 from mahalo.errors import DataError
+from mahalo.model.laws import LOG_TWO_PI
 from mahalo.rows.arrays import Floats
 
 
@@ -55,37 +56,80 @@ class FixedEigenvalues(FixedFamily):
         return FULL.stack(means, axes * self.ascending @ axes.mT, 0 * floor)
 
 
-def families_for(
+@dataclass(frozen=True)
+class Shape:
+    """What plain cross-entropy clustering fits. If `pooled`, all clusters share one covariance."""
+
+    family: Family
+    pooled: bool = False
+
+    @property
+    def name(self) -> str:
+        return "pooled" if self.pooled else self.family.name
+
+    def parameters(self, count: int, width: int) -> int:
+        """Of so many clusters, with their means and shares."""
+        covariances = 1 if self.pooled else count
+        return count * (width + 1) - 1 + covariances * self.family.parameters(width)
+
+    def fewest(self, width: int) -> int:
+        """The default smallest size. Only a cluster's own correlations need many rows."""
+        rows = 2 * (width + 1)
+        return rows if self.family is FULL and not self.pooled else min(rows, 10)
+
+    def fitted(
+        self, sizes: Floats, means: Floats, seconds: Floats, thinnest: Floats
+    ) -> tuple[Stack, Floats]:
+        """The Gaussians of clusters with these moments, and each one's n (H× - ln n).
+
+        With sizes that add up to 1, the latter add up to the cost in nats per row.
+        """
+        used = seconds
+        if self.pooled:
+            used = np.broadcast_to(np.average(seconds, 0, sizes), seconds.shape).copy()
+        stack = self.family.stack(means, used, thinnest)
+        volumes = stack.log_dets + means.shape[1] * LOG_TWO_PI
+        return stack, sizes * ((volumes + stack.mean_squares(seconds)) / 2 - np.log(sizes))
+
+
+_NAMED = {each.name: each for each in (*map(Shape, (FULL, DIAGONAL, SPHERICAL)), Shape(FULL, True))}
+
+
+def shape_for(
     family: str,
     covariance: ArrayLike | None,
     radius: float | None,
     eigenvalues: ArrayLike | None,
     width: int,
-) -> list[Family]:
-    """The families that the caller's options leave to choose from, simplest first."""
-    checks.choice(family, ("auto", *FAMILIES), "family")
+) -> Shape | None:
+    """The shape that the caller's options ask for, or None for Student clusters."""
+    checks.choice(family, ("auto", "low-rank", *_NAMED), "family")
     options = {"covariance": covariance, "radius": radius, "eigenvalues": eigenvalues}
     given = [name for name, value in options.items() if value is not None]
     if len(chosen := given + ["family"] * (family != "auto")) > 1:
         raise DataError(
             f"The {' and the '.join(chosen)} each set the clusters' shape. Pass only one."
         )
-    if not given:
-        return [DIAGONAL, FULL] if family == "auto" else [FAMILIES[family]]
+    return Shape(_fixed(covariance, radius, eigenvalues, width)) if given else _NAMED.get(family)
+
+
+def _fixed(
+    covariance: ArrayLike | None, radius: float | None, eigenvalues: ArrayLike | None, width: int
+) -> FixedFamily:
     if radius is not None:
         variance = _positive(radius, "radius", (), "one positive number") ** 2
-        return [FixedCovariance(variance, SPHERICAL, "fixed radius")]
+        return FixedCovariance(variance, SPHERICAL, "fixed radius")
     if eigenvalues is not None:
         values = _positive(eigenvalues, "eigenvalues", (width,), f"{width:,} positive numbers")
         if values.min() < THINNEST * values.max():
             raise DataError(f"The eigenvalues must be within a factor of {1 / THINNEST:g}.")
-        return [FixedEigenvalues(np.sort(values))]
+        return FixedEigenvalues(np.sort(values))
     matrix = checks.mean_and_covariance(np.zeros(width), covariance)[1]
     named = (SPHERICAL, DIAGONAL, FULL)[matrix.ndim]
     second = matrix if matrix.ndim else np.full(width, matrix)
     if named.fit(second, np.zeros(width)).support:
         raise DataError("A fixed covariance must be positive definite, and this one is not.")
-    return [FixedCovariance(second, named)]
+    return FixedCovariance(second, named)
 
 
 def _positive(value: object, what: str, shape: tuple[int, ...], expected: str) -> Floats:

@@ -1,0 +1,117 @@
+"""Plain cross-entropy clustering: hard Gaussian clusters of one shape, with no prior."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mahalo.methods.cluster.labelling import Census, Labeller, labelled
+from mahalo.methods.cluster.plan import Plan
+from mahalo.methods.cluster.points import SEARCHED_ROWS, Points
+from mahalo.methods.cluster.polish import TIE, Polisher
+from mahalo.methods.cluster.pool import Pool
+from mahalo.methods.cluster.search import Search
+from mahalo.methods.cluster.shapes import Shape
+from mahalo.methods.mixtures import Design, MixtureFit
+from mahalo.methods.mixtures.em import log_joint
+from mahalo.model.laws import CHI_SQUARED
+from mahalo.model.mixture import Mixture
+from mahalo.moments.groups import Groups
+from mahalo.moments.sums import Sums
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices
+
+_MOST_PASSES = 100
+# A pass that gains fewer nats per row than this is the last.
+_SETTLED = 1e-6
+
+
+def searched_rows(shape: Shape, width: int, wanted: int | None) -> int:
+    return max(SEARCHED_ROWS, 4 * shape.fewest(width) * max(wanted or 0, 3))
+
+
+def plain_clusters(
+    plan: Plan, pool: Pool, shape: Shape, screen: Mixture
+) -> tuple[Census, Mixture, list[float]]:
+    """The labels of all rows, their Gaussians, and the cost after each of the last steps.
+
+    The pool has no wild rows, and `screen` tells which of the others are.
+    """
+    kept, kind = plan.kept, shape.family.sums
+    cells = pool.values[: searched_rows(shape, len(kept), plan.wanted), kept]
+    fewest, precision = shape.fewest(len(kept)), pool.sample.precision[kept]
+    points = Points.of(plan, pool, cells, precision, fewest, shape.family.unit_free)
+    # Rounding alone can give this variance, to rows that straddle two steps.
+    thinnest = points.scaling.steps**2 / 4
+    if not (found := _searched(plan, Polisher(points, shape, thinnest))):
+        opening = f"The rows, of which {len(pool.values):,} differ, cannot be divided into"
+        raise plan.refusal(opening, plan.min_size or fewest)
+    (labels, history), fitter = found, _Fitter(plan, shape, thinnest * points.scaling.scale**2)
+    table = Table(pool.values[: len(cells)], weights=pool.weights[: len(cells)], labels=labels)
+    groups = Groups.of_table(kind, table).members
+    model, cost = fitter.fit([groups[label].complete for label in sorted(groups)])
+    if pool.is_whole and len(cells) == len(pool.values):
+        rule = Labeller(model, pool.sample.positions, labels[pool.places])
+        history = [each - history[-1] + cost for each in history]
+        return Census.of(plan, rule, screen, kind), model, history
+
+    # Lloyd's steps on all rows.
+    history = []
+    for _ in range(_MOST_PASSES):
+        plan.tick()
+        census = labelled(plan, pool, model, screen, kind, plan.min_size or fewest)
+        fitted, cost = fitter.fit(census.sums)
+        if (gain := history[-1] - cost if history else math.inf) < -TIE:
+            break
+        history = [each for each in history if each > cost] + [cost]
+        # Once the steps have settled, the rule stands as the model, since it gives the labels.
+        best = census, model if gain < _SETTLED and census.rule.model is model else fitted
+        if gain < _SETTLED:
+            break
+        model = fitted
+    return *best, history
+
+
+def _searched(plan: Plan, polisher: Polisher) -> tuple[Indices, list[float]] | None:
+    points, shape = polisher.points, polisher.shape
+    count, width = points.weights.sum(), points.values.shape[1]
+    # To choose the number, each value is spread over its step. On a coarse grid a narrow Gaussian
+    # would otherwise seem to fit better than a wide one, and the grid be cut up for that alone.
+    floor = polisher.thinnest / 3 * (not plan.wanted)
+    prior = math.inf if shape.pooled else 0.0
+    design = Design(floor, CHI_SQUARED, prior, 0.0, shape.family, True, polisher.thinnest)
+
+    def judge(fit: MixtureFit) -> tuple[float, Design]:
+        price = shape.parameters(len(fit.sizes), width) * math.log(max(count, 3)) / 2
+        return price - fit.log_likelihood, design
+
+    def polished(fit: MixtureFit) -> tuple[Indices, list[float]] | None:
+        return polisher.polished(log_joint(fit.gaussians, fit.sizes, fit.squared, CHI_SQUARED))
+
+    search = Search(plan, points, design, judge)
+    found = [search.one_cluster()] * ((plan.wanted or 1) == 1)
+    found += [each for _, each in search.results()]
+    if not plan.wanted:
+        return polished(min(found, key=lambda each: each.cost).fit)
+    results = (polished(each.fit) for each in found if len(each.fit.sizes) == plan.wanted)
+    return min(filter(None, results), key=lambda each: round(each[1][-1], 9), default=None)
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    plan: Plan
+    shape: Shape
+    thinnest: Floats
+
+    def fit(self, clusters: list[Sums]) -> tuple[Mixture, float]:
+        """The mixture of clusters with these sums, and their cost in nats per row."""
+        sizes, kept = np.array([sums.rows for sums in clusters]), self.plan.kept
+        means = np.array([sums.mean for sums in clusters])
+        seconds = np.array([sums.take(kept).second for sums in clusters])
+        stack, costs = self.shape.fitted(
+            sizes / sizes.sum(), means[:, kept], seconds, self.thinnest
+        )
+        matrices = stack.covariances[: 1 if self.shape.pooled else None]
+        covariances = [self.shape.family.fit(np.array(each), 0.0 * kept) for each in matrices]
+        covariances *= len(sizes) // len(matrices)
+        return self.plan.mixture(means, covariances, sizes, sizes, CHI_SQUARED), float(costs.sum())
