@@ -8,7 +8,7 @@ from sklearn.mixture import GaussianMixture
 
 from mahalo.covariance import FAMILIES
 from mahalo.methods.mixtures import Design, Start, improve
-from mahalo.methods.mixtures.starts import Tree
+from mahalo.methods.mixtures.starts import WardTree
 from mahalo.methods.mixtures.support import shared_support
 from mahalo.model.laws import Student
 
@@ -70,9 +70,9 @@ def test_one_row_that_breaks_a_relation_undoes_it(rng, incomplete):
 
 def test_a_tree_is_cut_as_scipy_cuts_it_but_a_wild_row_uses_no_cut():
     points = np.random.default_rng(0).normal(size=(60, 3))
-    ours, theirs = Tree(points, 1).cut(5), fcluster(ward(points), 5, "maxclust")
+    ours, theirs = WardTree(points, 1).cut(5), fcluster(ward(points), 5, "maxclust")
     assert len(set(zip(ours, theirs, strict=True))) == len(set(ours)) == 5
     points[:30] += 10
     points[0] = -100
-    labels = Tree(points, 5).cut(2)
+    labels = WardTree(points, 5).cut(2)
     assert set(labels[1:30]).isdisjoint(labels[30:])

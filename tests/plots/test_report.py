@@ -167,7 +167,7 @@ def test_groups_are_found_among_many_columns(report, run, rng, view):
         values[300:] += 0.8  # Faint in each column, and 8.8 deviations in all.
     np.save("wide.npy", values)
     texts, commands = report("wide.npy")
-    assert re.search(rf"Yes: 2 clusters.* is from \d+ {view}\..* high x", texts[4])
+    assert re.search("Yes: 2 clusters.* leading principal axes of the 120 .* high x", texts[4])
     *_, clustered, judged = (json.loads(run(f"{line} --json").stdout) for line in commands[3])
     assert (clustered["sizes"], len(judged["columns"])) == ([300, 300], 120)
     assert f"Flagged {judged['flagged']} of 600" in texts[3]

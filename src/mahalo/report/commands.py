@@ -29,21 +29,7 @@ def command(
 
 
 def cluster_commands(study: Study, *flags: str) -> list[str]:
-    """The search that the report made, after a line that writes its axes if it used any."""
-    search, options = study.search, dict(study.search.options)
-    if "min_size" in options:
-        options["min_size"] = options["min_size"] * study.table.rows // study.rows.count
-    words, names = [*as_words(options), *flags], search.rows.columns or ()
-    columns = names if any("," in name for name in names) else (",".join(names),)
-    if search.axes is None:
-        reading = study.table.options
-        reading = replace(reading, columns=columns) if len(names) < study.width else reading
-        return [command(study, "cluster", *words, reading=reading)]
-    axes, missing = unused("axes"), as_words({"missing": search.missing})
-    return [
-        command(study, "rescale", "--rotation", "pca-cor", *missing, "-o", axes),
-        shlex.join(["mahalo", "cluster", axes, *words, *_reading(ReadOptions(columns))]),
-    ]
+    return [command(study, "cluster", *as_words({"missing": study.drop}), *flags)]
 
 
 def within_clusters(study: Study, flags: list[str]) -> list[str]:

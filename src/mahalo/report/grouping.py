@@ -10,39 +10,31 @@ from mahalo.moments.moments import Moments
 from mahalo.plots.canvas import percent, short
 from mahalo.report.commands import as_words, cluster_commands, command
 from mahalo.report.page import Part
-from mahalo.report.search import LEAST_SHARE, PLAINLY_APART
+from mahalo.report.search import PLAINLY_APART, widest_gap
 from mahalo.report.study import Study
 from mahalo.rows import Table
 
-_MOST_GROUPS, _MOST_TRAITS = 20, 2
+_MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10
 
 
 def clusters(study: Study, part: Part) -> None:
     part.commands = cluster_commands(study)
     clustering = study.search.attempt.into(part)
     count, mixture = clustering.n_clusters, clustering.model
-    width = study.search.rows.width
-    least = study.search.options.get("min_size")
-    size = percent(LEAST_SHARE) + " of the rows" if least else f"{2 * width + 2:,} rows"
-    search = f"The search chooses the number of Gaussians by BIC, and each needs at least {size}."
-    if width < study.width:
-        view = "principal axes" if study.search.axes else "columns"
-        search += (
-            f" To be quick, it tries two narrow views of the {study.width:,} columns: a few that "
-            "correlate most or are nearest to having two humps, and the leading principal axes. "
-            f"This result is from {width} {view}."
-        )
+    search = "They are heavy-tailed (Student) clusters, and the data decides how many."
+    if clustering.family == "low-rank":
+        search += f" They were sought on the leading principal axes of the {study.width:,} columns."
     if count == 1:
-        enough = clustering.sizes.sum() >= 4 * (width + 1)
+        enough = clustering.sizes.sum() >= _FEWEST_ROWS
         part.answer = "None found." if enough else "There are too few rows to look for any."
-        part.say(search, "No division into several described the rows better." * bool(enough))
+        part.say("No division into several described the rows better." * bool(enough))
         part.say(study.sampling)
         return
-    gap = study.search.gap
+    gap = widest_gap(mixture)
     if gap >= PLAINLY_APART:
         part.answer, doubt = f"Yes: {count} clusters.", ""
     else:
-        part.answer = f"No clear ones: {count} Gaussians fit better than one, but they overlap."
+        part.answer = f"No clear ones: {count} clusters fit better than one, but they overlap."
         doubt = "They may be slices of one skewed or heavy-tailed lump, and not kinds of row."
     part.say(
         f"Across the clearest split, their centres are {gap:.1f} deviations apart;",
@@ -50,9 +42,8 @@ def clusters(study: Study, part: Part) -> None:
         doubt,
     )
     part.say(search, study.sampling)
-    lines = zip(
-        _traits(study.rows, clustering), clustering.sizes.astype(int), mixture.shares, strict=True
-    )
+    shares = clustering.sizes / clustering.sizes.sum()
+    lines = zip(_traits(study.rows, clustering), clustering.sizes.astype(int), shares, strict=True)
     part.tabulate(
         "The clusters" + ", counting complete rows" * bool(clustering.dropped),
         ["cluster", "stands out by", "rows", "share"],
@@ -61,13 +52,16 @@ def clusters(study: Study, part: Part) -> None:
     )
     part.draw(
         _caption(study, "cluster"),
-        lambda ax: plots.groups(study.search.rows, mixture, clustering.labels, ax=ax),
+        lambda ax: plots.groups(study.rows, mixture, clustering.labels, ax=ax),
     )
 
 
 def _traits(rows: Table, clustering: Clustering) -> list[str]:
     """For each cluster, the columns in which its centre lies farthest from the others'."""
-    parts = [rows.take(clustering.labels == label) for label in range(clustering.n_clusters)]
+    tame = ~clustering.wild
+    parts = [
+        rows.take((clustering.labels == label) & tame) for label in range(clustering.n_clusters)
+    ]
     moments = [Moments.of(part, variances_only=True) for part in parts]
     means = np.array([each.mean for each in moments])
     variances, mixture = np.array([each.variances for each in moments]), clustering.model

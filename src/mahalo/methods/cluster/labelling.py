@@ -99,7 +99,9 @@ def labelled(
         census = Census.of(plan, rule, screen, kind)
         if census.sizes.min() >= least:
             return census
-        scores = rule.model._log_odds(Table(pool.values))
+        scores = rule.model._by_group(
+            rule.model._components.log_odds(Table(pool.values)), np.logaddexp
+        )
         if not pool.is_whole:
             lacking = (least - census.sizes) * len(pool.values) / plan.count
             rule = Labeller(_favouring(rule.model, scores, lacking + attempt / 4 * (lacking > 0)))

@@ -11,7 +11,7 @@ from mahalo.methods.cluster.plan import Plan
 from mahalo.methods.cluster.points import Points
 from mahalo.methods.mixtures import Design, MixtureFit, Start, improve
 from mahalo.methods.mixtures.em import log_joint
-from mahalo.methods.mixtures.starts import Tree
+from mahalo.methods.mixtures.starts import WardTree
 from mahalo.model.laws import Student
 from mahalo.rows.arrays import Floats, Indices
 
@@ -95,9 +95,9 @@ class Search:
                 each = self.plan.rng.integers(1, 6)
                 rows = self.plan.rng.permutation(rows)[: each * (wanted or 20)]
             view = rotated[rows] / variances**power
-            tree = Tree(view, points.least * len(rows) / points.counts.sum())
+            tree = WardTree(view, points.least * len(rows) / points.counts.sum())
             if len(tree.branches) + 1 < (wanted or 0):
-                tree = Tree(view, 1)
+                tree = WardTree(view, 1)
             cuts = []
             for count in [wanted] if wanted else tree.likely_counts(_MOST_CUT):
                 cuts.append(np.full(len(closed), -1))

@@ -108,7 +108,7 @@ def _fitted(plan: Plan, pool: Pool, on_axes: bool, only_wild: bool) -> StudentCl
 def _searched(plan: Plan, points: Points) -> MixtureFit:
     count, width = points.weights.sum(), points.values.shape[1]
     design = Design(points.scaling.blurs**2 / 6, _LAW, 4 * (width + 3), _SHARE_ROWS)
-    search = Search(plan, points, design, _Cost(points.weights, design, not plan.wanted))
+    search = Search(plan, points, design, _StudentCost(points.weights, design, not plan.wanted))
     best = search.one_cluster()
     for number, other in search.results():
         # Of many starts, one would win by luck. A later one must win by the cost's own noise.
@@ -120,7 +120,7 @@ def _searched(plan: Plan, points: Points) -> MixtureFit:
 
 
 @dataclass(frozen=True)
-class _Cost:
+class _StudentCost:
     """Nats for the rows and covariances and, if the number of clusters is `free`, for that too."""
 
     weights: Floats

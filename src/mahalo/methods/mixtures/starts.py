@@ -8,7 +8,7 @@ _SMALL_COUNTS = (2, 3, 4, 6, 9)
 _CACHED_CELLS = 1 << 16
 
 
-class Tree:
+class WardTree:
     """Ward's tree of two or more rows, read from the top. Its time is quadratic in the rows.
 
     A branch of under `smallest` rows stays with its sibling, so that a few wild rows use up no cut.
@@ -50,6 +50,9 @@ class Tree:
         heights, top = np.array(self.heights[:most]) + 1e-300, _SMALL_COUNTS[-1]
         larger = top + 1 + np.argsort(heights[top:] / heights[top - 1 : -1])[:2]
         return [k for k in (*_SMALL_COUNTS, *larger.tolist()) if k <= min(most, len(heights) + 1)]
+
+
+Tree = WardTree
 
 
 def _ward(points: Floats) -> tuple[list[list[int]], list[float]]:
