@@ -5,8 +5,6 @@ A detector is called as `detect(fitted, new, alpha)`. It judges the `new` rows a
 strangeness, and the flags. Peers without a level flag by their own default, or not at all (None).
 """
 
-import inspect
-
 import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
@@ -23,11 +21,9 @@ NOVELTY_ALPHA = 0.01
 
 
 def ours(fitted, new, alpha):
-    adapts = "novelty" in inspect.signature(mahalo.outliers).parameters
-    options = {"novelty": new is not None} if adapts else {}
-    found = mahalo.outliers(fitted, alpha, **options)
+    found = mahalo.outliers(fitted, alpha, novelty=new is not None)
     found = found if new is None else found.model.score(new)
-    return -found.log_p_value if adapts else found.distance, found.outlier
+    return -found.log_p_value, found.outlier
 
 
 def classical(fitted, new, alpha):

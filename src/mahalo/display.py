@@ -90,3 +90,10 @@ def listed(items: Mapping[str | int, str]) -> list[str]:
     lines = [f"{key if isinstance(key, str) else f'column {key}'}: {items[key]}" for key in items]
     rest = len(lines) - MOST_ROWS
     return lines if rest <= 1 else [*lines[:MOST_ROWS], f"and {rest:,} more"]
+
+
+def percent(share: float) -> str:
+    """Such as "39%" and "98.9%", with the digits that it takes not to round to all or none."""
+    rest = min(share, 1 - share)
+    digits = 0 if not 0 < rest < 0.02 else min(int(-np.log10(2 * rest)), 6)
+    return f"{round(100 * share, digits):.10g}%"

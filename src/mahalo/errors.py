@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from sys import _getframe
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 # How an interface writes an option with its value, or None if it has no such option.
 Spelling: TypeAlias = Callable[[str, object], str | None]
@@ -14,7 +14,7 @@ Spelling: TypeAlias = Callable[[str, object], str | None]
 _PACKAGE = str(Path(__file__).parent)
 _MOST_NAMED = 8
 _subject = ContextVar("subject", default="")
-_quiet = ContextVar("quiet", default=False)
+_collector: ContextVar["list[DataWarning] | None"] = ContextVar("collector", default=None)
 
 
 def as_argument(option: str, value: object) -> str:
@@ -58,6 +58,9 @@ class DataWarning(Message, UserWarning):
     """The result stands, but something about the data changed how it was computed."""
 
 
+M = TypeVar("M", bound=Message)
+
+
 def worded(message: object, spell: Spelling) -> str:
     """Any error or warning, with those of its remedies that an interface can spell."""
     if not isinstance(message, Message):
@@ -66,17 +69,18 @@ def worded(message: object, spell: Spelling) -> str:
     return f"{message._cause} {advice[0].upper()}{advice[1:]}." if advice else message._cause
 
 
-def prefixed(prefix: str, error: DataError) -> DataError:
-    """The same error and remedies, after some more words."""
+def prefixed(prefix: str, error: M) -> M:
+    """The same message and remedies, after some more words."""
     return type(error)(prefix + error._cause, *error._remedies)
 
 
-def warn(cause: str | DataError, *remedies: Remedy) -> None:
+def warn(cause: str | Message, *remedies: Remedy) -> None:
     """Issue a `DataWarning` that points at the first caller outside this package."""
-    if _quiet.get():
-        return
-    if isinstance(cause, DataError):
+    if isinstance(cause, Message):
         remedies, cause = cause._remedies, cause._cause
+    if (collector := _collector.get()) is not None:
+        collector.append(DataWarning(cause, *remedies))
+        return
     frame, level = _getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
@@ -96,16 +100,21 @@ def about(subject: str) -> Iterator[None]:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Give no warnings in this block, for work that repeats what was already warned of."""
-    token = _quiet.set(True)
+def collected() -> Iterator[list[DataWarning]]:
+    """Give no warnings in this block, but list them."""
+    warnings: list[DataWarning] = []
+    token = _collector.set(warnings)
     try:
-        yield
+        yield warnings
     finally:
-        _quiet.reset(token)
+        _collector.reset(token)
 
 
-def name_columns(indices: Iterable[int], names: Sequence[str] | None) -> str:
+# For work that repeats what was already warned of.
+quietly = collected
+
+
+def name_columns(indices: Iterable[int], names: Sequence[str | int] | None) -> str:
     """Spell out columns for a message: "column 'a'", or "columns 0, 3" where they have no names."""
     labels = [str(index) if names is None else repr(names[index]) for index in indices]
     more = f" and {len(labels) - _MOST_NAMED:,} more" if len(labels) > _MOST_NAMED else ""

@@ -50,7 +50,7 @@ def test_the_search_finds_the_true_minimum(seed):
 def test_a_large_group_cannot_hide_itself(rng, rows, width):
     X, bad = rng.normal(size=(rows, width)), rng.random(rows) < 0.3
     X[bad] += 10 / np.sqrt(min(width, 10))
-    found = mahalo.outliers(X)
+    found = mahalo.outliers(X, adapt=False)
     assert found.outlier[bad].mean() >= 0.99
     assert found.outlier[~bad].mean() < 0.01
     assert mahalo.outliers(X, robust=False).outlier[bad].mean() < 0.05
@@ -95,7 +95,6 @@ def test_identical_rows(rng, share, rows):
     assert mahalo.outliers(X).outlier[~same].mean() < 0.02
 
 
-@pytest.mark.filterwarnings("ignore:In every column")
 @pytest.mark.parametrize("spread", [1.0, 1.6])
 def test_attentive_survey_answers(rng, spread):
     latent = 0.7 * rng.normal(size=(1500, 5)).repeat(5, axis=1) + 0.7 * rng.normal(size=(1500, 25))
@@ -197,7 +196,7 @@ def test_false_discovery_control_agrees_with_scipy(rng):
 @pytest.mark.parametrize("robust", [False, True])
 def test_held_out_calibration_holds_for_heavy_tails(rng, robust, tmp_path):
     X, new = rng.standard_t(3, size=(2, 20_000, 8))
-    assert mahalo.outliers(X, 0.01, robust).model.score(new).outlier.mean() > 0.03
+    assert mahalo.outliers(X, 0.01, robust, adapt=False).model.score(new).outlier.mean() > 0.03
     mahalo.save(mahalo.outliers(X, 0.01, robust, calibration="held-out").model, tmp_path / "m.npz")
     assert 0.007 < mahalo.load(tmp_path / "m.npz").score(new).outlier.mean() < 0.013
 
@@ -238,8 +237,9 @@ def test_a_spent_iterator_is_not_mistaken_for_no_rows(rng):
 def test_a_third_value_in_a_binary_column_is_flagged(rng, tmp_path):
     X = np.column_stack([rng.normal(size=(200, 3)), rng.random(200) < 0.3])
     X[7] = [np.nan, 0, 0, 11]
+    assert mahalo.outliers(X).outlier[7]
     with pytest.warns(DataWarning):
-        found = mahalo.outliers(X)
+        found = mahalo.outliers(X, adapt=False)
     assert (found.p_value[7], found.driver[7], found.expected[7]) == (0, 3, 1)
     assert "of 199 rows" in found.methods
     mahalo.save(found.model, tmp_path / "model.npz")
@@ -262,7 +262,6 @@ def test_a_group_that_cannot_be_fitted_stops_no_other(rng):
     assert_array_equal(np.isnan(found.p_value), np.arange(102) >= 100)
 
 
-@pytest.mark.filterwarnings("ignore:In every column")
 def test_a_typo_in_a_tied_column_hides_no_other(rng):
     answers = rng.choice([1.0, 2, 3, 4, 5], (300, 4), p=[0.1, 0.2, 0.4, 0.2, 0.1])
     clean = answers[2:].var(axis=0)

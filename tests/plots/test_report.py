@@ -82,7 +82,7 @@ def test_rows_are_judged_within_groups_and_every_command_runs(report, run, rng, 
     flags = "--skip 1 --separator ';' --na -99 --exclude cluster"
     texts, commands = report(f"'./-my data.csv' {flags} {label}")
     assert "plainly several groups" in texts[2]
-    assert re.search(r"p-value \w+ line 10 b 8 ", texts[3])
+    assert re.search(r"p-value (class )?line 10 b 8 ", texts[3])
     results = [[json.loads(run(f"{line} --json").stdout) for line in part] for part in commands]
     assert all(r["columns"] == ["a", "b", "c"] and r["rows"] == 400 for p in results for r in p)
     assert f"Flagged {results[3][-1]['flagged']} of 400" in texts[3]
@@ -95,7 +95,7 @@ def test_a_big_file_is_sampled_and_still_judged_whole(report, rng, monkeypatch):
     write(two_groups(rng, 3000))
     texts, _ = report("t.csv")
     assert "sample of 300 of the 6,000 rows" in texts[4]
-    assert re.search(r"of 6,000 rows.*sample of 300 rows.*p-value cluster line 9 ", texts[3])
+    assert re.search(r"of 6,000 rows.*p-value line 9 ", texts[3])
 
 
 def test_a_part_that_fails_says_why_and_its_advice_works(report, run, rng):
@@ -103,7 +103,9 @@ def test_a_part_that_fails_says_why_and_its_advice_works(report, run, rng):
     values[60:, 2] = np.nan
     write(values)
     texts, commands = report("t.csv")
-    assert run(commands[0][0]).stdout and not any(commands[1:])
+    assert run(commands[0][0]).stdout
+    assert "Flagged" in texts.pop(3)
+    assert run(commands.pop(3)[0]).stdout and not any(commands[1:])
     assert "Cells are missing in 140 rows" in texts[0]
     assert all("could not be computed" in t and "column 'c'" in t for t in texts[1:])
     assert "--missing em" in texts[1]
@@ -154,7 +156,7 @@ def test_the_wine_report_is_small_and_loads_no_heavy_library(tmp_path):
     line = [sys.executable, "-c", script, "report", WINE, "-o", tmp_path / "r.html"]
     assert not subprocess.run(line, capture_output=True, check=True).stdout.strip()
     page = (tmp_path / "r.html").read_bytes()
-    assert page.count(b"<img") == 8
+    assert page.count(b"<img") == 7
     assert len(page) < 3e6
 
 
@@ -168,7 +170,8 @@ def test_groups_are_found_among_many_columns(report, run, rng, view):
     np.save("wide.npy", values)
     texts, commands = report("wide.npy")
     assert re.search("Yes: 2 clusters.* leading principal axes of the 120 .* high x", texts[4])
-    *_, clustered, judged = (json.loads(run(f"{line} --json").stdout) for line in commands[3])
+    judged = json.loads(run(f"{commands[3][0]} --json").stdout)
+    *_, clustered = (json.loads(run(f"{line} --json").stdout) for line in commands[4])
     assert (clustered["sizes"], len(judged["columns"])) == ([300, 300], 120)
     assert f"Flagged {judged['flagged']} of 600" in texts[3]
 

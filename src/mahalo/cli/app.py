@@ -26,7 +26,8 @@ app = typer.Typer(
 )
 _MODELLING = (report, describe, compare, rescale, outliers, neighbors, match, classify, cluster)
 for command in (*_MODELLING, apply):
-    app.command()(reporting(with_reading_flags(command)))
+    weighted = command in (describe, compare, rescale, outliers, classify, cluster)
+    app.command()(reporting(with_reading_flags(command, weighted)))
 
 
 def _print_version(wanted: bool) -> None:

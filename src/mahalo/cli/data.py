@@ -1,7 +1,7 @@
 """A command's input: opened with notes and progress, and shaped for the library."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from os.path import realpath
 from pathlib import Path
@@ -15,13 +15,15 @@ from mahalo.display import counted
 from mahalo.errors import DataError, name_columns, warn
 from mahalo.files import saved
 from mahalo.files.atomic import check_place
+from mahalo.files.layout.cells import find_decimal, parse
+from mahalo.files.layout.columns import find_weights
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.table import InputTable, open_table
 from mahalo.files.source import Batch
 from mahalo.files.write.table import check_output
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
-from mahalo.rows.arrays import Labels
+from mahalo.rows.arrays import AnyArray, Floats, Labels
 from mahalo.rows.kernels import dispatch
 
 _SMALL_CELLS = 1 << 24
@@ -52,18 +54,36 @@ class Data:
     def chunk(self, batch: Batch, *, named: bool = True) -> Table:
         """One batch, with its labels if there is a label column."""
         columns = self.table.columns if named else None
-        return Table(batch.values, columns, labels=self._labels(batch), start=batch.start)
+        weights, labels = self._weights(batch), self._labels(batch)
+        return Table(batch.values, columns, weights=weights, labels=labels, start=batch.start)
 
     def whole(self) -> Table:
         """All rows in memory, or a refusal if they are too many."""
-        parts = map(self._labels, self.table) if self.label else ()
-        labels = np.concatenate([p for p in parts if p is not None]) if self.label else None
-        return Table(self.table.in_memory()[0], self.table.columns, labels=labels)
+        labels = self._joined(self._labels) if self.label else None
+        weights = self._joined(self._weights) if self.table.options.weights else None
+        return Table(self.table.in_memory()[0], self.table.columns, weights=weights, labels=labels)
 
     def rows(self) -> Rows:
         """The rows for a job of several passes: as one table if that is small."""
         small = self.table.rows * (self.width + 8) <= _SMALL_CELLS
         return self.whole() if small else as_rows(self)
+
+    def _joined(self, of_batch: Callable[[Batch], AnyArray | None]) -> AnyArray:
+        return np.concatenate([part for part in map(of_batch, self.table) if part is not None])
+
+    def _weights(self, batch: Batch) -> Floats | None:
+        if not (names := find_weights(batch.source)):
+            return None
+        cells = batch.others[names[0]].cast(pl.String)
+        mark = self.table.options.decimal or find_decimal(cells) or batch.source.style.decimal
+        weights = parse(cells, mark, (), certain=bool(self.table.options.decimal)).numbers
+        weights[batch.empty_rows()] = 0
+        if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+            raise DataError(
+                f"{batch.where(bad[0])}, column {names[0]!r}: a weight must be a number of 0 or "
+                f"more, not {(cells[int(bad[0])] or '')[:40]!r}."
+            )
+        return weights
 
     def _labels(self, batch: Batch) -> Labels | None:
         if self.label is None:

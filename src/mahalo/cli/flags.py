@@ -67,6 +67,9 @@ def _flag(kind: Any, *names: str, **settings: Any) -> Any:
 _READING_FLAGS = {
     "columns": _flag(list[str] | None, metavar="A,B", help="Use these columns and no others."),
     "exclude": _flag(list[str] | None, metavar="A,B", help="Leave these columns out of the fit."),
+    "weights": _flag(
+        str | None, metavar="COLUMN", help="How many rows each row stands for, or its share."
+    ),
     "patch": _flag(int | None, metavar="N", help="Cut images into patches of N by N pixels."),
     "na": _flag(
         list[str] | None,
@@ -91,12 +94,13 @@ _READING_FLAGS = {
 }
 
 
-def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_reading_flags(command: Callable[..., None], weighted: bool) -> Callable[..., None]:
     """Replace a command's `reading: ReadOptions` parameter with the flags that make one."""
+    offered = {name: flag for name, flag in _READING_FLAGS.items() if weighted or name != "weights"}
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in _READING_FLAGS}
+        flags = {name: arguments.pop(name) for name in offered}
         given: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in flags.items()
@@ -107,7 +111,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
     shared = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-        for name, flag in _READING_FLAGS.items()
+        for name, flag in offered.items()
     ]
     run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}

@@ -1,7 +1,9 @@
 """`mahalo outliers`."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
@@ -10,10 +12,10 @@ from typer import Option
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note, say, say_table
-from mahalo.errors import quietly
+from mahalo.errors import DataError, quietly
 from mahalo.files.options import ReadOptions
 from mahalo.files.write.table import AddedColumns, Result, write_rows
-from mahalo.methods.outliers import Outliers, fit_outlier_model
+from mahalo.methods.outliers import OutlierOptions, Outliers
 from mahalo.methods.outliers.scan import Scan
 
 
@@ -23,7 +25,14 @@ def outliers(
     output: flags.OptionalOutput = None,
     alpha: Annotated[float, Option(help="The share of clean rows that get flagged.")] = 0.001,
     classical: Annotated[
-        bool, Option("--classical", help="Use the plain mean and covariance, not a robust fit.")
+        bool, Option("--classical", help="The textbook test, by the plain mean and covariance.")
+    ] = False,
+    adapt: Annotated[
+        bool,
+        Option(help="Allow for skew, heavy tails and groups, or use the textbook robust test."),
+    ] = True,
+    novelty: Annotated[
+        bool, Option("--novelty", help="These rows are clean; --save a model to judge new ones.")
     ] = False,
     by: flags.By = None,
     fdr: Annotated[
@@ -31,7 +40,7 @@ def outliers(
     ] = False,
     calibration: Annotated[
         Literal["gaussian", "held-out"],
-        Option(help="held-out makes p-values of new rows hold for data that is not Gaussian."),
+        Option(help="held-out keeps to one Gaussian, and makes each p-value a rank."),
     ] = "gaussian",
     ddof: flags.Ddof = 0,
     missing: flags.Missing = None,
@@ -41,22 +50,21 @@ def outliers(
 ) -> None:
     """Find the unusual rows, and the columns that make them so."""
     check_targets(files, output, save, json)
-    data = read(files, reading.labelled_by(by), full=True)
+    options = OutlierOptions(alpha, not classical, adapt, novelty, fdr, calibration, ddof, missing)
+    data = read(files, reading.labelled_by(by), full=classical or not adapt)
     rows = data.rows()
-    settings: dict[str, Any] = {"fdr": fdr, "calibration": calibration, "missing": missing}
-    model = fit_outlier_model(
-        rows, alpha, not classical, group_column=data.label, ddof=ddof, **settings
-    )
+    model = options.fit(rows, by is not None, data.label)
     data.save(model, save)
     scan = Scan(model, data, fitted=True, listed=top)
     scan_rows(scan, data, output)
     counts = {"classical": scan.tally.flagged}
     if any(test.robust for test in model._tests.values()):
-        with quietly():
-            plain = fit_outlier_model(rows, alpha, False, **{**settings, "missing": "drop"})
-            rival = Scan(plain, data, fitted=True, off_support="ignore")
+        counts = {"robust": scan.tally.flagged}
+        # Where `--classical` would refuse these rows, it has no count to compare.
+        with quietly(), suppress(DataError):
+            rival = Scan(replace(options, robust=False).fit(rows, by is not None), data, True)
             scan_rows(rival, data, None)
-        counts = {"robust": scan.tally.flagged, "classical": rival.tally.flagged}
+            counts |= {"classical": rival.tally.flagged} if rival.tally.tested else {}
     say_findings(scan, data, output, json, counts)
 
 
@@ -113,16 +121,17 @@ def say_findings(
                 {"row": row, **dict(zip(keys, line, strict=True))}
                 for row, line in zip(rows, listed, strict=True)
             ],
-            caution=tally.caution(threshold, scan.fitted) or None,
+            caution=scan.model._remarks(tally, threshold, scan.fitted) or None,
             methods=worst.methods,
         )
         return
     if flags.is_standard_output(output):
-        note(tally.describe(threshold, scan.fitted))
+        note(scan.model._describe(tally, threshold, scan.fitted))
         return
-    say(tally.describe(threshold, scan.fitted))
+    say(scan.model._describe(tally, threshold, scan.fitted))
     if len(counts) > 1:
-        say(f"That is by the robust fit. The classical fit flags {counts['classical']:,}.")
+        rival = counts["classical"]
+        say(f"The classical test, in which outliers can hide each other, flags {rival:,}.")
     if listed:
         header = (
             "where",

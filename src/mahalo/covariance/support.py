@@ -1,6 +1,7 @@
 """Where a degenerate Gaussian has mass, and which rows lie elsewhere."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,7 +42,7 @@ class Support:
         involved[np.arange(len(self.lost)), self.lost] = True
         return involved
 
-    def describe(self, names: tuple[str, ...] | None) -> str:
+    def describe(self, names: Sequence[str | int] | None) -> str:
         """Say which columns are constant, and which follow from which."""
         others = [np.empty(0, int)] * len(self.lost)
         if self.relations is not None:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -12,17 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from mahalo import checks
 from mahalo.estimators.base import Adapter
-from mahalo.methods.outliers import OutlierModel, Outliers, fit_outlier_model
+from mahalo.methods.outliers import OutlierModel, OutlierOptions, Outliers
+from mahalo.model.scoring import OFF_SUPPORT
 from mahalo.rows import Rows, Table, as_rows
-from mahalo.rows.arrays import DOUBLE, Array, Floats, to_device
+from mahalo.rows.arrays import DOUBLE, AnyArray, Array, DType, Floats, to_device
+from mahalo.rows.types import Data, PerRow
 
 _INTEGER = np.dtype(np.int64)
-# Below the logarithm of every positive float64, and above that of every finite one.
+# Above the logarithm of every finite float64.
 _LOG_RANGE = 745.0
+# Scores are finite, and stay so in a sum of float32.
+_LOWEST = -1e25
 
 
 class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
-    """Flag the rows that one Gaussian would hardly produce.
+    """Flag the rows that the rest of a table would hardly produce.
 
     `fit_predict` judges rows by the law for those that took part in the fit. Every other method
     judges them as new.
@@ -31,7 +35,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
     ----------
     alpha : float
         The share of clean rows that get flagged.
-    robust, calibration, ddof, missing
+    robust, adapt, novelty, calibration, ddof, missing
         As in `mahalo.outliers`.
     off_support : {"infinity", "ignore"}
         Whether a row that breaks a relation of the fitted rows is infinitely far away.
@@ -46,6 +50,12 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         The lowest score of an inlier, which is just above ln `alpha`.
     n_features_in_ : int
     feature_names_in_ : array of shape (d,), if the columns had names
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).lognormal(size=(500, 2))
+    >>> mahalo.OutlierDetector(novelty=True).fit(X).predict([[1, 2], [500, 1]])
+    array([ 1, -1])
     """
 
     _fitted_attribute = "model_"
@@ -55,6 +65,8 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         alpha: float = 0.001,
         robust: bool = True,
         *,
+        adapt: bool = True,
+        novelty: bool = False,
         calibration: str = "gaussian",
         ddof: float = 0,
         missing: str | None = None,
@@ -62,16 +74,31 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
     ) -> None:
         self.alpha = alpha
         self.robust = robust
+        self.adapt = adapt
+        self.novelty = novelty
         self.calibration = calibration
         self.ddof = ddof
         self.missing = missing
         self.off_support = off_support
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        rows = as_rows(self._training(X))
-        checks.choice(self.off_support, ("infinity", "ignore"), "off_support")
-        options = self._parameters("calibration", "ddof", "missing")
-        model = fit_outlier_model(rows, self.alpha, self.robust, **options)
+    def fit(self, X: Data, y: object = None, sample_weight: PerRow | None = None) -> Self:
+        """Fit the test.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+        y : ignored
+        sample_weight : array of shape (n,), optional
+            Frequencies or shares.
+
+        Returns
+        -------
+        self
+        """
+        rows = as_rows(self._training(X, sample_weight), weights=sample_weight)
+        checks.choice(self.off_support, OFF_SUPPORT, "off_support")
+        names = ("alpha", "robust", "adapt", "novelty", "calibration", "ddof", "missing")
+        model = OutlierOptions(**self._parameters(*names)).fit(rows)
         self.pvalues_ = self._judge(model, rows, _p_values, fitted=True)
         # A p-value of exactly alpha is flagged, and scikit-learn flags only below the offset.
         self.offset_ = math.nextafter(float(np.log(model.alpha)), math.inf)
@@ -80,39 +107,96 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         self.gaussian_, self.model_ = model.gaussian, model
         return self
 
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
-        """Fit, and give -1 to the outliers among these rows and 1 to the rest."""
-        flagged = self.fit(X).pvalues_ <= self.model_.alpha
+    def fit_predict(self, X: Data, y: object = None, sample_weight: PerRow | None = None) -> Array:
+        """Fit the test, and judge the same rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        array of shape (n,)
+            -1 for each outlier, and 1 for the rest.
+        """
+        flagged = self.fit(X, y, sample_weight).pvalues_ <= self.model_.alpha
         xp = array_namespace(flagged)
         return 1 - 2 * xp.astype(flagged, xp.int64)
 
-    def predict(self, X: Any) -> Array:
-        """-1 for each outlier among new rows, and 1 for the rest."""
+    def predict(self, X: Data) -> Array:
+        """Judge new rows.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+            -1 for each outlier, and 1 for the rest.
+        """
         check_is_fitted(self)
         offset = self.offset_
         return self._judge_new(X, lambda found: np.where(_scores(found) < offset, -1, 1), _INTEGER)
 
-    def pvalue(self, X: Any) -> Array:
-        """The chance that a new clean row lies as far out; NaN where a row cannot be tested."""
+    def pvalue(self, X: Data) -> Array:
+        """The chance that a new clean row lies as far out.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+            NaN where a row cannot be tested.
+        """
         return self._judge_new(X, _p_values)
 
-    def distance(self, X: Any) -> Array:
-        """The Mahalanobis distance D, on each row's observed columns."""
-        return self._judge_new(X, lambda found: found.distance)
+    def distance(self, X: Data) -> Array:
+        """The Mahalanobis distance D, on each row's observed columns.
 
-    def score_samples(self, X: Any) -> Array:
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+        """
+        return self._judge_new(X, lambda found: np.array(found.distance))
+
+    def score_samples(self, X: Data) -> Array:
         """The logarithm of the p-value: always finite, and lowest for rows off the support.
 
-        Rows whose p-value is too small for float64, or that have none, are ordered by distance.
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+            Rows that have no p-value are ordered by distance.
         """
         return self._judge_new(X, _scores)
 
-    def decision_function(self, X: Any) -> Array:
-        """`score_samples(X) - offset_`, which is negative for outliers."""
+    def decision_function(self, X: Data) -> Array:
+        """`score_samples(X) - offset_`.
+
+        Parameters
+        ----------
+        X : array of shape (n, d), data frame or Dask collection
+
+        Returns
+        -------
+        array of shape (n,)
+            Negative for outliers.
+        """
         return self.score_samples(X) - self.offset_
 
     def _judge_new(
-        self, X: Any, read: Callable[[Outliers], Any], dtype: np.dtype[Any] = DOUBLE
+        self, X: Data, read: Callable[[Outliers], AnyArray], dtype: DType = DOUBLE
     ) -> Array:
         X = self._new(X)
         return self._judge(self.model_, self.model_._rows(X, None), read, False, dtype)
@@ -121,9 +205,9 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         self,
         model: OutlierModel,
         rows: Rows,
-        read: Callable[[Outliers], Any],
+        read: Callable[[Outliers], AnyArray],
         fitted: bool,
-        dtype: np.dtype[Any] = DOUBLE,
+        dtype: DType = DOUBLE,
     ) -> Array:
         judge = functools.partial(
             model._judge, fitted=fitted, off_support=self.off_support, explain=False
@@ -132,7 +216,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
 
 
 def _read_table(
-    judge: Callable[[Table], Outliers], read: Callable[[Outliers], Any], table: Table
+    judge: Callable[[Table], Outliers], read: Callable[[Outliers], AnyArray], table: Table
 ) -> Array:
     return to_device(read(judge(table)), table.values)
 
@@ -143,10 +227,8 @@ def _p_values(found: Outliers) -> Floats:
 
 
 def _scores(found: Outliers) -> Floats:
-    with np.errstate(divide="ignore"):
-        scores: Floats = np.log(found.p_value)
-    odd = np.flatnonzero(~np.isfinite(scores))
+    scores: Floats = np.maximum(found.log_p_value, _LOWEST)
+    untested = np.flatnonzero(np.isnan(scores))
     # An empty row has no distance, and nothing speaks against it.
-    far = np.nan_to_num(np.log1p(found.squared_distance[odd]), posinf=_LOG_RANGE)
-    scores[odd] = np.where(np.isnan(scores[odd]), 0.0, -_LOG_RANGE) - far
+    scores[untested] = -np.nan_to_num(np.log1p(found.squared_distance[untested]), posinf=_LOG_RANGE)
     return scores

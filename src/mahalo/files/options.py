@@ -21,6 +21,8 @@ class ReadOptions:
     exclude: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     """Columns that stay out of the fit, and that `Batch.text` gives as text."""
+    weights: str | None = None
+    """A column that stays out of the fit, and says how much each row counts."""
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None

@@ -1,6 +1,6 @@
 """Apply a Gaussian to blocks of rows: the fast kernel first, then care for the odd rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -76,12 +76,16 @@ class Scorer:
         out[...] = block.xp.exp(out)
 
     def off_support(
-        self, table: Table, rule: str = "infinity", refittable: bool = False
+        self,
+        table: Table,
+        rule: str = "infinity",
+        refittable: bool = False,
+        names: Sequence[str | int] | None = None,
     ) -> Indices | None:
         """For each row, the first column in which it leaves the support, or -1; with a warning.
 
         None if no row does, or if the `rule` is to ignore that. `refittable` says that the
-        caller could fit again with a ridge.
+        caller could fit again with a ridge. `names` are for unnamed columns.
         """
         checks.choice(rule, OFF_SUPPORT, "off_support")
         if rule == "ignore" or (support := self.covariance.support) is None:
@@ -93,8 +97,8 @@ class Scorer:
         by_chance = refittable and (self.covariance.variances[wrong] == 0).any()
         warn(
             f"{len(wrong):,} of {table.count:,} rows are at distance infinity: in the fitted rows, "
-            f"{name_columns(np.unique(wrong), self.columns)} never varied or followed from other "
-            "columns, and these rows differ.",
+            f"{name_columns(np.unique(wrong), self.columns or names)} never varied or "
+            "followed from other columns, and these rows differ.",
             Remedy("pass {} to measure the other columns alone", off_support="ignore"),
             *[Remedy("fit with a {} to let such columns vary a little", ridge=...)]
             * int(by_chance),
@@ -133,8 +137,12 @@ class WarpedScorer(Scorer):
         out += block.xp.astype(self._warps.log_jacobians(block), out.dtype, copy=False)
 
     def off_support(
-        self, table: Table, rule: str = "infinity", refittable: bool = False
+        self,
+        table: Table,
+        rule: str = "infinity",
+        refittable: bool = False,
+        names: Sequence[str | int] | None = None,
     ) -> Indices | None:
         return super().off_support(
-            self._warps.apply(table) if self.covariance.support else table, rule, refittable
+            self._warps.apply(table) if self.covariance.support else table, rule, refittable, names
         )

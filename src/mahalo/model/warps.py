@@ -55,6 +55,14 @@ class Warps:
         ratios += xp.clip(ratios, 1.0, None) * (logs - inside)
         return self._replaced(cells, pole + usual * ratios)
 
+    def undo_cells(self, columns: Indices, cells: Floats) -> Floats:
+        """`undo` for host cells that each belong to one of these `columns`."""
+        cells = cells.copy()
+        for column in self.columns:
+            if len(rows := np.flatnonzero(columns == column)) and (own := self.take(column[None])):
+                cells[rows] = own.undo(cells[rows, None])[:, 0]
+        return cells
+
     def log_jacobians(self, block: Table) -> Array:
         """For each row, the sum of ln f′ over its observed cells."""
         xp, cells = block.xp, self._picked(_by_column(block.values))

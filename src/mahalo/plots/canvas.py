@@ -10,6 +10,7 @@ from matplotlib.container import Container
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from mahalo.display import percent as percent
 from mahalo.display import printable
 from mahalo.errors import DataError
 from mahalo.rows.arrays import AnyArray, Floats
@@ -65,13 +66,6 @@ def short(name: object, most: int = 36) -> str:
     """A name on one line, with its middle cut if it is long."""
     text, half = printable(str(name)), most // 2
     return text if len(text) <= most else f"{text[:half]}…{text[half + 1 - most :]}"
-
-
-def percent(share: float) -> str:
-    """Such as "39%" and "98.9%", with the digits that it takes not to round to all or none."""
-    rest = min(share, 1 - share)
-    digits = 0 if not 0 < rest < 0.02 else min(int(-np.log10(2 * rest)), 6)
-    return f"{round(100 * share, digits):.10g}%"
 
 
 def amount(size: float) -> str:

@@ -9,10 +9,11 @@ from mahalo import checks
 from mahalo.display import counted
 from mahalo.errors import DataError, quietly
 from mahalo.methods.outliers import Outliers, outliers
+from mahalo.methods.outliers.adaptive.mixture_test import MixtureTest
 from mahalo.methods.outliers.gaussian_test import GaussianTest
-from mahalo.methods.outliers.training import SHRUNK
+from mahalo.methods.outliers.textbook import SHRUNK
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import FittedRow, NewRow
+from mahalo.model.laws import CHI_SQUARED, FittedRow, NewRow
 from mahalo.plots import canvas
 from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats, Indices
@@ -102,6 +103,8 @@ def _distances_at(beyond: Floats, result: Outliers, ranks: Floats) -> Floats:
                     inside = FittedRow(count, test.ddof).p_value(grid**2, rank)
                     tail = np.maximum(inside, np.minimum(tail, left_out))
                 blend, total = blend + rows * count * tail, total + rows * count
+    if any(isinstance(test, MixtureTest) for test in result.model._tests.values()):
+        return CHI_SQUARED.radius(1 - beyond, float(np.median(ranks)))
     if not total:
         raise DataError("The rows are too few for their columns, so their distances have no law.")
     return np.asarray(np.interp(-np.log(beyond), -np.log(np.fmax(blend / total, 1e-300)), grid))
@@ -131,9 +134,9 @@ def robust_distances(
     >>> ax = mahalo.plots.robust_distances(X)
     """
     rows = as_rows(X, labels=groups).repeatable()
-    robust = outliers(rows, alpha)
+    robust = outliers(rows, alpha, groups=groups)
     with quietly():
-        return draw_distances(robust, outliers(rows, alpha, robust=False), ax)
+        return draw_distances(robust, outliers(rows, alpha, robust=False, groups=groups), ax)
 
 
 def draw_distances(robust: Outliers, classical: Outliers, ax: Axes | None) -> Axes:

@@ -2,13 +2,11 @@
 
 import itertools
 import shlex
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from mahalo.errors import quietly
-from mahalo.files.options import NO_CODES, ReadOptions
-from mahalo.files.write.table import free_names
+from mahalo.files.options import ReadOptions
 from mahalo.report.study import Study
 
 _FLAG_NAMES = {"ignore_lines": "ignore-line"}
@@ -30,26 +28,6 @@ def command(
 
 def cluster_commands(study: Study, *flags: str) -> list[str]:
     return [command(study, "cluster", *as_words({"missing": study.drop}), *flags)]
-
-
-def within_clusters(study: Study, flags: list[str]) -> list[str]:
-    """Lines that write the rows with their clusters, and then judge them within those."""
-    table, output, given = study.table, unused("clusters"), study.table.options
-    # The layout of the first file says nothing of the second.
-    reading = ReadOptions(given.columns, (*given.exclude, *table.labels), na=given.na)
-    if given.seeks_codes and table.sources[0].holds_measurements_only:
-        reading = replace(reading, na=(*given.na, NO_CODES))
-    if axes := study.search.axes:
-        others = ReadOptions(exclude=reading.exclude)
-        reading = (
-            ReadOptions((",".join(axes._coordinates.names or ()),)) if given.columns else others
-        )
-    with quietly():
-        by = ["--by", free_names(["cluster"], table.names)["cluster"]]
-    return [
-        *cluster_commands(study, "-o", output),
-        shlex.join(["mahalo", "outliers", output, *by, *flags, *_reading(reading)]),
-    ]
 
 
 def unused(stem: str) -> str:

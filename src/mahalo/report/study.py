@@ -6,7 +6,7 @@ from functools import cached_property
 from mahalo.files.read.table import InputTable
 from mahalo.methods.classify import ClassifierOptions
 from mahalo.methods.classify.validation import Validation, cross_validate
-from mahalo.methods.outliers import Outliers, fit_outlier_model
+from mahalo.methods.outliers import Outliers, outliers
 from mahalo.model.mixture import Mixture
 from mahalo.report.page import Attempt
 from mahalo.report.search import ClusterView, is_plain, search_clusters
@@ -56,12 +56,9 @@ class Study:
         )
 
     @cached_property
-    def overall(self) -> Attempt[Outliers]:
-        return Attempt.of(lambda: self.outliers(self.rows))
-
-    def outliers(self, rows: Table, robust: bool = True) -> Outliers:
-        robust = robust and self.missing != "em"
-        return fit_outlier_model(rows, robust=robust, missing=self.missing)._judge(rows, True)
+    def one_gaussian(self) -> Attempt[Outliers]:
+        """The sample's distances from the textbook robust fit."""
+        return Attempt.of(lambda: outliers(self.rows, adapt=False, missing=self.missing))
 
     @cached_property
     def grouping(self) -> tuple[str, Mixture] | None:

@@ -1,21 +1,23 @@
 """The parts on whether one Gaussian fits, and on the rows that do not."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from mahalo import plots
 from mahalo.display import counted
 from mahalo.errors import DataError
-from mahalo.methods.outliers import OutlierModel, Outliers
+from mahalo.methods.outliers import OutlierModel, OutlierOptions, Outliers
+from mahalo.methods.outliers.gaussian_test import GaussianTest
 from mahalo.methods.outliers.scan import Scan
 from mahalo.plots.canvas import amount, percent, short
 from mahalo.plots.diagnostics import draw_distances
-from mahalo.report.commands import as_words, command, within_clusters
-from mahalo.report.page import Attempt, Part, number
+from mahalo.report.commands import as_words, command
+from mahalo.report.page import Part, number
 from mahalo.report.study import Study
-from mahalo.rows import Table
+from mahalo.rows import Table, as_rows
+from mahalo.rows.arrays import Floats
 
 _LISTED = 10
 _MASSES = np.array([0.25, 0.5, 0.75, 0.9, 0.99])
@@ -24,7 +26,7 @@ _NOTICEABLE, _ERRORS = 0.02, 3.5
 
 
 def _flags(study: Study) -> list[str]:
-    return ["--classical"] * (study.missing == "em") + as_words({"missing": study.missing})
+    return as_words({"missing": study.missing})
 
 
 def _is_robust(found: Outliers) -> bool:
@@ -32,8 +34,8 @@ def _is_robust(found: Outliers) -> bool:
 
 
 def adequacy(study: Study, part: Part) -> None:
-    part.commands = [command(study, "outliers", *_flags(study))]
-    found = study.overall.into(part)
+    part.commands = [command(study, "outliers", "--no-adapt", *_flags(study))]
+    found = study.one_gaussian.into(part)
     p_values = found.p_value[(found.p_value >= 0) & (found.df > 0)]
     if not len(p_values):
         raise DataError("There are too few different rows, for this many columns, to tell.")
@@ -64,7 +66,7 @@ def adequacy(study: Study, part: Part) -> None:
     )
 
 
-def _verdict(study: Study, found: Outliers, p_values: np.ndarray) -> str:
+def _verdict(study: Study, found: Outliers, p_values: Floats) -> str:
     if study.grouping:
         kind, mixture = study.grouping
         return f"No: it is plainly several groups ({len(mixture.labels):,} {kind})."
@@ -75,7 +77,7 @@ def _verdict(study: Study, found: Outliers, p_values: np.ndarray) -> str:
     errors = np.sqrt(_MASSES * (1 - _MASSES) / len(kept))
     off = bool((misses > np.maximum(_NOTICEABLE, _ERRORS * errors)).any())
     clustering = study.search.attempt.result
-    if tally.caution(found.threshold, True):
+    if tally.exceeds_chance(found.threshold):
         far = f"{percent(tally.flagged / tally.tested)} of the rows lie"
         if off or tally.flagged > tally.tested / 10:
             return f"No: {far} far beyond where a Gaussian would put them."
@@ -89,67 +91,58 @@ def _verdict(study: Study, found: Outliers, p_values: np.ndarray) -> str:
 
 
 def rows(study: Study, part: Part) -> None:
-    kind = study.grouping[0] if study.grouping else None
-    if kind == "clusters":
-        part.commands = within_clusters(study, _flags(study))
-    else:
-        label_flag = "--by" if kind else "--exclude"
-        part.commands = [command(study, "outliers", *_flags(study), label_flag=label_flag)]
-    sample = _grouped(study, study.labelled)
-    found = (Attempt.of(lambda: study.outliers(sample)) if kind else study.overall).into(part)
-    scan = Scan(found.model, (), study.is_whole, _LISTED)
+    """The verdicts of the command that is shown: within the classes, if those are plainly apart."""
+    by_class = study.label is not None and (study.grouping or [None])[0] == "classes"
+    label_flag = "--by" if by_class else "--exclude"
+    part.commands = [command(study, "outliers", *_flags(study), label_flag=label_flag)]
+    options, every_row = OutlierOptions(missing=study.missing), as_rows(_chunks(study))
+    scan = Scan(model := options.fit(every_row, by_class), (), True, _LISTED)
     for chunk in _chunks(study):
         scan.add(chunk)
     tally, (listed, worst) = scan.tally, scan.worst()
     part.answer = tally.headline(scan.threshold)
-    own = {"classes": "class", "clusters": "cluster", None: ""}[kind]
-    caution = tally.caution(scan.threshold, True)
-    part.say(caution.replace("this data", f"each {own}") if own else caution)
-    if own:
-        part.say(f"Since the data is several groups, each row is judged within its own {own}.")
-    if kind == "clusters" and study.search.axes:
-        part.note(["The commands work on principal axes, so they name axes and not columns."])
-    if not study.is_whole:
-        part.say(
-            f"The fit uses an even sample of {sample.count:,} rows, and every row is then judged",
-            "by it. The command below fits all rows.",
-        )
+    part.say(model._remarks(tally, scan.threshold, True))
+    part.say(
+        "Since the data is several groups, each row is judged within its own class." * by_class
+    )
     part.note([worst.methods])
     if listed:
-        _list(study, part, found.model, listed, worst, own)
-    if _is_robust(found):
+        _list(study, part, model, listed, worst, by_class)
+    if _is_robust(worst) and study.width < study.rows.count / 2:
+        sample = study.labelled
+        classical = replace(options, robust=False, missing=study.missing or "drop")
         part.draw(
             "Rows far above the line pull an ordinary fit toward themselves and hide from it. "
             "The robust fit is not pulled."
             + " These are the sample's rows."
             * (not study.is_whole),
-            lambda ax: draw_distances(found, study.outliers(sample, robust=False), ax),
+            lambda ax: draw_distances(
+                model._judge(sample, True), classical.fit(sample, by_class)._judge(sample, True), ax
+            ),
         )
 
 
-def _grouped(study: Study, chunk: Table) -> Table:
-    """The rows, labelled by the groups within which they are judged."""
-    if study.grouping is None:
-        return chunk.with_labels(None)
-    if study.grouping[0] == "classes":
-        return chunk
-    return chunk.with_labels(study.search.labels(chunk, study.is_whole))
-
-
-def _chunks(study: Study) -> Iterator[Table]:
-    chunks = [study.labelled] if study.is_whole else study.chunks
-    return (_grouped(study, chunk) for chunk in chunks)
+def _chunks(study: Study) -> Iterable[Table]:
+    return [study.labelled] if study.is_whole else study.chunks
 
 
 def _list(
-    study: Study, part: Part, model: OutlierModel, listed: list[int], worst: Outliers, own: str
+    study: Study,
+    part: Part,
+    model: OutlierModel,
+    listed: list[int],
+    worst: Outliers,
+    by_class: bool,
 ) -> None:
     table, cells = study.table, {}
     for chunk in _chunks(study):
         for row in listed:
             if 0 <= row - chunk.start < chunk.count:
                 cells[row] = chunk.take(np.array([row - chunk.start]))
-    labels = [None if (found := cells[row].labels) is None else found[0] for row in listed]
+    labels = [
+        found[0] if by_class and (found := cells[row].labels) is not None else None
+        for row in listed
+    ]
     places, identifiers = zip(*table.locate(listed), strict=True)
     if len(table.sources) == 1:
         places = tuple(place.rpartition(", ")[2] for place in places)
@@ -159,14 +152,14 @@ def _list(
     ]
     p_values = ["< 1e-300" if p < 1e-300 else f"{p:.1g}" if p >= 0 else "" for p in worst.p_value]
     gaps = worst.observed - worst.expected
-    columns: list[tuple[str, Iterable[Any]]] = [
+    columns: list[tuple[str, Iterable[object]]] = [
         ("where", named),
         ("column", worst.driver),
         ("has", map(number, worst.observed, gaps)),
         ("expected", map(number, worst.expected, gaps)),
         ("distance", map(amount, worst.distance)),
         ("p-value", p_values),
-        *([(own, [short(label, 24) for label in labels])] if own else []),
+        *([("class", [short(label, 24) for label in labels])] if by_class else []),
     ]
     part.tabulate(
         f"The {counted(len(listed), 'most unusual row').removeprefix('1 ')}: the column that "
@@ -176,7 +169,8 @@ def _list(
         2,
     )
     test = model._tests[labels[0]]
-    if len(test.used) > 1:
+    # Only one Gaussian's distance splits into a part for each column.
+    if isinstance(test, GaussianTest) and len(test.used) > 1:
         first = cells[listed[0]].select(test.used)
         part.draw(
             f"What each column adds to the squared distance of {short(places[0], 60)}.",

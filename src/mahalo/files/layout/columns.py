@@ -46,6 +46,11 @@ class ColumnChoice(NamedTuple):
     identifier: str | None
 
 
+def find_weights(source: Source) -> list[str]:
+    """The column of weights, if one was named."""
+    return find_columns([source.options.weights], source) if source.options.weights else []
+
+
 def choose_columns(source: Source) -> ColumnChoice:
     """Combine what the user asked for with what the first rows show."""
     options = source.options
@@ -53,6 +58,7 @@ def choose_columns(source: Source) -> ColumnChoice:
     identifier = next((name for name, why in reasons.items() if why == IDENTIFIER), None)
     barred = dict.fromkeys(split_names(options.exclude, source), NOT_CHOSEN)
     barred |= dict.fromkeys(find_columns(options.labels, source), LABEL)
+    barred |= dict.fromkeys(find_weights(source), "weights")
     reasons |= barred
     chosen = [name for name in source.names if name not in reasons]
     # A model's columns pick vectors by the names of their entries.

@@ -1,13 +1,15 @@
 """What every way of estimating gives, and how a Gaussian is made of that."""
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mahalo.covariance import FULL, Family
+from mahalo.covariance import FULL, Covariance, Family
 from mahalo.errors import DataError, Remedy, warn
 from mahalo.methods.estimate.shrinkage import shrunk_where_needed
 from mahalo.model.coordinates import Coordinates
@@ -16,7 +18,7 @@ from mahalo.model.warps import Warps
 from mahalo.moments.scatter import Scatter
 from mahalo.moments.statistics import Statistics, rows_per_weight
 from mahalo.moments.sums import Counts, Sums
-from mahalo.rows import Rows, Table
+from mahalo.rows import Rows, Table, add
 from mahalo.rows.arrays import Floats, Mask
 from mahalo.rows.labels import Label, group_rows
 from mahalo.rows.sources.view import View
@@ -93,18 +95,21 @@ class Estimate:
         rounding = sums.rounding(statistics.precision)
         offset = None if origin is None else self.offset(origin)
         covariance = family.fit_scatter(scatter, rounding, offset, statistics.accuracy, ridge)
-        if covariance.support:
-            warn(
-                f"The Gaussian has rank {covariance.rank:,}, not {statistics.width:,}: "
-                f"{covariance.support.describe(statistics.columns)}. Distances use the other "
-                "columns."
-            )
+        warn_of_rank(covariance, statistics.columns)
         centre, total = sums.mean if origin is None else origin, statistics.total
         count = sums.count if isinstance(sums.count, float) else total
         coordinates = Coordinates(
             centre, covariance, rotation, statistics.columns, None, self.warps
         )
         return Gaussian._restore(coordinates, count, max(total - count, 0.0), intensity)
+
+
+def warn_of_rank(covariance: Covariance, names: Sequence[str | int] | None) -> None:
+    if covariance.support:
+        warn(
+            f"The Gaussian has rank {covariance.rank:,}, not {len(covariance.variances):,}: "
+            f"{covariance.support.describe(names)}. Distances use the other columns."
+        )
 
 
 class Estimator(ABC):
@@ -129,13 +134,32 @@ def group_members(rows: Rows) -> Callable[[Label], Rows]:
     if isinstance(rows, Table) and rows.labels is not None:
         rows.refuse_infinity()
         members = dict(group_rows(rows.labels))
-        return lambda label: rows.take(members[label])
-    return lambda label: View(rows, functools.partial(_members, label))
+        return lambda label: rows.take(members[label]).with_start(0)
+    # A group's rows are numbered among themselves, so that no chunking changes a sample of them.
+    chunks = sorted(rows.reduce(_chunk_sizes, add, numbered=True), key=lambda chunk: chunk[0])
+
+    def members_of(label: Label) -> Rows:
+        before = itertools.accumulate((sizes[label] for _, sizes in chunks), initial=0)
+        firsts = dict(zip((start for start, _ in chunks), before, strict=False))
+        return View(rows, functools.partial(_members, label, firsts))
+
+    return members_of
 
 
-def _members(label: Label, table: Table) -> Table:
+def label_sizes(table: Table) -> Counter[Label]:
     assert table.labels is not None
-    return table.take(dict(group_rows(table.labels)).get(label, np.empty(0, np.intp)))
+    return Counter({label: len(rows) for label, rows in group_rows(table.labels)})
+
+
+def _chunk_sizes(table: Table) -> list[tuple[int, Counter[Label]]]:
+    table.refuse_infinity()
+    return [(table.start, label_sizes(table))] if table.count else []
+
+
+def _members(label: Label, firsts: dict[int, int], table: Table) -> Table:
+    assert table.labels is not None
+    own = table.take(dict(group_rows(table.labels)).get(label, np.empty(0, np.intp)))
+    return own.with_start(firsts.get(table.start, 0))
 
 
 def with_frequencies(rows: Rows, statistics: Statistics) -> Rows:

@@ -18,10 +18,7 @@ def shared_support(values: Floats, precision: Floats, correlated: bool = True) -
     Without `correlated`, or with too few rows to tell, only constant columns are left out.
     """
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    ordered = np.sort(values, axis=0)
-    count = (~np.isnan(values)).sum(axis=0)
-    centre = np.take_along_axis(ordered, count[None] // 2, axis=0)[0]
-    rounding = precision * np.abs(centre)
+    rounding = precision * np.abs(middles(values))
     constants = DIAGONAL.fit(np.minimum((high - low) / 4, 1e140) ** 2, rounding)
     complete = values[~np.isnan(values).any(axis=1)]
     if not correlated or len(complete) < 2 * constants.rank or constants.rank < 2:
@@ -40,11 +37,24 @@ def shared_support(values: Floats, precision: Floats, correlated: bool = True) -
         return found
     # A relation counts only if every row keeps it, the incomplete ones too.
     table = Table(values, precision=precision)
-    breaches = found.support.breaches(
-        table, complete[np.abs((complete - centre) / usual).max(axis=1).argmin()], len(values)
-    )
+    breaches = found.support.breaches(table, ordinary_row(values), len(values))
     if not breaches.any():
         return found
     matrix, broken = found.dense().copy(), found.support.lost[breaches.any(axis=0)]
     matrix[broken, broken] += np.maximum(found.variances, constants.variances)[broken]
     return Full(matrix, found.rounding)
+
+
+def middles(values: Floats) -> Floats:
+    """Each column's middle observed value."""
+    ordered, count = np.sort(values.T, axis=1), (~np.isnan(values)).sum(axis=0)
+    return np.asarray(ordered[np.arange(len(count)), count // 2])
+
+
+def ordinary_row(values: Floats) -> Floats:
+    """A point on the support and amid the rows: a complete one of them, if there is any."""
+    centre, complete = middles(values), values[~np.isnan(values).any(axis=1)]
+    if not len(complete):
+        return centre
+    sizes = np.abs(complete - centre)
+    return np.asarray(complete[(sizes / (sizes.mean(axis=0) + 1e-300)).sum(axis=1).argmin()])

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from mahalo.methods.outliers.populations import Populations
 from mahalo.methods.outliers.verdicts import Verdicts
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows import Table
@@ -19,6 +20,8 @@ class OutlierTest(ABC):
     description: str
     rows: float
     robust = True
+    adapted = True  # Whether the model was chosen to suit the rows.
+    populations = Populations()
 
     @abstractmethod
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:

@@ -8,13 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from mahalo.methods.outliers.base import OutlierTest
-from mahalo.methods.outliers.explanation import Explainer
-from mahalo.methods.outliers.verdicts import VERDICT, Verdicts, mark_impossible
+from mahalo.methods.outliers.explanation import (
+    mark_impossible,
+    record_breaches,
+    record_drivers,
+    record_no_drivers,
+)
+from mahalo.methods.outliers.populations import Populations
+from mahalo.methods.outliers.verdicts import VERDICT, Verdicts
+from mahalo.model.drivers import Predictor
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import HeldOut, Law
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask, to_host
 
 
 class FittedLaws(NamedTuple):
@@ -40,15 +47,16 @@ class GaussianTest(OutlierTest):
     law: Law | None
     ddof: float = 0.0
     two_valued: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    populations: Populations = field(default_factory=Populations)
     _: KW_ONLY
     fitted_laws: FittedLaws | None = None
     robust: bool = False
+    adapted: bool = False
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
         if self.two_valued:
             table.refuse_infinity()  # The kernels would miss it in the columns left out.
         scorer, out = self.gaussian._scorer, np.zeros(table.count, VERDICT)
-        broken = scorer.off_support(table.select(self.used), off_support)
 
         def fill(block: Table, _: object) -> None:
             rows = slice(block.start - table.start, block.start - table.start + block.count)
@@ -56,13 +64,21 @@ class GaussianTest(OutlierTest):
             part["squared"], part["df"] = squared, ranks = scorer.with_ranks(cells)
             part["p_value"], part["log_p_value"] = self._tails(block, squared, ranks, fitted)
             if explain:
-                self._explainer.explain(cells, None if broken is None else broken[rows], part)
+                values = to_host(cells.values)
+                drivers, residuals = self._predictor.drivers(
+                    cells if cells.xp is np else Table(values)
+                )
+                expected = values[np.arange(cells.count), drivers] - residuals
+                record_drivers(values, drivers, expected, self.used, part)
             else:
-                part["driver"], part["observed"], part["expected"] = -1, np.nan, np.nan
+                record_no_drivers(part)
 
         table.fill(fill, 0, cells_per_row=max(2 * table.width, 32))
-        if broken is not None:
-            mark_impossible(out, np.flatnonzero(broken >= 0))
+        measured = table.select(self.used)
+        if (
+            broken := scorer.off_support(measured, off_support, names=self.used.tolist())
+        ) is not None:
+            record_breaches(self.gaussian, self.used, measured, broken, out)
         if off_support != "ignore":
             self._flag_third_values(table, out)
         if not self.calibration(fitted):
@@ -79,8 +95,8 @@ class GaussianTest(OutlierTest):
         return "the F distribution for new rows"
 
     @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self.gaussian, self.used)
+    def _predictor(self) -> Predictor:
+        return Predictor(self.gaussian.mean, self.gaussian._covariance)
 
     def _tails(self, block: Table, squared: Floats, ranks: Floats, fitted: bool) -> Floats:
         """The p-values in the first row, and their logarithms in the second."""

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class OutlierModel(Printable):
 
     @property
     def gaussian(self) -> Gaussian:
-        """The Gaussian of a model without groups."""
+        """The Gaussian of a model without groups. For a mixture, it is that of the rows' core."""
         if self._grouped:
             raise DataError("This model has a Gaussian for each group. See its .gaussians.")
         return self._tests[None].gaussian
@@ -118,6 +119,29 @@ class OutlierModel(Printable):
     def _methods(self, fitted: bool) -> str:
         return methods_sentence(self._tests, fitted, self.alpha, self._fdr)
 
+    def _remarks(self, tally: Tally, threshold: float, fitted: bool) -> str:
+        """What the groups and the number of flags say about the data, if anything."""
+        test = self._tests.get(None)
+        said = test.populations.sentences(threshold) if test and fitted else []
+        grouped = (
+            round(sum(test.populations.flagged_groups(threshold)) * tally.tested)
+            if said and test
+            else 0
+        )
+        if not replace(tally, flagged=tally.flagged - grouped).exceeds_chance(threshold):
+            return " ".join(said)
+        if not fitted:
+            return "That is far more than chance: the data may have shifted since the fit."
+        if any(test.adapted for test in self._tests.values()):
+            return " ".join(["That is far more than chance.", *said])
+        return (
+            "That is far more than chance. Unless you expect this many bad rows, one Gaussian may "
+            "not fit this data. The default test allows for skew, heavy tails and groups."
+        )
+
+    def _describe(self, tally: Tally, threshold: float, fitted: bool) -> str:
+        return f"{tally.headline(threshold)} {self._remarks(tally, threshold, fitted)}".strip()
+
     def _summary(self) -> Summary:
         return Summary("Outlier model", closing=self._methods(fitted=False))
 
@@ -149,7 +173,7 @@ class Outliers(Printable):
     Attributes
     ----------
     distance, squared_distance : array
-        D and D², on the row's observed columns.
+        D and D², on the row's observed columns. In a mixture, they are to the nearest component.
     df : array
         How many dimensions that was.
     p_value : array
@@ -231,7 +255,7 @@ class Outliers(Printable):
         worst = Outliers(self.model, self._verdicts[rows], self.threshold, self._fitted)
         fields = (worst.distance, worst.p_value, worst.driver, worst.observed, worst.expected)
         return Summary(
-            tally.describe(self.threshold, self._fitted),
+            self.model._describe(tally, self.threshold, self._fitted),
             ("row", "distance", "p-value", "driver", "observed", "expected"),
             list(zip(rows, *fields, strict=True)),
             self.methods,

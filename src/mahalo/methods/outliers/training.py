@@ -1,143 +1,151 @@
-"""Fit the outlier test of one group of rows."""
+"""Choose and fit the outlier test of each group of rows."""
 
+import functools
+import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mahalo.covariance import Full
-from mahalo.display import counted
-from mahalo.errors import DataError, Remedy, name_columns, warn
-from mahalo.methods.estimate import Classical, Estimate, estimator_for
-from mahalo.methods.estimate.base import group_members
-from mahalo.methods.estimate.robust import FENCED, RobustEstimate, TooFewRows
-from mahalo.methods.estimate.shrinkage import shrunk
-from mahalo.methods.outliers.gaussian_test import FittedLaws, GaussianTest, described
-from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import FittedRow, HeldOut, NewRow
-from mahalo.model.scoring import Scorer
-from mahalo.moments.accumulation import accumulate
+from mahalo import checks
+from mahalo.errors import DataError, DataWarning, Remedy, collected, prefixed, warn
+from mahalo.methods.estimate import MISSING, Classical
+from mahalo.methods.estimate.base import group_members, label_sizes
+from mahalo.methods.estimate.robust import FENCED
+from mahalo.methods.outliers import textbook
+from mahalo.methods.outliers.adaptive import FEWEST_ROWS, fit_adaptively, fit_clean_rows
+from mahalo.methods.outliers.adaptive.drawing import draw, prepared
+from mahalo.methods.outliers.base import OutlierTest
+from mahalo.methods.outliers.gaussian_test import GaussianTest
+from mahalo.methods.outliers.model import OutlierModel
+from mahalo.model.laws import HeldOut
+from mahalo.moments.groups import refuse_too_many
 from mahalo.moments.sums import PairSums
-from mahalo.rows import Rows, Table
-from mahalo.rows.arrays import Floats, Indices
-from mahalo.rows.labels import Label
-from mahalo.rows.sampling import Sample
+from mahalo.rows import Rows, add, threads
+from mahalo.rows.labels import Label, in_order
 
-SHRUNK = "the sample mean and a shrunk covariance (OAS)"
-
-_MOST_REFERENCE_CELLS = 1 << 24
-_FOLDS = 10
+_MOST_NAMED_GROUPS = 3
 
 
 @dataclass(frozen=True)
-class Trainer:
-    """The options of `outliers` that shape the fit."""
+class OutlierOptions:
+    """The options of `outliers`, checked before any row is read."""
 
-    robust: bool
-    ddof: float
-    missing: str | None
-    held_out: bool
+    alpha: float = 0.001
+    robust: bool = True
+    adapt: bool = True
+    novelty: bool = False
+    fdr: bool = False
+    calibration: str = "gaussian"
+    ddof: float = 0
+    missing: str | None = None
 
     def __post_init__(self) -> None:
-        if self.robust and self.ddof:
+        checks.fraction(self.alpha, "alpha", ends=False)
+        checks.choice(self.calibration, ("gaussian", "held-out"), "calibration")
+        checks.choice(self.missing, MISSING, "missing")
+        if checks.not_negative(self.ddof, "ddof") and self.robust:
             raise DataError(
                 "The robust fit has its own correction, and takes no other divisor.",
                 Remedy("pass {}", robust=False),
                 Remedy("leave {} out", ddof=...),
             )
 
-    def fit(self, rows: Rows) -> GaussianTest:
-        try:
-            found = estimator_for(PairSums, self.missing, self.robust).estimate(rows)
-        except TooFewRows as error:
-            warn(f"{error.args[0]} Used the classical fit, in which several outliers can hide.")
-            # The robust fit has reported the incomplete rows already.
-            found = estimator_for(PairSums, self.missing or "drop").estimate(rows)
-        test = _robust_test(found) if isinstance(found, RobustEstimate) else self._plain(found)
-        return _held_out(test, rows) if self.held_out else test
+    def fit(self, rows: Rows, grouped: bool = False, column: str | None = None) -> OutlierModel:
+        """With `grouped`, each label's rows get their own test. `column` held those labels."""
+        rows = rows.repeatable()
+        tests = self._group_tests(rows) if grouped else {None: self._test(rows)}
+        laws = (test.law for test in tests.values() if isinstance(test, GaussianTest))
+        counts = [len(law.reference) for law in laws if isinstance(law, HeldOut)]
+        if counts and ((fewest := min(counts)) + 1) * self.alpha < 1:
+            warn(
+                f"With {fewest:,} held-out distances, no p-value can be below "
+                f"{1 / (fewest + 1):.2g}, so a level of {self.alpha:g} cannot flag a row.",
+                Remedy("raise {}", alpha=...),
+                Remedy("fit more rows"),
+            )
+        if counts and self.fdr:
+            warn(
+                "Held-out p-values of the fitted rows are their own ranks, so false discovery "
+                "control flags none of them. It applies to new rows."
+            )
+        alpha, fdr = float(self.alpha), bool(self.fdr)
+        return OutlierModel(tests, rows.columns, rows.width, alpha, fdr, column)
 
-    def group_fitter(self, rows: Rows) -> Callable[[Label], GaussianTest]:
-        """A function that fits one label's rows."""
-        if self.robust or self.held_out or self.missing == "em":
+    @property
+    def _adapts(self) -> bool:
+        """Held-out ranks already hold for rows of any distribution."""
+        return self.robust and self.adapt and self.calibration != "held-out"
+
+    @property
+    def _textbook(self) -> textbook.TextbookOptions:
+        held_out = self.calibration == "held-out" or (self.novelty and not self._adapts)
+        robust = self.robust and not self.novelty
+        return textbook.TextbookOptions(robust, float(self.ddof), self.missing, held_out)
+
+    def _test(self, rows: Rows) -> OutlierTest:
+        if not self._adapts:
+            if (test := self._textbook.fit(rows)).description == FENCED:
+                warn(
+                    "In every column, one value holds over a quarter of the rows, which leaves a "
+                    "robust search nothing to go by. Only rows with a wild value stay out of the "
+                    "fit."
+                )
+            return test
+        drawn = prepared(draw(rows), rows, complete_only=self.missing == "drop")
+        # EM is worth its passes only where the rows are few enough for each to matter.
+        few = drawn is None or (drawn.share == 1 and np.isnan(drawn.values).any())
+        fallback = replace(self._textbook, missing=self.missing or ("em" if few else "drop"))
+        if drawn is None or not drawn.support.rank:
+            return fallback.fit(rows)
+        count, width = len(drawn.values), drawn.support.rank
+        if self.novelty and count >= FEWEST_ROWS and width <= textbook.MOST_ROBUST_COLUMNS:
+            with threads.algebra(width):
+                return fit_clean_rows(drawn, rows.columns)
+        if count < max(2 * width + 2, FEWEST_ROWS) or width > textbook.MOST_ROBUST_COLUMNS:
+            return fallback.fit(rows)
+        with threads.algebra(width):
+            return fit_adaptively(drawn, rows.columns, functools.partial(fallback.fit, rows))
+
+    def _group_tests(self, rows: Rows) -> dict[Label, OutlierTest]:
+        sizes = rows.reduce(label_sizes, add)
+        labels = in_order(label for label, size in sizes.items() if label is not None and size > 1)
+        if not labels:
+            raise DataError("No two rows share a label, so no group can be fitted.")
+        refuse_too_many(len(labels), rows.width, PairSums)
+        fit_group = self._group_fitter(rows)
+        tests: dict[Label, OutlierTest] = {}
+        said: list[tuple[Label, DataWarning | DataError]] = []
+        for label in labels:
+            try:
+                with collected() as warnings:
+                    tests[label] = fit_group(label)
+                said += [(label, warning) for warning in warnings]
+            except DataError as refusal:
+                said.append((label, refusal))
+        if not tests:
+            raise prefixed(f"In group {said[0][0]!r}: ", said[0][1])
+        _warn_once_for_each_kind(said)
+        return tests
+
+    def _group_fitter(self, rows: Rows) -> Callable[[Label], OutlierTest]:
+        plain = self._textbook
+        if self.robust or plain.held_out or self.missing == "em":
             members = group_members(rows)
-            return lambda label: self.fit(members(label))
+            return lambda label: self._test(members(label))
         estimate = Classical(PairSums, self.missing).each_group(rows)
-        return lambda label: self._plain(estimate(label))
-
-    def _plain(self, found: Estimate) -> GaussianTest:
-        count, used = found.sums.rows, np.arange(found.statistics.width)
-        width = int(found.statistics.varying(found.sums).sum())
-        if count > width + 1 and not (self.held_out and count < 2 * width):
-            gaussian = found.gaussian(ddof=self.ddof, shrinkage=0)
-            return _exact_test(gaussian, used, found, count, self.ddof)
-        warn(
-            f"{counted(count, 'row')} are too few for p-values in {counted(width, 'column')}"
-            ", so these rows are only ranked by distance: none is flagged, and none is cleared."
-        )
-        return GaussianTest(
-            found.gaussian(ddof=self.ddof),
-            used,
-            described(SHRUNK, self.ddof),
-            count,
-            None,
-            self.ddof,
-        )
+        return lambda label: plain.of_estimate(estimate(label))
 
 
-def _exact_test(
-    gaussian: Gaussian, used: Indices, found: Estimate, rows: float, ddof: float
-) -> GaussianTest:
-    new = NewRow.of(found.sums.rows, ddof)
-    laws = FittedLaws(found.took_part, FittedRow(found.sums.rows, ddof), new)
-    return GaussianTest(
-        gaussian, used, described(found.description, ddof), rows, new, ddof, fitted_laws=laws
-    )
-
-
-def _robust_test(found: RobustEstimate) -> GaussianTest:
-    statistics, two_valued = found.statistics, found.two_valued
-    used = np.setdiff1d(np.arange(statistics.width), list(two_valued))
-    if not statistics.varying(found.sums)[used].any():
-        used, two_valued = np.arange(statistics.width), {}
-    elif two_valued:
-        warn(
-            f"Left {name_columns(two_valued, statistics.columns)} out of the distance: with only "
-            "two values, the rarer would pass for an outlier.",
-            Remedy(
-                "to judge each value's rows by themselves, give such a column as {}", groups=...
-            ),
-        )
-    if found.description == FENCED:
-        warn(
-            "In every column, one value holds over a quarter of the rows, which leaves a "
-            "robust search nothing to go by. Only rows with a wild value stay out of the fit."
-        )
-    measured = replace(found, statistics=statistics.take(used), sums=found.sums.take(used))
-    test = _exact_test(measured.gaussian(shrinkage=0), used, found, found.candidates, 0.0)
-    levels = {column: tuple(values) for column, values in two_valued.items()}
-    return replace(test, two_valued=levels, robust=True)
-
-
-def _held_out(test: GaussianTest, rows: Rows) -> GaussianTest:
-    """The test, calibrated on complete rows' distances from fits that they took no part in."""
-    sample = Sample.of(rows.repeatable(), min(_MOST_REFERENCE_CELLS // rows.width, 200_000))
-    table, rank = sample.table(), test.gaussian.rank
-    table = table.take(~table.incomplete())
-    if (laws := test.fitted_laws) is None:
-        return replace(test, law=HeldOut(_cross_validated(test.gaussian, table), rank))
-    assert isinstance(laws.inside, FittedRow)
-    squared = test.gaussian._scorer.with_ranks(table.select(test.used))[0]
-    reference = np.sort(np.where(laws.took_part(table), laws.inside.left_out(squared), squared))
-    among = HeldOut(reference, rank, among=True)
-    laws = FittedLaws(laws.took_part, replace(among, fit=laws.inside), among)
-    return replace(test, law=HeldOut(reference, rank), fitted_laws=laws)
-
-
-def _cross_validated(gaussian: Gaussian, table: Table) -> Floats:
-    """Shrinkage leaves no formula for taking one row out, but such data is small."""
-    parts, folds = [], np.arange(table.count) % _FOLDS
-    for fold in np.unique(folds):
-        sums = accumulate(PairSums, table.take(folds != fold)).complete
-        covariance = Full(shrunk(sums.second, gaussian.shrinkage), sums.rounding(table.precision))
-        parts.append(Scorer(sums.mean, covariance).with_ranks(table.take(folds == fold))[0])
-    return np.sort(np.concatenate(parts))
+def _warn_once_for_each_kind(said: list[tuple[Label, DataWarning | DataError]]) -> None:
+    """Messages that differ only in their counts are of one kind, and the first stands for all."""
+    kinds = defaultdict(list)
+    for label, message in said:
+        kinds[re.sub(r"(?<![\w'])(?<!column )\d[\d,.]*", "", str(message))].append((label, message))
+    for (first, message), *others in kinds.values():
+        names = ", ".join(repr(label) for label, _ in others[:_MOST_NAMED_GROUPS])
+        more = len(others) - _MOST_NAMED_GROUPS
+        alike = f" (and likewise {names}{f' and {more:,} more' * (more > 0)})" * bool(others)
+        lost = ", whose rows are not judged" * isinstance(message, DataError)
+        warn(prefixed(f"In group {first!r}{alike}{lost}: ", message))

@@ -11,12 +11,11 @@ from mahalo.display import counted
 
 REASONS = (
     None,
-    "in a far group",
     "far along the axes (T²)",
     "far off the axes (Q)",
     "far along and off the axes (T², Q)",
 )
-FAR_GROUP, ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES = range(1, 5)
+ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES = range(1, 4)
 
 # `driver` is a column's position, or -1. `reason` is a place in REASONS.
 VERDICT = np.dtype(
@@ -28,12 +27,6 @@ Verdicts: TypeAlias = NDArray[np.void]
 
 def unjudged(count: int) -> Verdicts:
     return np.full(count, np.array((*[np.nan] * 6, -1, 0), VERDICT))
-
-
-def mark_impossible(verdicts: Verdicts, rows: NDArray[np.intp]) -> None:
-    """These rows lie where the model has no mass at all."""
-    verdicts["squared"][rows], verdicts["p_value"][rows] = np.inf, 0.0
-    verdicts["log_p_value"][rows] = -np.inf
 
 
 @dataclass(frozen=True)
@@ -49,9 +42,6 @@ class Tally:
             self.rows + other.rows, self.tested + other.tested, self.flagged + other.flagged
         )
 
-    def describe(self, threshold: float, fitted: bool) -> str:
-        return f"{self.headline(threshold)} {self.caution(threshold, fitted)}".strip()
-
     def headline(self, threshold: float) -> str:
         if not self.tested:
             return f"Ranked {counted(self.rows, 'row')} by distance. None could be tested."
@@ -61,15 +51,8 @@ class Tally:
             f"about {float(f'{self.tested * threshold:.2g}'):,.10g}."
         ) + (f" {counted(untested, 'more row')} could not be tested." if untested else "")
 
-    def caution(self, threshold: float, fitted: bool) -> str:
-        """A sentence if flags far exceed chance, else nothing."""
+    def exceeds_chance(self, threshold: float) -> bool:
+        """Whether flags are far more than chance would give, and enough to matter."""
         chance = self.tested * threshold
         many = self.flagged > max(5 * chance, 0.02 * self.tested, 4)
-        if not many or scipy.special.pdtrc(self.flagged - 1, chance) > 1e-6:
-            return ""
-        if fitted:
-            return (
-                "That is far more than chance. Unless you expect this many bad rows, one Gaussian "
-                "may not fit this data: it may be skewed, heavy-tailed or several groups."
-            )
-        return "That is far more than chance: the data may have shifted since the model was fitted."
+        return many and scipy.special.pdtrc(self.flagged - 1, chance) <= 1e-6

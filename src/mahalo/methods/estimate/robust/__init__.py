@@ -50,9 +50,13 @@ class RobustEstimate(Estimate):
 
 @dataclass(frozen=True)
 class Robust(Estimator):
-    """Finds the rows that lie with the bulk, and gives them to a classical estimator or to EM."""
+    """Finds the rows that lie with the bulk, and gives them to a classical estimator or to EM.
+
+    The search for the bulk sees the `searched` rows or, by default, a sample of all.
+    """
 
     missing: str | None = None
+    searched: Table | None = None
 
     def estimate(self, rows: Rows) -> RobustEstimate:
         rows, seen = self._checked(rows)
@@ -94,7 +98,7 @@ class Robust(Estimator):
         estimate: Callable[[Rows], Estimate],
     ) -> RobustEstimate:
         """Screen the rows as they are once `centred`, and `estimate` from those that pass."""
-        size, source = _sample_size(rows), View(rows, centred)
+        size, source = _sample_size(rows), View(self.searched or rows, centred)
         sample = Sample.of(source, size)
         if seen.incomplete or sample.weights is not None or np.isnan(sample.values).any():
             sample = Sample.of(View(source, lambda t: t.take(t.complete_and_weighted())), size)

@@ -1,0 +1,85 @@
+"""Whether the rows are one Gaussian, with or without some errors."""
+
+import numpy as np
+import scipy
+
+from mahalo.methods.outliers.adaptive.components import CORE_SHARE
+from mahalo.rows.arrays import Floats, Mask
+
+# The level of each check that one Gaussian fits.
+DOUBT = 0.002
+_MOST_GROWTHS = 10
+# Clean Gaussian rows seldom favour a Student law by more nats than this.
+_STUDENT_MARGIN = 3
+
+
+def gaussian_rows(points: Floats, core_squared: Floats, doubtful: Mask) -> Mask | None:
+    """The rows that a Gaussian grown from the core accepts, if they look Gaussian."""
+    if doubtful.mean() > 1 - CORE_SHARE:
+        return None
+    width, grown = points.shape[1], core_squared <= np.quantile(core_squared, CORE_SHARE)
+    for _ in range(_MOST_GROWTHS):
+        kept = grown & ~doubtful
+        if (count := int(kept.sum())) < max(width + 4, 8):
+            return None
+        centred = points - points[kept].mean(axis=0)
+        variances, axes = np.linalg.eigh((inside := centred[kept]).T @ inside / count)
+        if variances[0] < 1e-12:
+            return None
+        white = centred @ (axes / np.sqrt(variances))
+        squared = np.einsum("ij,ij->i", white, white)
+        limit = scipy.special.fdtri(width, count - width, 0.999) * width * (count + 1)
+        grown = kept | (squared < limit / (count - width))
+        if (grown & ~doubtful).sum() == count:
+            break
+    # Skew and groups show in a column, or along the longest axis.
+    shapes = _shape_statistics(np.column_stack([inside, white[kept, -1]]))
+    if not scipy.special.chdtrc(2, shapes.max()) > DOUBT / (width + 1):
+        return None
+    # Bartlett's transform gives fitted and new rows alike a χ² law.
+    fitted = -np.log1p(-np.minimum(squared / (count - 1), 1 - 1e-12))
+    chi = np.where(kept, fitted, np.log1p(squared / (count + 1))) * (count - width / 2 - 1)
+    return None if _is_heavy_tailed(chi + 1e-9, width) else kept
+
+
+def _shape_statistics(centred: Floats) -> Floats:
+    """D'Agostino and Pearson's K² of each column, which is χ²(2) if that is Gaussian.
+
+    It joins D'Agostino's test of skewness (1970) and Anscombe and Glynn's of kurtosis (1983).
+    """
+    n, squares = len(centred), centred * centred
+    variances = squares.mean(axis=0)
+    skew = (squares * centred).mean(axis=0) / variances**1.5
+    kurtosis = (squares * squares).mean(axis=0) / variances**2
+
+    peak = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    shape = (2 * (peak - 1)) ** 0.5 - 1
+    skew *= ((n + 1) * (n + 3) / (6 * (n - 2)) * (shape - 1) / 2) ** 0.5
+    first = np.arcsinh(skew) / np.sqrt(np.log(shape) / 2)
+
+    kurtosis -= 3 * (n - 1) / (n + 1)
+    kurtosis /= (24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))) ** 0.5
+    lean = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    lean *= (6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3))) ** 0.5
+    freedom = 6 + 8 / lean * (2 / lean + (1 + 4 / lean**2) ** 0.5)
+    root = np.cbrt((1 - 2 / freedom) / (1 + kurtosis * (2 / (freedom - 4)) ** 0.5))
+    second = (1 - 2 / (9 * freedom) - root) / (2 / (9 * freedom)) ** 0.5
+    return np.asarray(first**2 + second**2)
+
+
+def _is_heavy_tailed(squared: Floats, width: int) -> bool:
+    """Whether a Student law fits the distances better than χ², alone or with a lump of errors."""
+    logs, freedoms, half = np.log(squared), np.geomspace(1, 128, 12)[:, None], width / 2
+    # Each is the log-density of ln D². The Student laws have the distances' own median.
+    gaussian = half * (logs - np.log(2)) - squared / 2 - scipy.special.gammaln(half)
+    ratios = squared * (scipy.special.fdtri(width, freedoms, 0.5) * width / freedoms)
+    ratios /= np.median(squared)
+    student = half * np.log(ratios) - (freedoms / 2 + half) * np.log1p(ratios)
+    student -= scipy.special.betaln(half, freedoms / 2)
+    best = gaussian.sum() + _STUDENT_MARGIN
+    if len(errors := logs[squared > scipy.special.chdtri(width, 0.001)]):
+        share, variance = len(errors) / len(logs), errors.var() + 0.1
+        lump = -((logs - errors.mean()) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+        both = np.logaddexp(np.log1p(-share) + gaussian, np.log(share) + lump)
+        best = max(best, both.sum() - 1)
+    return bool(student.sum(axis=1).max() > best)

@@ -1,0 +1,74 @@
+"""A law whose upper tail is fitted to the distances themselves."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from mahalo.model.laws.base import Law, Ranks
+from mahalo.model.laws.gaussian import CHI_SQUARED
+from mahalo.model.laws.student import Student
+from mahalo.persistence import saved_as
+from mahalo.rows.arrays import Floats
+
+# With so many degrees of freedom above, F runs from a power law to nearly χ², whatever the rank.
+_NUMERATOR = 20.0
+_FREEDOMS = np.geomspace(0.5, 1000, 24)
+# Each stage fits between the distances that these shares of the rows exceed.
+_STAGES = ((0.5, 0.1), (0.2, 0.04), (0.1, 0.02))
+# Rows count as errors where the last stage's law expects under this share of them.
+_EXPLAINED = 0.03
+
+
+@saved_as("fitted tail")
+@dataclass(frozen=True)
+class FittedTail(Law):
+    """In its upper tail, D² / `scale` ~ F(20, `freedom`).
+
+    However abruptly the rows end, the tail is never taken to be lighter than a Gaussian's.
+    """
+
+    scale: float
+    freedom: float
+
+    @classmethod
+    def of(cls, squared: Floats, clean: bool) -> "FittedTail":
+        """Unless the rows are `clean`, each stage leaves out those in gross excess of the last."""
+        descending, errors = np.sort(np.clip(squared, 1e-12, 1e280))[::-1], 0
+        ranks = np.arange(1, len(squared) // 5 + 1)
+        for first, last in _STAGES[-1:] if clean else _STAGES:
+            law = cls._between(np.log(descending[errors:]), first, last)
+            expected = (len(squared) - errors) * law._fitted(descending[: len(ranks)])
+            errors = round((ranks - expected)[expected < _EXPLAINED * ranks].max(initial=0))
+        return law
+
+    @classmethod
+    def _between(cls, descending: Floats, first: float, last: float) -> "FittedTail":
+        """Match the mean rise of ln D² over a range of its quantiles."""
+        count = len(descending)
+        shares = np.linspace(np.clip(20 / count, first, 0.5), np.clip(4 / count, last, 0.25), 12)
+        seen = np.interp(shares * (count + 1) - 1, np.arange(count), descending)
+        # A rise taken from few rows is uncertain, and too low an estimate costs more than too high.
+        rise = (seen.mean() - seen[0]) * (1 + 1.5 / (shares[0] * count))
+        laws = np.log(scipy.special.fdtri(_NUMERATOR, _FREEDOMS[:, None], 1 - shares))
+        freedom = math.exp(np.interp(-rise, laws[:, 0] - laws.mean(axis=1), np.log(_FREEDOMS)))
+        middle = np.log(scipy.special.fdtri(_NUMERATOR, freedom, 1 - shares)).mean()
+        return cls(math.exp(seen[0] + rise - middle), freedom)
+
+    def p_value(self, squared: Floats, rank: Ranks) -> Floats:
+        return np.maximum(self._fitted(squared), CHI_SQUARED.p_value(squared, rank))
+
+    def log_p_value(self, squared: Floats, rank: Ranks, p_values: Floats | None = None) -> Floats:
+        fitted = Student(self.freedom).log_p_value(squared * (_NUMERATOR / self.scale), _NUMERATOR)
+        return np.maximum(fitted, CHI_SQUARED.log_p_value(squared, rank))
+
+    def radius(self, mass: Floats, rank: float) -> Floats:
+        return np.maximum(self.fitted_radius(mass), CHI_SQUARED.radius(mass, rank))
+
+    def fitted_radius(self, mass: Floats) -> Floats:
+        """The radius by the fitted tail alone."""
+        return np.asarray(np.sqrt(self.scale * scipy.special.fdtri(_NUMERATOR, self.freedom, mass)))
+
+    def _fitted(self, squared: Floats) -> Floats:
+        return Student(self.freedom).p_value(squared * (_NUMERATOR / self.scale), _NUMERATOR)
