@@ -67,10 +67,15 @@ class LowRank(Covariance):
 
     def split(self, deviations: Floats) -> tuple[Floats, Floats]:
         """The two parts of each row's squared distance: along the axes (T²), and off them (Q)."""
+        scores, residuals = self.scores_and_residuals(deviations)
+        return np.einsum("ij,ij->i", scores, scores), np.einsum("ij,ij->i", residuals, residuals)
+
+    def scores_and_residuals(self, deviations: Floats) -> tuple[Floats, Floats]:
+        """Each row's whitened coordinates along the axes, and what is left of it in each column."""
         scaled = self._rest.whiten(deviations)
         scores = scaled @ self._axes
         scaled -= scores @ self._axes.T
-        return scores**2 @ self._stretch**-2, np.einsum("ij,ij->i", scaled, scaled)
+        return scores / self._stretch, scaled
 
     @property
     def conditional_variances(self) -> Floats:
@@ -215,7 +220,9 @@ class LowRankFamily(Family):
             return columns.whiten(scatter.times(matrix).T + np.outer(step @ matrix, step)).T
 
         def wanted(values: Floats, axes: Floats) -> int:
-            return best_rank(values, axes, freedom, floor) if given is None else given
+            return (
+                best_rank(values, axes, np.ones(width), freedom, floor) if given is None else given
+            )
 
         values, axes = leading_eigenpairs(times, width, wanted)
         rest = max((width - values.sum()) / max(width - len(values), 1), floor)
@@ -227,12 +234,12 @@ class LowRankFamily(Family):
         return FullStack.of(means, np.array(fits), floor)
 
 
-def best_rank(values: Floats, axes: Floats, freedom: float, floor: float) -> int:
-    """How many of the correlations' leading axes both stand for a correlation and pay by BIC."""
+def best_rank(values: Floats, axes: Floats, variances: Floats, freedom: float, floor: float) -> int:
+    """How many leading axes stand for a correlation among these columns, and pay by BIC."""
     width, count = len(axes), min(freedom, 1e15)
     most = min(len(values), MOST_CHOSEN_RANK, width - 1, int(count / 2))
-    left, room = np.ones((2, width))
-    best, least, log_det = 0, 0.0, 0.0
+    left, room = variances, np.ones(width)
+    best, least, log_det = 0, count * width * math.log(variances.mean()) if width else 0.0, 0.0
     for rank, (value, axis) in enumerate(zip(values[: max(most, 0)], axes.T, strict=False), 1):
         # Uncorrelated columns with what variance is left give an axis up to this long (Gordon's
         # inequality). BIC alone would spend axes on the columns that are noisier than others.
