@@ -436,3 +436,22 @@ def test_a_small_job_loads_no_heavy_library():
         "print([name for name in heavy if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("law", ["exponential", "lognormal"])
+@pytest.mark.parametrize(("count", "width"), [(1, 1), (1, 3), (2, 3)])
+def test_a_skewed_group_is_one_cluster(rng, law, count, width):
+    truth = np.arange(1000) % count
+    X = getattr(rng, law)(size=(1000, width)) + 200 * truth[:, None]
+    found = mahalo.cluster(X)
+    np.testing.assert_array_equal(found.labels, truth)
+    np.testing.assert_array_equal(found.model.predict(X), truth)
+
+
+def test_overlapping_species_are_not_taken_for_a_skewed_one():
+    X, species = load_iris(return_X_y=True)
+    assert adjusted_rand_score(species, mahalo.cluster(X).labels) > 0.9
+
+
+def test_heavy_tails_in_many_rows_are_one_cluster(rng):
+    assert mahalo.cluster(rng.standard_t(2, (100_000, 4))).n_clusters == 1

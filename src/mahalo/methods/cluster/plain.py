@@ -114,4 +114,7 @@ class _Fitter:
         matrices = stack.covariances[: 1 if self.shape.pooled else None]
         covariances = [self.shape.family.fit(np.array(each), 0.0 * kept) for each in matrices]
         covariances *= len(sizes) // len(matrices)
-        return self.plan.mixture(means, covariances, sizes, sizes, CHI_SQUARED), float(costs.sum())
+        model = self.plan.mixture(
+            means, covariances, sizes, sizes, CHI_SQUARED, np.arange(len(sizes))
+        )
+        return model, float(costs.sum())

@@ -116,9 +116,18 @@ class Plan:
         )
 
     def mixture(
-        self, means: Floats, covariances: list[Covariance], sizes: Floats, shares: Floats, law: Law
+        self,
+        means: Floats,
+        covariances: list[Covariance],
+        sizes: Floats,
+        shares: Floats,
+        law: Law,
+        owners: Indices,
     ) -> Mixture:
-        """From means of all columns, and covariances of the kept ones."""
+        """From means of all columns, and covariances of the kept ones, for each component.
+
+        `owners` are the components' clusters.
+        """
         if self.whole:
             widened = {id(each): extended(each, self.whole) for each in covariances}
             covariances = [widened[id(each)] for each in covariances]
@@ -126,9 +135,8 @@ class Plan:
             Gaussian._restore(Coordinates(mean, covariance, "zca", self.rows.columns), float(size))
             for mean, covariance, size in zip(means, covariances, sizes, strict=True)
         )
-        numbers = np.arange(len(means))
         parts = Components(gaussians, shares / shares.sum(), (law,) * len(means))
-        return Mixture._restore(numbers, numbers, parts, {})
+        return Mixture._restore(np.arange(owners.max() + 1), owners, parts, {})
 
 
 def _broken(whole: Covariance, origin: Floats, count: int, table: Table) -> int:

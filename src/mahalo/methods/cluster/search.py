@@ -139,8 +139,8 @@ class Search:
             scores = log_joint(fit.gaussians, fit.sizes, fit.squared, Student(6))
             parts = np.exp(scores - scores.max(axis=0))
         first, second = np.triu_indices(len(parts), 1)
-        shared = ((parts * self.points.weights) @ parts.T)[first, second]
-        for pair in np.argsort(-shared / np.minimum(fit.sizes[first], fit.sizes[second]))[:_TRIES]:
+        shared = overlaps(parts, self.points.weights, fit.sizes)[first, second]
+        for pair in np.argsort(-shared)[:_TRIES]:
             joined = fit.memberships.copy()
             joined[first[pair]] += joined[second[pair]]
             yield np.delete(joined, second[pair], 0)
@@ -172,6 +172,11 @@ class Search:
             halves = np.vstack([fit.memberships, fit.memberships[label] * beyond])
             halves[label] *= ~beyond
             yield halves
+
+
+def overlaps(memberships: Floats, weights: Floats, sizes: Floats) -> Floats:
+    """For each pair of clusters, the rows that they share as a part of the smaller."""
+    return np.asarray((memberships * weights) @ memberships.T / np.minimum.outer(sizes, sizes))
 
 
 def _spread(labels: Indices, view: Floats) -> Indices:
