@@ -82,8 +82,8 @@ def test_leaving_one_out_matches_a_refit(rng, family, toward_pooled, toward_diag
     X, y = naive.correlated(rng, 24, 3), np.arange(24) % 2
     options = ClassifierOptions(family)
     classes = options._classes(Evidence.of_table(options.sums, as_rows(X, labels=y)))
-    X, y, target = classes.points.values, classes.points.classes, classes.parts.target
-    found = LeftOut(classes.parts, classes.points).distances(
+    X, y, target = classes.points().values, classes.points().classes, classes.parts.target
+    found = LeftOut(classes.parts, classes.points()).distances(
         toward_pooled, np.array(toward_diagonal), np.arange(2)
     )
     lean = toward_diagonal[0]

@@ -120,7 +120,9 @@ class Mixture(Printable):
         membership: Membership | None,
     ) -> None:
         self.labels, self.shrinkage = labels, shrinkage
-        self._owners, self._components, self._membership = owners, components, membership
+        self._owners, self._components = owners, components
+        # A fit may leave a function here, which calibrates the p-values when they are first needed.
+        self._calibration: Membership | Callable[[], Membership | None] | None = membership
         self.shares = np.asarray(np.bincount(owners, components.shares, len(labels)), float)
 
     @property
@@ -295,6 +297,16 @@ class Mixture(Printable):
         axes, names = self._axes, self._axis_names
         compute = methodcaller("fill", axes.apply, len(names))
         return map_rows(X, self.columns, len(self._first.mean), compute, len(names), names=names)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A calibration that is still to be done holds training rows, so it is done now."""
+        return {**vars(self), "_calibration": self._membership}
+
+    @property
+    def _membership(self) -> Membership | None:
+        if callable(calibration := self._calibration):
+            self._calibration = calibration = calibration()
+        return calibration
 
     @property
     def _first(self) -> Gaussian:

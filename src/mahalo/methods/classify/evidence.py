@@ -47,8 +47,11 @@ class ClassRows:
     components: Indices
 
     @classmethod
-    def of(cls, sample: Sample, labels: list[Label], complete: bool) -> "ClassRows":
-        """The rows that have one of the `labels`, some weight, and all their cells or any."""
+    def of(cls, sample: Sample, labels: list[Label], factor: float, complete: bool) -> "ClassRows":
+        """The rows that have one of the `labels`, some weight, and all their cells or any.
+
+        Their weights are multiplied by the `factor` that makes them count rows.
+        """
         assert sample.labels is not None
         places, classes = (
             {label: i for i, label in enumerate(labels)},
@@ -58,7 +61,7 @@ class ClassRows:
             classes[rows] = places.get(label, -1)
         weights = np.ones(len(classes)) if sample.weights is None else sample.weights
         lacking = (np.any if complete else np.all)(np.isnan(sample.values), axis=1)
-        points = cls(sample.values, weights, classes, classes)
+        points = cls(sample.values, weights * factor, classes, classes)
         points = points.take((classes >= 0) & (weights > 0) & ~lacking)._distinct()
         points = points.take(np.random.default_rng(0).permutation(len(points)))
         turns = np.empty(len(points), np.intp)

@@ -1,7 +1,7 @@
 """From the evidence of one pass to a classifier."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -22,6 +22,7 @@ from mahalo.model.components import Components
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
+from mahalo.model.membership import Membership
 from mahalo.model.mixture import Mixture
 from mahalo.moments.sums import Sums
 from mahalo.rows import Table, add, threads
@@ -43,14 +44,14 @@ class Solution:
 
 @dataclass(frozen=True)
 class _Classes:
-    """One component for each class, and the sampled rows that took part in those."""
+    """One component for each class, and a way to get the sampled rows that took part in those."""
 
     labels: Labels
     shares: Floats
     dropped: Floats
     columns: tuple[str, ...] | None
     parts: ClassParts
-    points: ClassRows
+    points: Callable[[], ClassRows]
 
     def model(self, parts: ClassParts, shrinkage: Shrinkage, law: Law) -> Mixture:
         gaussians, covariance, dropped = [], None, parts.shares(self.dropped).tolist()
@@ -94,26 +95,30 @@ class ClassifierOptions:
     def sums(self) -> type[Sums]:
         return FAMILIES[self.family].sums
 
-    def solve(self, evidence: Evidence, p_values: bool = True) -> Solution:
-        """Without `p_values`, the model is not calibrated, which saves some time."""
+    def solve(self, evidence: Evidence, deferred: bool = False) -> Solution:
+        """If `deferred`, the p-values are calibrated on first use. Those of plain fits always are,
+        since that takes longer than such a fit."""
         classes, shrinkage = self._classes(evidence), self._given_shrinkage()
         parts, points = classes.parts, classes.points
         law: Law = CHI_SQUARED
-        tested = tested_rows(parts, points)
         with threads.algebra(len(parts.target)), np.errstate(all="ignore"):
-            if shrinkage in PLAIN or len(tested) < 2:
+            if shrinkage in PLAIN or len(tested := tested_rows(parts, points())) < 2:
                 shrinkage = shrinkage or Shrinkage(1.0, 1.0)
-            elif shrinkage is not None:
+            elif shrinkage:
                 classes.model(parts, shrinkage, law)  # This refuses too little shrinkage.
-                law = Tuner(parts, points.take(tested), classes.shares).given(shrinkage).law
+                law = Tuner(parts, points().take(tested), classes.shares).given(shrinkage).law
             else:
-                best = StructureSearch(tested, classes.shares, self.pooled).best(parts, points)
-                parts, points = best.parts, best.points
+                best = StructureSearch(tested, classes.shares, self.pooled).best(parts, points())
+                parts, points = best.parts, lambda: best.points
                 shrinkage, law = best.trial.shrinkage, best.trial.law
             model = classes.model(parts, shrinkage, law)
-            if p_values:
-                components = model._components
-                model._membership = calibrated(components, parts, points, shrinkage, classes.shares)
+        components = model._components
+
+        def calibrate() -> Membership | None:
+            with threads.algebra(len(parts.target)), np.errstate(all="ignore"):
+                return calibrated(components, parts, points(), shrinkage, classes.shares)
+
+        model._calibration = calibrate if deferred or shrinkage in PLAIN else calibrate()
         return Solution(model, parts, law)
 
     def resume(self, earlier: Solution, evidence: Evidence) -> Solution:
@@ -122,7 +127,7 @@ class ClassifierOptions:
         Each row joins the likeliest component of its class, and a new class gets one of its own.
         """
         classes, before = self._classes(evidence, screened=False), earlier.parts
-        points, frame, floor = classes.points, before.frame, before.floor
+        points, frame, floor = classes.points(), before.frame, before.floor
         if not np.array_equal(frame.support.kept, classes.parts.frame.support.kept):
             frame, floor = classes.parts.frame, 0.0
         owners = np.searchsorted(classes.labels, earlier.model.labels)[before.owners]
@@ -144,7 +149,7 @@ class ClassifierOptions:
         shrinkage = self._given_shrinkage() or Shrinkage(**earlier.model.shrinkage)
         model = classes.model(parts, shrinkage, earlier.law)
         if membership := earlier.model._membership:
-            model._membership = carried_over(membership, model._components, parts, shrinkage)
+            model._calibration = carried_over(membership, model._components, parts, shrinkage)
         return Solution(model, parts, earlier.law)
 
     def _classes(self, evidence: Evidence, screened: bool = True) -> _Classes:
@@ -162,20 +167,21 @@ class ClassifierOptions:
                     Remedy("leave out the columns that it lacks"),
                     Remedy("use {}, which takes every observed cell", family="diagonal"),
                 )
-        points = ClassRows.of(evidence.sample, names, self.sums.outer or self.missing == "drop")
-        factor = members[names[0]].total / given[names[0]].total
-        points, each = replace(points, weights=points.weights * factor), list(members.values())
+        each, factor = list(members.values()), members[names[0]].total / given[names[0]].total
         sizes = np.array([group.total for group in each])
         dropped = sizes - [estimator.sums(group).rows for group in each]
-        screened &= len(points) > 0 and self._given_shrinkage() not in PLAIN
-        if screened and (found := without_slips(points, each, estimator)):
-            points, each = found
+        complete, sample = self.sums.outer or self.missing == "drop", evidence.sample
+        points: Callable[[], ClassRows]
+        points = functools.cache(lambda: ClassRows.of(sample, names, factor, complete))
+        screened = screened and self._given_shrinkage() not in PLAIN and len(points()) > 0
+        if screened and (found := without_slips(points(), each, estimator)):
+            points, each = lambda: found[0], found[1]
             statistics = functools.reduce(add, each)
             total = estimator.sums(statistics)
         sums, shares = list(map(estimator.sums, each)), self._shares(names, sizes)
         frame = Frame.of(FAMILIES[self.family], self.ddof, statistics, total, sums)
-        assert evidence.sample.labels is not None
-        labels = label_array(names, evidence.sample.labels.dtype)
+        assert sample.labels is not None
+        labels = label_array(names, sample.labels.dtype)
         parts = ClassParts(frame, sums, np.arange(len(names)))
         return _Classes(labels, shares, dropped, statistics.columns, parts, points)
 

@@ -23,7 +23,8 @@ _PLENTY = 2000
 # The choice is made on some of the classes, and on some of their rows.
 _MOST_CLASSES, _MOST_ROWS, _FEWEST_ROWS = 24, 4000, 300
 _MOST_CELLS, _MOST_PAIRS = 1 << 17, 1 << 17
-# Beyond this many components × columns³, every other strength is skipped.
+# Beyond this many components × columns³, every other strength is skipped, and the lean that is
+# best for the first one is kept.
 _FINE_GRID_BUDGET = 3e7
 _LEAST_LOG_ODDS, _LEAST_POSTERIOR = -300, 1e-6
 
@@ -82,19 +83,25 @@ class Tuner:
         parts = self._parts
         best: tuple[Trial, Distances] | None = None
         width, typical = len(parts.target), float(parts.counts.mean())
-        strengths = _STRENGTHS[:: 1 if len(self._chosen) * width**3 < _FINE_GRID_BUDGET else 2]
-        leans, unit = _LEANS, width + 3
+        wide = len(self._chosen) * width**3 > _FINE_GRID_BUDGET
+        strengths, leans, unit = _STRENGTHS[:: 2 if wide else 1], _LEANS, width + 3
         if not parts.frame.family.sums.outer or width == 1:
             strengths, leans, unit = _STRENGTHS, _LEANS[:1], 4
         # Classes of far fewer rows than columns say too little to be worth a covariance each.
         for strength in strengths[: 1 if pooled or typical < unit / 10 else None]:
             move = _rounded(1 / (1 + typical / (strength * unit)))
             amounts = np.array([_rounded(move * lean) for lean in leans])
-            distances = self._left_out.distances(move, amounts, self._chosen)
-            for amount, *each in zip(amounts.tolist(), *distances, strict=True):
-                trial = self._trial(Shrinkage(move, amount), Distances(*each), _WHILE_TUNING)
-                if best is None or trial.loss < best[0].loss:
-                    best = trial, Distances(*each)
+            distances = list(map(Distances, *self._left_out.distances(move, amounts, self._chosen)))
+            trials = [
+                self._trial(Shrinkage(move, amount), each, _WHILE_TUNING)
+                for amount, each in zip(amounts.tolist(), distances, strict=True)
+            ]
+            place = int(np.argmin([trial.loss for trial in trials]))
+            if best is None or trials[place].loss < best[0].loss:
+                best = trials[place], distances[place]
+            elif significant(trials[place].losses - best[0].losses):
+                break  # Still less shrinkage will do no better.
+            leans = leans[place : place + 1] if wide else leans
         assert best is not None
         return self._with_best_tails(best[0].shrinkage, best[1])
 

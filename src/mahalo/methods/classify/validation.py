@@ -75,7 +75,7 @@ def cross_validate(rows: Rows, options: ClassifierOptions) -> Validation:
     options = replace(options, priors=dict(zip(place, model.shares, strict=True)))
     with quietly():
         try:
-            models = [options.solve(folded.without(i), p_values=False).model for i in range(FOLDS)]
+            models = [options.solve(folded.without(i), deferred=True).model for i in range(FOLDS)]
         except DataError as error:
             raise prefixed(
                 "There are too few rows to cross-validate. With a fifth held out: ", error
