@@ -1,4 +1,5 @@
 import datetime
+import pickle
 
 import naive
 import numpy as np
@@ -386,3 +387,22 @@ def test_dates_come_back_as_dates(iris, unit, tmp_path):
     model = mahalo.load(tmp_path / "model")
     assert_array_equal(model.predict(X), days[mahalo.fit_classifier(X, y).predict(X)])
     assert isinstance(model.predict(X[0], reject=0.001), datetime.date)
+
+
+@pytest.mark.parametrize("shrinkage", [0, 0.1])
+def test_giving_up_hopeless_classes_changes_no_prediction(rng, shrinkage):
+    y, centres = np.arange(1500) % 5, 2 * rng.normal(size=(5, 100))
+    model = mahalo.fit_classifier(rng.normal(size=(1500, 100)) + centres[y], y, shrinkage=shrinkage)
+    between = rng.dirichlet(np.full(5, 0.3), 1000) @ centres + rng.normal(size=(1000, 100))
+    assert model._components._screen is not None
+    assert_array_equal(model.predict(between), model.log_posterior(between).argmax(axis=1))
+    between[3, -1] = np.nan
+    assert_array_equal(model.predict(between), model.log_posterior(between).argmax(axis=1))
+
+
+def test_a_plain_fit_pickles_no_row(rng):
+    X = rng.normal(size=(60, 3))
+    model = mahalo.fit_classifier(X, np.arange(60) % 2, shrinkage=0)
+    saved = pickle.dumps(model)
+    assert not any(cell.tobytes() in saved for cell in X.ravel())
+    assert_array_equal(pickle.loads(saved).pvalue(X), model.pvalue(X))

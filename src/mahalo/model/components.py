@@ -9,6 +9,7 @@ import numpy as np
 from mahalo.covariance import FAMILIES, Covariance, Full
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
+from mahalo.model.screen import ComponentScreen
 from mahalo.model.warps import Warps
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
@@ -93,15 +94,18 @@ class Components:
         return scores
 
     def merits(self, block: Table) -> Array:
-        """Scores in the same order as `log_odds`, but with no logarithm where none is needed."""
-        if self._lines is not None:
-            scores, ranks = self.squared_distances(self.warped(block))
-            if ranks.min() == self.gaussians[0].rank and math.isfinite(block.xp.sum(scores[0, :])):
-                slopes, intercepts = (to_device(each[:, None], scores) for each in self._lines)
-                scores *= slopes
-                scores += intercepts
-                return scores
-        return self.log_odds(block)
+        """Scores whose largest is that of `log_odds`, with no more work than finding it takes."""
+        if self._linear or self._lines is None:
+            return self.log_odds(block)
+        warped = self.warped(block)
+        if block.xp is np and self._screen and (scores := self._screen.scores(warped)) is not None:
+            return scores
+        squared, ranks = self.squared_distances(warped)
+        if ranks.min() < self.gaussians[0].rank or not math.isfinite(block.xp.sum(squared[0, :])):
+            return self.log_odds(block)
+        squared *= to_device(self._lines[0], squared)
+        squared += to_device(self._lines[1], squared)
+        return squared
 
     def marginal(self, columns: Indices) -> "Components":
         gaussians = tuple(gaussian.marginal(columns) for gaussian in self.gaussians)
@@ -178,18 +182,31 @@ class Components:
 
     @cached_property
     def _lines(self) -> tuple[Floats, Floats] | None:
-        """With one ν for all, share × density to the power -2 / (ν + r) is linear in D²."""
+        """Slopes and intercepts in D², as columns, of a score that rises with share × density.
+
+        For Gaussians that is its logarithm. For Student laws with one ν, it is minus its power
+        -2 / (ν + r).
+        """
+        if any(gaussian._warps for gaussian in self.gaussians) or not self.shares.all():
+            return None
+        log_dets = np.array([gaussian._covariance.log_det for gaussian in self.gaussians])
+        costs = (log_dets - 2 * np.log(self.shares))[:, None]
+        if set(self.laws) == {CHI_SQUARED}:
+            return -np.ones_like(costs), -costs
         laws = [law for law in self.laws if isinstance(law, Student)]
-        freedoms = {law.freedom for law in laws}
-        warped = any(gaussian._warps for gaussian in self.gaussians)
-        if len(laws) < len(self) or len(freedoms) > 1 or warped or not self.shares.all():
+        if len(laws) < len(self) or len({law.freedom for law in laws}) > 1:
             return None
         freedom, rank = laws[0].freedom, self.gaussians[0].rank
-        scales = np.array([law.inflation if isinstance(law, Predictive) else 1.0 for law in laws])
-        log_dets = np.array([g._covariance.log_det for g in self.gaussians]) + rank * np.log(scales)
-        logs = (log_dets - 2 * np.log(self.shares)) / (freedom + rank)
+        scales = np.array([[law.inflation if isinstance(law, Predictive) else 1.0] for law in laws])
+        logs = (costs + rank * np.log(scales)) / (freedom + rank)
         factors = -np.exp(logs - logs.max())
         return factors / scales, factors * freedom
+
+    @cached_property
+    def _screen(self) -> ComponentScreen | None:
+        if self.covariance or self._lines is None:
+            return None
+        return ComponentScreen.of(self.gaussians, *self._lines)
 
 
 @dataclass(frozen=True)

@@ -54,16 +54,18 @@ class SlipFences:
     def breached(self, members: list[Sums], tame: ClassRows) -> Mask:
         """For each class and column, whether all its rows vary so much more than the sampled
         `tame` ones that a wild cell must be among them."""
-        bounds = np.zeros(self.centres.shape)
+        bounds, unit = np.zeros(self.centres.shape), self.reaches.min(axis=0)
         for index, rows in group_rows(tame.classes):
-            squares = np.nan_to_num(tame.values[rows] - self.centres[index]) ** 2
+            squares = np.nan_to_num((tame.values[rows] - self.centres[index]) / unit) ** 2
             seen = np.maximum((~np.isnan(tame.values[rows])).sum(axis=0), 1)
+            # Their mean, and about six standard errors.
             bounds[index] = (squares.sum(axis=0) + 6 * np.sqrt((squares**2).sum(axis=0))) / seen
         bounds = np.maximum(bounds, np.median(bounds, axis=0))
-        excess = [
-            sums.count * (sums.variances - b) for sums, b in zip(members, bounds, strict=True)
-        ]
-        return np.asarray(np.array(excess) > self.reaches**2)
+        pairs = zip(members, bounds, strict=True)
+        excess = np.array(
+            [sums.count * (sums.variances / unit**2 - bound) for sums, bound in pairs]
+        )
+        return np.asarray(excess > (np.where(unit < np.inf, self.reaches, 1.0) / unit) ** 2)
 
 
 def without_slips(

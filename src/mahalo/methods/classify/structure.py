@@ -19,7 +19,7 @@ from mahalo.rows.sampling import Sample
 
 _COUNTS = (2, 4, 8, 16)
 _TREE_ROWS, _STEPS = 400, 5
-_SMALLEST, _TYPICAL = 3, 10  # Rows in a component: the least, and the least on average.
+_SMALLEST, _TYPICAL = 3, 6  # Rows in a component: the least, and the least on average.
 # In more columns, the search for warps would take longer than all the rest.
 _MOST_WARPED = 128
 
@@ -81,9 +81,8 @@ class StructureSearch:
             split = self._tuned(
                 *_regrouped(best, np.where(gained[best.points.classes], finer, before))
             )
-            if not significant(best.trial.losses - split.trial.losses):
-                break
-            best = split
+            # Likelier rows that are classified no better yet may be so after a finer cut.
+            best = split if significant(best.trial.losses - split.trial.losses) else best
         return best
 
 
