@@ -71,6 +71,8 @@ class Mixture(Printable):
     >>> mixture = mahalo.Mixture(["outer", "inner", "outer"], [1, 2, 1], [low, middle, high])
     >>> mixture.predict([[-4], [1], [6]]).tolist()
     ['outer', 'inner', 'outer']
+    >>> mixture.pvalue([[1], [8]]).round(3)
+    array([0.317, 0.003])
     """
 
     labels: Labels

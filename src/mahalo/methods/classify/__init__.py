@@ -24,7 +24,10 @@ def fit_classifier(
     ddof: float = 0,
     missing: str | None = None,
 ) -> Mixture:
-    """Fit a Gaussian to each class, in one pass over the rows.
+    """Fit a classifier, in one pass over the rows.
+
+    Each class gets one or more Gaussians. Their shrinkage and tails, and warps for skewed columns,
+    are chosen on held-out rows. Training rows with a wild cell are left out, with a warning.
 
     Parameters
     ----------
@@ -37,7 +40,8 @@ def fit_classifier(
         By default, the classes' shares of the rows.
     shrinkage : number or pair of numbers from 0 to 1, optional
         How far each covariance moves toward the pooled one, and then toward the pooled
-        variances alone. By default both are chosen from the data. 0 is plain QDA or LDA.
+        variances alone. By default both are chosen from the data. If they are given, each class
+        has one component and no column is warped. 0 is plain QDA or LDA.
     weights, ddof, missing
         As in `fit`, except that `missing` can only be "drop".
 
