@@ -10,7 +10,9 @@ from mahalo.rows.arrays import Floats
 _SMALL = 256
 _SPARE = 10
 # Past the most, the axes that are still unsettled are so nearly equal that any of them will do.
-_FEWEST_PRODUCTS, _MOST_PRODUCTS = 4, 10
+_FEWEST_PRODUCTS, _MOST_PRODUCTS = 4, 12
+# Past this size products are dear, so the search gives up on them sooner, unless it finds more.
+_LARGE, _MOST_DEAR_PRODUCTS = 4096, 6
 _SETTLED = 1e-7
 
 
@@ -37,10 +39,11 @@ def leading_eigenpairs(
         values, turn = np.maximum(values[::-1], 0.0), turn[:, ::-1].copy()
         basis = basis @ turn
         count = wanted(values, basis)
-        block = count + _SPARE
+        steady, block = block == count + _SPARE, count + _SPARE
         basis, images = basis[:, : 2 * block], images @ turn[:, : 2 * block]
         fresh = images[:, :block] - basis[:, :block] * values[:block]
         errors = np.linalg.norm(fresh[:, :count], axis=0)
-        if whole or (products >= _FEWEST_PRODUCTS and (errors <= _SETTLED * values[:count]).all()):
+        settled = products >= _FEWEST_PRODUCTS and (errors <= _SETTLED * values[:count]).all()
+        if whole or settled or (size > _LARGE and steady and products >= _MOST_DEAR_PRODUCTS):
             break
     return values[:count], basis[:, :count]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import DOUBLE, Floats, to_device, to_host
-from mahalo.rows.kernels.maps import AffineMap, by_parts
+from mahalo.rows.kernels.maps import by_parts
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,18 @@ class Scatter:
 
 def covariance_times(rows: Rows, origin: Floats, matrix: Floats) -> Floats:
     """S @ matrix, for the second moments S of complete rows about an origin, in one pass."""
-    centring = AffineMap(origin, np.ones(len(origin)), cancellation=np.inf)
 
     def of_block(block: Table) -> tuple[Floats, float]:
-        there = to_device(matrix, block.values)
-        total = block.xp.zeros(matrix.T.shape, dtype=there.dtype, device=there.device)
+        xp, there, middle = block.xp, to_device(matrix, block.values), to_device(origin, block.values)
+        total = xp.zeros(matrix.T.shape, dtype=there.dtype, device=there.device)
         for _, part in by_parts(block):
-            centred = part.empty(part.width, DOUBLE)
-            centring.project(part, centred)
+            cells = np.asarray(part.values) if xp is np else xp.astype(part.values, there.dtype)
+            centred = cells - middle
             scores = centred @ there
             if part.weights is not None:
-                scores *= part.xp.astype(part.weights, scores.dtype)[:, None]
+                scores *= xp.astype(part.weights, scores.dtype)[:, None]
             total += scores.T @ centred
-        weight = block.count if block.weights is None else block.xp.sum(block.weights)
+        weight = block.count if block.weights is None else xp.sum(block.weights)
         return to_host(total).T.astype(DOUBLE), float(weight)
 
     total, weight = rows.reduce(lambda table: table.fold(of_block, _both, 512), _both)

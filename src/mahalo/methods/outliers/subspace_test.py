@@ -206,10 +206,9 @@ def _refilled(
     values: Floats, filled: Floats, weights: Floats, precision: Floats, clean: Mask
 ) -> Floats:
     """With better guesses in the missing cells, from the axes of the clean rows."""
-    holes = np.isnan(values)
-    for _ in range(_FILLING_ROUNDS if holes.any() else 0):
+    for _ in range(_FILLING_ROUNDS if np.isnan(values).any() else 0):
         fit = Subspace.of(filled[clean], weights[clean], precision)
-        filled = np.where(holes, fit.mean + fit.deviations(values), values)
+        filled = fit.filled(values)
     return filled
 
 
@@ -230,22 +229,25 @@ def _cross_validated(
     if not whole.covariance.rank:
         raise TooFewRows("Most rows are the same in every column, so none can be tested.")
     count = min(len(members), max(_FEWEST_FOLDS, _FOLDED_ROWS // len(members)))
-    # Sorted, so that the order of the rows does not matter.
+    # Sorted, so that the order of the rows does not matter and the middle fold is a typical one.
     order = members[np.argsort(whole.covariance.squared_norms(filled[members] - whole.mean))]
 
     def without(fold: int) -> tuple[Subspace | None, Parts]:
         others = np.setdiff1d(members, order[fold::count])
         fit = Subspace.of(filled[others], weights[others], precision, whole)
-        return None if fold else fit, fit.parts(values[order[fold::count]])
+        # The guesses for missing cells came from all rows, the held-out ones too.
+        for _ in range(2 if np.isnan(cells := values[others]).any() else 0):
+            fit = Subspace.of(fit.filled(cells), weights[others], precision, whole)
+        return fit if fold == count // 2 else None, fit.parts(values[order[fold::count]])
 
     folds = threads.run(without, range(count))
-    fit = folds[0][0]
+    fit = folds[count // 2][0]
     assert fit is not None
     parts = fit.parts(values)
     for fold, (_, own) in enumerate(folds):
         for part, entries in zip(parts, own, strict=True):
             part[order[fold::count]] = entries
-    kept = weights[np.setdiff1d(members, order[::count])]
+    kept = weights[np.setdiff1d(members, order[count // 2 :: count])]
     trained = max(float(kept.sum() ** 2 / (kept @ kept)), fit.rank + 4.0)
     members = members[parts.seen[members] > 0]
     off = _tested_off(parts, trained)[members]

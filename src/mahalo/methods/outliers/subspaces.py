@@ -76,6 +76,9 @@ class Subspace:
             deviations[incomplete] = self.covariance.observed(deviations[incomplete]).filled
         return deviations
 
+    def filled(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), self.mean + self.deviations(values), values)
+
     def parts(self, values: Floats) -> Parts:
         along, off = self.covariance.split(self.deviations(values))
         lacking = np.isnan(values)[:, self.covariance.kept].sum(axis=1)
@@ -148,7 +151,7 @@ def score_law(along: Floats, weights: Floats, rank: int, count: float) -> NewRow
     mean = max(np.average(along[inside], weights=weights[inside]), THINNEST)
     scale = mean * (law.freedom - rank - 1) / rank
     error = np.sqrt(2 * (law.freedom - 1) / (rank * max(law.freedom - rank - 3, 1) * count))
-    return NewRow(law.freedom, scale) if abs(np.log(scale / law.scale)) > 2 * error else law
+    return NewRow(law.freedom, scale) if abs(np.log(scale / law.scale)) > 3 * error else law
 
 
 @saved_as("residual law")
