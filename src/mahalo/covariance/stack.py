@@ -65,6 +65,10 @@ class Stack(ABC):
         excess = self.precisions * (seconds - self.covariances)
         return np.asarray(self.means.shape[1] + excess.reshape(len(self), -1).sum(axis=1))
 
+    @abstractmethod
+    def traces(self, variances: Floats) -> Floats:
+        """Each tr Σ⁻¹ diag(variances), where these have one row for each Gaussian."""
+
     def __len__(self) -> int:
         return len(self.means)
 
@@ -89,6 +93,9 @@ class DiagonalStack(Stack):
     def precisions(self) -> Floats:
         return 1 / self.covariances
 
+    def traces(self, variances: Floats) -> Floats:
+        return np.asarray((variances / self.covariances).sum(axis=1))
+
     def whiten(self, points: Floats) -> Floats:
         whitened = np.subtract(points.T, self.means[:, :, None], order="C")
         whitened *= self.whiteners[:, :, None]
@@ -102,7 +109,7 @@ class FullStack(Stack):
         try:
             stack = cls._factored(means, covariances)
             # If the floor, once whitened, has a trace under 1, it is under Σ in every direction.
-            if np.einsum("kij,kij,kj->k", stack.whiteners, stack.whiteners, floors).max() < 1:
+            if stack.traces(floors).max() < 1:
                 return stack
         except np.linalg.LinAlgError:
             pass
@@ -116,6 +123,13 @@ class FullStack(Stack):
     @functools.cached_property
     def precisions(self) -> Floats:
         return self.whiteners.mT @ self.whiteners
+
+    def traces(self, variances: Floats) -> Floats:
+        return np.asarray(np.einsum("kj,kj->k", self._column_squares, variances))
+
+    @functools.cached_property
+    def _column_squares(self) -> Floats:
+        return np.asarray(np.einsum("kij,kij->kj", self.whiteners, self.whiteners))
 
     def whiten(self, points: Floats) -> Floats:
         count, width = self.means.shape

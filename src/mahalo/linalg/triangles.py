@@ -12,6 +12,7 @@ from mahalo.rows.arrays import Floats
 # Above these sizes SciPy is used: if it is loaded already, and at the cost of loading it.
 _WIDEST_NUMPY, _WIDEST_UNLOADED = 500, 1500
 _DIRECT_INVERSE = 32
+_MANY = 8
 
 
 def _scipy_pays(size: int) -> bool:
@@ -35,6 +36,8 @@ def cholesky(matrix: Floats) -> Floats | None:
 def invert_lower(lower: Floats) -> Floats:
     """Invert a lower triangular matrix, or a stack of them."""
     size = lower.shape[-1]
+    if lower.ndim == 3 and size <= _DIRECT_INVERSE and len(lower) >= _MANY * size:
+        return _substituted(lower)
     if size <= _DIRECT_INVERSE:
         # An upper triangle needs no row exchanges, so this is plain back substitution.
         return np.linalg.inv(lower.mT).mT
@@ -50,3 +53,13 @@ def invert_lower(lower: Floats) -> Floats:
     second = inverse[..., half:, half:] = invert_lower(lower[..., half:, half:])
     inverse[..., half:, :half] = -(second @ lower[..., half:, :half]) @ first
     return inverse
+
+
+def _substituted(lower: Floats) -> Floats:
+    """Forward substitution across a stack, as LAPACK takes longer to call than to run on these."""
+    entries = lower.transpose(1, 2, 0).copy()
+    # Each row is written over by the inverse's, which needs only the inverse's rows above it.
+    for row, own in enumerate(entries):
+        own[row] = 1 / own[row]
+        own[:row] = np.einsum("jk,jik->ik", own[:row] * -own[row], entries[:row, :row])
+    return np.ascontiguousarray(entries.transpose(2, 0, 1))

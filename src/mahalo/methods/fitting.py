@@ -80,13 +80,7 @@ def fit(
     checks.choice(rotation, ROTATIONS, "rotation")
     chosen, ddof = family_named(family, rank), checks.not_negative(ddof, "ddof")
     ridge = checks.not_negative(ridge, "ridge")
-    if shrinkage is not None:
-        shrinkage = checks.fraction(shrinkage, "shrinkage", ends=True)
-    if shrinkage and not chosen.shrinks:
-        raise DataError(
-            f"The {family} family has no free correlations to shrink.",
-            Remedy("leave {} out", shrinkage=...),
-        )
+    shrinkage = checked_shrinkage(shrinkage, chosen)
     free = origins.is_free(origin)
     if not free and (ddof or groups is not None):
         raise DataError(
@@ -125,3 +119,14 @@ def family_named(name: str, rank: int | None) -> Family:
             Remedy("leave {} out", rank=...),
         )
     return LowRankFamily(checks.whole_number(rank, "rank", 0))
+
+
+def checked_shrinkage(shrinkage: float | None, family: Family) -> float | None:
+    if shrinkage is not None:
+        shrinkage = checks.fraction(shrinkage, "shrinkage", ends=True)
+    if shrinkage and not family.shrinks:
+        raise DataError(
+            f"The {family.name} family has no free correlations to shrink.",
+            Remedy("leave {} out", shrinkage=...),
+        )
+    return shrinkage

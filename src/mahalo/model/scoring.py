@@ -16,6 +16,12 @@ from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, put, to_hos
 OFF_SUPPORT = ("infinity", "ignore")
 
 
+def remedies_off_support(with_ridge: bool) -> list[Remedy]:
+    ignore = Remedy("pass {} to measure the other columns alone", off_support="ignore")
+    ridge = Remedy("fit with a {} to let such columns vary a little", ridge=...)
+    return [ignore, ridge] if with_ridge else [ignore]
+
+
 class Scorer:
     """Distances from an origin, and densities, within the covariance's support."""
 
@@ -99,9 +105,7 @@ class Scorer:
             f"{len(wrong):,} of {table.count:,} rows are at distance infinity: in the fitted rows, "
             f"{name_columns(np.unique(wrong), self.columns or names)} never varied or "
             "followed from other columns, and these rows differ.",
-            Remedy("pass {} to measure the other columns alone", off_support="ignore"),
-            *[Remedy("fit with a {} to let such columns vary a little", ridge=...)]
-            * int(by_chance),
+            *remedies_off_support(bool(by_chance)),
         )
         return columns
 

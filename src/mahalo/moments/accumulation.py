@@ -36,7 +36,7 @@ def accumulate(kind: type[Sums], table: Table) -> Statistics:
     """The statistics of one table."""
     kind.refuse_too_wide(table.width)
     # A merge of outer products costs as much as several rows for each column.
-    fewest_rows = min(256 * table.width, (1 << 25) // table.width) if kind.outer else 1
+    fewest_rows = min(256 * table.width, (1 << 25) // table.width) if kind.outer else 512
     if kind.outer and dispatch.single_products_pay(table):
         rough = table.fold(functools.partial(_of_block, kind, SINGLE), add, fewest_rows)
         rows = None if rough.incomplete else table

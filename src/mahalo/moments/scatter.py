@@ -41,7 +41,11 @@ def covariance_times(rows: Rows, origin: Floats, matrix: Floats) -> Floats:
     """S @ matrix, for the second moments S of complete rows about an origin, in one pass."""
 
     def of_block(block: Table) -> tuple[Floats, float]:
-        xp, there, middle = block.xp, to_device(matrix, block.values), to_device(origin, block.values)
+        xp, there, middle = (
+            block.xp,
+            to_device(matrix, block.values),
+            to_device(origin, block.values),
+        )
         total = xp.zeros(matrix.T.shape, dtype=there.dtype, device=there.device)
         for _, part in by_parts(block):
             cells = np.asarray(part.values) if xp is np else xp.astype(part.values, there.dtype)

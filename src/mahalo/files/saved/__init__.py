@@ -14,10 +14,11 @@ from mahalo.files.saved import format1, parts
 from mahalo.methods.outliers import OutlierModel
 from mahalo.model.coordinates import check_reduction
 from mahalo.model.gaussian import Gaussian
+from mahalo.model.gaussian_stack import GaussianStack
 from mahalo.model.mixture import Mixture
 from mahalo.rows import Table
 
-Model: TypeAlias = Gaussian | Mixture | OutlierModel
+Model: TypeAlias = Gaussian | GaussianStack | Mixture | OutlierModel
 
 FORMAT_VERSION = 2
 _MOST_BYTES = 16 << 30
@@ -35,7 +36,7 @@ def save(model: Model | Saveable, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : Gaussian, Mixture, OutlierModel or fitted Rescaler
+    model : Gaussian, GaussianStack, Mixture, OutlierModel or fitted Rescaler
         A `Rescaler` is saved as its `gaussian_`, which transforms rows alike.
     path : str or path
 
@@ -55,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
     Returns
     -------
-    Gaussian, Mixture or OutlierModel
+    Gaussian, GaussianStack, Mixture or OutlierModel
 
     Examples
     --------
@@ -71,7 +72,7 @@ def write(model: Model, path: str | os.PathLike[str], reading: Mapping[str, obje
     if not isinstance(model, Model):
         hint = " Save its .model." if hasattr(model, "model") else ""
         raise DataError(
-            f"Only a Gaussian, a Mixture, an outlier model or a Rescaler can be saved, "
+            f"Only a Gaussian, a stack, a Mixture, an outlier model or a Rescaler can be saved, "
             f"not a {type(model).__name__}.{hint}"
         )
     records, arrays = parts.take_apart(model)
@@ -118,6 +119,8 @@ def _tried(model: object) -> Model:
             if model._coordinates.vectors is None:
                 own = model._coordinates
                 check_reduction(own.rotation, own.leading, own.power, len(model.mean))
+        elif isinstance(model, GaussianStack):
+            model.logpdf(model.means)
         elif isinstance(model, Mixture):
             model.predict(_row(model.columns, len(model._first.mean)))
         elif isinstance(model, OutlierModel) and 0 < model.alpha < 1 and model._tests:
