@@ -79,7 +79,7 @@ def large_rescale():
         write(folder, table(215_000, 16), [0] * 215_000)
         given = f"{(folder / 'in.csv').stat().st_size / 1e6:.0f} MB CSV"
         rescale = launch(COMMAND, "rescale", "in.csv", "-o", "out.csv")
-        for peer, script, target in (("pandas script", WHITEN, 6), ("polars script", POLARS, None)):
+        for peer, script, target in (("pandas script", WHITEN, 6), ("polars script", POLARS, 1)):
             peers = {peer: launch(sys.executable, "-c", script)}
             race("mahalo rescale", given, rescale, peers, same_rows, target, budget=4)
 

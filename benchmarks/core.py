@@ -9,11 +9,17 @@ import mahalo
 from benchmarks.harness import classes, close, header, limit, race, size, table, wanted
 
 SHAPES = {
-    (4_000_000, 4, "float64"): (8, 6, 5, 8, 20),
-    (1_000_000, 32, "float64"): (3, 2.5, 2.3, 6, 4),
-    (200_000, 192, "float64"): (2, 2.2, 1.6, 6, 3),
-    (100_000, 768, "float32"): (1.4, 2, 1.2, 6, 4),
+    (4_000_000, 4, "float64"): (3, 8, 6, 15, 25),
+    (1_000_000, 32, "float64"): (3, 5, 3, 7, 10),
+    (200_000, 192, "float64"): (2, 3, 1.8, 6, 5),
+    (100_000, 768, "float32"): (1, 2.2, 1.2, 7, 4),
 }
+
+
+def bare_factor(X):
+    """The quickest fit that people write, though it loses digits on offset rows."""
+    mean = X.mean(axis=0)
+    return np.linalg.cholesky(X.T @ X / len(X) - np.outer(mean, mean))
 
 
 def by_hand(X, mean, whitening):
@@ -24,7 +30,7 @@ def by_hand(X, mean, whitening):
 def same_lengths(tolerance):
     """Whitened rows agree up to a rotation, and to the peer's divisor of n - 1."""
     return lambda ours, theirs: close(tolerance)(
-        *(np.linalg.norm(z[:999], axis=1) for z in (ours, theirs))
+        *(np.sqrt(np.einsum("ij,ij->i", z, z)) for z in (ours, theirs))
     )
 
 
@@ -36,8 +42,8 @@ def one_shape(X, targets):
         "full fit",
         given,
         lambda: mahalo.fit(X),
-        {"PCA.fit": lambda: PCA().fit(X)},
-        lambda g, pca: close(tolerance)(g.eigenvalues, pca.explained_variance_),
+        {"X.T @ X, Cholesky": lambda: bare_factor(X)},
+        lambda g, lower: close(tolerance)(g.covariance, lower @ lower.T),
         targets[0],
         limit(X, triangle),
     )
@@ -90,8 +96,22 @@ def prediction(shape, target):
     )
 
 
+def few_rows_a_column():
+    for shape in ((2000, 192, "float64"), (8000, 768, "float32"), (2500, 768, "float64")):
+        X = table(*shape)
+        peers = {"PCA": lambda X=X: PCA(whiten=True).fit_transform(X)}
+        race(
+            "fit and whiten",
+            size(X),
+            lambda X=X: mahalo.fit(X).transform(X),
+            peers,
+            same_lengths(1e-3),
+        )
+
+
 def run():
     header()
+    few_rows_a_column()
     for shape, targets in SHAPES.items():
         one_shape(table(*shape), targets)
         prediction(shape, targets[4])

@@ -122,11 +122,21 @@ def milliseconds(seconds):
 
 
 def close(tolerance):
+    """Arrays agree in shape, in where they are not finite, and to a part of the largest entry."""
+
     def check(ours, theirs):
-        ours, theirs = np.asarray(ours), np.asarray(theirs)
-        return np.nanmax(np.abs(ours - theirs)) <= tolerance * np.nanmax(np.abs(theirs))
+        ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
+        scale = np.abs(theirs[np.isfinite(theirs)]).max()
+        return ours.shape == theirs.shape and np.allclose(
+            ours, theirs, 0, tolerance * scale, equal_nan=True
+        )
 
     return check
+
+
+def close_in_ratio(tolerance):
+    """For p-values and densities, whose smallest entries matter most."""
+    return lambda ours, theirs: np.allclose(ours, theirs, tolerance, 1e-300, equal_nan=True)
 
 
 def wanted(*names):

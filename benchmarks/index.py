@@ -6,14 +6,13 @@ from sklearn.metrics import euclidean_distances
 
 import mahalo
 from benchmarks.harness import close, header, limit, race, size, table
-from mahalo.model.neighbours.index import NeighborIndex
 
 
 def searches():
     X, queries = np.split(table(102_000, 64, "float32"), [100_000])
     g = mahalo.fit(X)
     # The peer is handed whitened queries, while our time includes whitening them.
-    index, peer, white = NeighborIndex(g._scorer, X), faiss.IndexFlatL2(64), g.transform(queries)
+    index, peer, white = g.index(X), faiss.IndexFlatL2(64), g.transform(queries)
     peer.add(g.transform(X))
     race(
         "10 neighbours of 2,000 rows in an index",

@@ -7,7 +7,7 @@ import faiss
 import numpy as np
 import pandas as pd
 from scipy import linalg, special, stats
-from sklearn.covariance import EllipticEnvelope, MinCovDet
+from sklearn.covariance import MinCovDet
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mahalo
 from benchmarks.core import by_hand, same_lengths
-from benchmarks.harness import close
+from benchmarks.harness import close, close_in_ratio
 from benchmarks.methods import by_bic
 
 AGREE = close(2e-3)
@@ -96,7 +96,7 @@ def applying(X, g):
     peers = {"NumPy": lambda: Z @ basis.T + mean}
     yield "inverse_transform", Job(lambda: g.inverse_transform(Z), peers)
     yield "logpdf", Job(lambda: g.logpdf(X), {"NumPy": logpdf, "SciPy": lambda: normal.logpdf(X)})
-    yield "pdf", Job(lambda: g.pdf(X), {"NumPy": lambda: np.exp(logpdf())})
+    yield "pdf", Job(lambda: g.pdf(X), {"NumPy": lambda: np.exp(logpdf())}, close_in_ratio(0.01))
     peers = {"NumPy": lambda: ((X - mean) @ V.T) ** 2}
     yield "contributions", Job(lambda: g.contributions(X), peers)
     peers = {"NumPy": lambda: -logpdf().mean()}
@@ -147,23 +147,22 @@ def outliers(X, _):
         return p_values, (pulls**2 / precision.diagonal()).argmax(axis=1)
 
     def same_verdicts(found, theirs):
-        return AGREE(found.p_value, theirs[0]) and mostly_equal(found.driver_position, theirs[1])
+        return close_in_ratio(0.01)(found.p_value, theirs[0]) and mostly_equal(
+            found.driver, theirs[1]
+        )
 
     peers = {"NumPy, betainc": classical}
     yield "classical outliers", Job(lambda: mahalo.outliers(X, robust=False), peers, same_verdicts)
     if X.size * width > 2e6 or rows > 20_000:  # MinCovDet would take minutes.
         return
 
-    def similar(ours, theirs):
-        return stats.spearmanr(ours, theirs)[0] > 0.8
+    def same_spread(found, peer):
+        """The searches end at different halves, so each row's distance may differ a little."""
+        ratios = found.distance / np.sqrt(peer.dist_)
+        return np.quantile(np.abs(np.log(ratios)), 0.9) < 0.05 + 5 * width / rows
 
-    peers = {"MinCovDet": lambda: MinCovDet(random_state=0).fit(X).dist_}
-    yield "outliers", Job(lambda: mahalo.outliers(X).distance, peers, similar)
-    peers = {"EllipticEnvelope": lambda: EllipticEnvelope(random_state=0).fit(X).score_samples(X)}
-    yield (
-        "OutlierDetector",
-        Job(lambda: mahalo.OutlierDetector().fit(X).score_samples(X), peers, similar),
-    )
+    peers = {"MinCovDet": lambda: MinCovDet(random_state=0).fit(X)}
+    yield "textbook outliers", Job(lambda: mahalo.outliers(X, adapt=False), peers, same_spread)
 
 
 def classes(X, labels):

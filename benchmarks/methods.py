@@ -1,14 +1,15 @@
-"""Small fits, distances between rows, the robust fit and clustering."""
+"""Small fits, neighbours, the robust fit, outliers and clustering."""
 
 import faiss
+import joblib
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.covariance import EmpiricalCovariance, MinCovDet
-from sklearn.metrics import adjusted_rand_score, euclidean_distances
+from sklearn.ensemble import IsolationForest
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from sklearn.mixture import GaussianMixture
 
 import mahalo
-from benchmarks.harness import classes, close, header, limit, race, size, table
+from benchmarks.harness import classes, close, header, race, size, table, wanted
 
 
 def small():
@@ -22,27 +23,6 @@ def small():
         close(1e-9),
         4,
     )
-
-
-def pairwise():
-    A, B = np.split(table(4000, 64), 2)
-    g = mahalo.fit(A)
-    inverse, whitening = np.linalg.inv(g.covariance), g.whitening
-    peers = {
-        "cdist": (lambda: cdist(A, B, "mahalanobis", VI=inverse), 150),
-        "by hand": (lambda: euclidean_distances(A @ whitening.T, B @ whitening.T), 1),
-    }
-    for name, (peer, target) in peers.items():
-        floor = limit(A, 2000 * A.size)
-        race(
-            "pairwise",
-            "2,000×2,000×64",
-            lambda: g.pairwise(A, B),
-            {name: peer},
-            close(1e-9),
-            target,
-            floor,
-        )
 
 
 def neighbours():
@@ -76,8 +56,36 @@ def robust():
         lambda: mahalo.fit(X, robust=True),
         {"MinCovDet": lambda: MinCovDet(random_state=0).fit(X)},
         lambda g, peer: close(0.05)(g.covariance, peer.covariance_),
-        35,
+        150,
     )
+
+
+def outliers():
+    def forest(X):
+        # Without this, the forest would score on one core.
+        with joblib.parallel_config("threading", n_jobs=-1):
+            return -IsolationForest(random_state=0, n_jobs=-1).fit(X).score_samples(X)
+
+    def both_find_the_errors(found, scores):
+        wrong = np.arange(len(scores)) % 200 == 0
+        flags = found.outlier[wrong].mean() > 0.99 and found.outlier[~wrong].mean() < 0.003
+        return flags and roc_auc_score(wrong, scores) > 0.99
+
+    for rows, width, target in ((1000, 8, 2), (300_000, 12, 3), (5_000_000, 12, 10)):
+        if not wanted("outliers, skewed rows", f"{rows:,}×{width}"):
+            continue
+        X = table(rows, width)
+        X = np.exp(0.5 * (X - X.mean(axis=0)) / X.std(axis=0))
+        X[::200] *= np.random.default_rng(0).uniform(5, 60, X[::200].shape)
+        peers = {"IsolationForest": lambda X=X: forest(X)}
+        race(
+            "outliers, skewed rows",
+            size(X),
+            lambda X=X: mahalo.outliers(X),
+            peers,
+            both_find_the_errors,
+            target,
+        )
 
 
 def by_bic(X):
@@ -93,12 +101,12 @@ def clustering():
         lambda: mahalo.cluster(X).labels,
         {"GaussianMixture by BIC": lambda: by_bic(X)},
         lambda ours, theirs: adjusted_rand_score(ours, theirs) > 0.99,
-        10,
+        30,
         budget=3,
     )
 
 
 def run():
     header()
-    for job in (small, pairwise, neighbours, robust, clustering):
+    for job in (small, neighbours, robust, outliers, clustering):
         job()

@@ -1,17 +1,24 @@
-"""The manual's Python blocks run, in order, and its links lead somewhere."""
+"""The manual's Python blocks run, its commands print what it shows, and its links lead somewhere."""
 
+import doctest
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from mahalo.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def blocks(page, language="python"):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 @pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
@@ -22,6 +29,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {}
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name
+)
+def test_commands_print_what_is_shown(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for session in "".join(blocks(page, "console")).split("$ mahalo ")[1:]:
+        line, _, shown = session.partition("\n")
+        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == 0
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(shown, result.stdout, flags), result.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,7 @@ from mahalo.methods.comparison import Comparison, compare
 from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
+from mahalo.model.neighbours.index import NeighborIndex
 from mahalo.moments.moments import Moments
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ __all__ = [
     "GaussianClassifier",
     "Mixture",
     "Moments",
+    "NeighborIndex",
     "OutlierDetector",
     "OutlierModel",
     "Outliers",

@@ -40,7 +40,7 @@ def test_outliers_lists_the_worst_row_and_writes_every_row(run, values, size):
     printed = run("outliers t.csv -o out.csv").stdout
     line = next(line for line in printed.splitlines() if "line 43" in line)
     assert line.split()[3] == "041"
-    assert "hide each other, flags 1." in printed
+    assert "one Gaussian, flags 1." in printed
     assert "minimum covariance determinant" in printed
     out, expected = pl.read_csv("out.csv"), mahalo.outliers(values)
     added = ["distance_2", "squared_distance", "df", "p_value", "outlier", "driver"]

@@ -38,6 +38,10 @@ def test_false_alarms_on_clean_rows_that_are_not_gaussian(rng, kind):
             assert 0.33 <= (p_values <= alpha).mean() / alpha <= 2
 
 
+def test_two_of_three_groups_in_a_small_table_are_not_taken_for_errors(rng):
+    assert max(mahalo.outliers(grouped(rng, 100)).outlier.sum() for _ in range(150)) < 10
+
+
 def test_gaussian_rows_get_the_exact_laws(rng):
     X = naive.correlated(rng, 500, 4)
     X[:5] += 20

@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 
 import mahalo
 from mahalo.model.neighbours import search
-from mahalo.model.neighbours.index import NeighborIndex
 from mahalo.rows.arrays import to_host
 from mahalo.rows.kernels import nearest
 
@@ -116,7 +115,7 @@ def test_an_index_answers_as_neighbors_does(rng, backend, dtype, tolerance):
     queries[[20, 21]] *= 300
     queries[22, 0] = corpus[3, 1] = np.nan
     expected = reference(g, queries, corpus)
-    index = NeighborIndex(g._scorer, backend(corpus))
+    index = g.index(backend(corpus))
     distances, indices = map(to_host, index.query(backend(queries), 5))
     assert distances.dtype == dtype
     assert_allclose(distances, np.sort(expected)[:, :5], rtol=tolerance)
@@ -134,7 +133,7 @@ def test_an_index_stands_alone(rng, monkeypatch, backend, width):
     monkeypatch.setattr(nearest, "_FEWEST_TREE_PAIRS", 1 << 20)
     X = naive.correlated(rng, 9000, width).astype("float32")
     g, queries = mahalo.fit(X), X[:30].astype(float)
-    index, expected = NeighborIndex(g._scorer, X), reference(g, queries, X)
+    index, expected = g.index(X), reference(g, queries, X)
     index.query(X[:30], 1)
     X[:] = 0
     for same in (index, pickle.loads(pickle.dumps(index))):
@@ -148,13 +147,12 @@ def test_an_index_stands_alone(rng, monkeypatch, backend, width):
         index.query(queries, 9001)
 
 
-def test_an_index_prepares_the_corpus_and_the_queries(rng):
-    X = naive.correlated(rng, 200, 3)
-    g = mahalo.fit(X)
-    index = NeighborIndex(
-        g._scorer, np.exp(X[9:]), prepare=lambda table: table.with_values(np.log(table.values))
-    )
-    assert_allclose(index.query(np.exp(X[:9]), 2)[0], np.sort(reference(g, X[:9], X[9:]))[:, :2])
+def test_the_index_of_a_warped_gaussian_measures_the_warped_rows(rng):
+    X = np.exp(rng.normal(size=(200, 3)))
+    g = mahalo.fit(X, warp=True)
+    distances = np.linalg.norm(g.transform(X[:9])[:, None] - g.transform(X[9:]), axis=2)
+    assert len(g.warps) == 3
+    assert_allclose(g.index(X[9:]).query(X[:9], 2)[0], np.sort(distances)[:, :2])
 
 
 @pytest.mark.parametrize("in_corpus", [False, True])
@@ -166,7 +164,7 @@ def test_a_float32_row_too_long_to_square_has_its_neighbour(rng, backend, in_cor
     expected = reference(g, queries, X).min(axis=1)
     for distances, indices in (
         g.neighbors(backend(queries), 1, among=backend(X)),
-        NeighborIndex(g._scorer, backend(X)).query(backend(queries), 1),
+        g.index(backend(X)).query(backend(queries), 1),
     ):
         assert_array_equal(to_host(indices)[:, 0], [77, 1])
         assert to_host(distances).dtype == "float32"

@@ -27,8 +27,6 @@ from mahalo.rows.arrays import AnyArray, Floats, Labels
 from mahalo.rows.kernels import dispatch
 
 _SMALL_CELLS = 1 << 24
-# A command makes one job and ends, so it takes this many times the cells to repay loading numba.
-_FILE_DISCOUNT = 32
 # Words such as "none" and "-" mean a missing number, but make good labels.
 _NO_LABEL = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>")
 
@@ -130,7 +128,7 @@ def read(files: Sequence[Path], reading: ReadOptions, *, full: bool = False) -> 
             PairSums.refuse_too_wide(width)
 
     table = open_table(files, reading, check_width=check_width, progress=terminal.progress)
-    dispatch.expect(table.rows * len(table.columns) / _FILE_DISCOUNT, len(table.columns))
+    dispatch.expect(table.rows * len(table.columns), len(table.columns))
     for note in table.notes:
         terminal.note(f"Note: {note}")
     used = name_columns(range(len(table.columns)), table.columns)

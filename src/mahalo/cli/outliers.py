@@ -131,7 +131,7 @@ def say_findings(
     say(scan.model._describe(tally, threshold, scan.fitted))
     if len(counts) > 1:
         rival = counts["classical"]
-        say(f"The classical test, in which outliers can hide each other, flags {rival:,}.")
+        say(f"The classical test, which assumes one Gaussian, flags {rival:,}.")
     if listed:
         header = (
             "where",

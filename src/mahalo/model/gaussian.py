@@ -17,6 +17,7 @@ from mahalo.errors import DataError
 from mahalo.model import entropy
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.laws import CHI_SQUARED
+from mahalo.model.neighbours.index import NeighborIndex
 from mahalo.model.neighbours.pairwise import all_distances
 from mahalo.model.neighbours.search import nearest_rows
 from mahalo.model.sampler import Sampler
@@ -408,6 +409,23 @@ class Gaussian(Printable):
         """
         others = None if among is None else self._warped(among)
         return nearest_rows(self._without_warps._scorer, self._warped(X), k, others, off_support)
+
+    def index(self, corpus: Data, *, off_support: str = "infinity") -> NeighborIndex:
+        """Whiten some rows once, to answer many searches for the nearest of them.
+
+        Parameters
+        ----------
+        corpus : rows of d columns in memory
+            The index keeps its own copy.
+        off_support
+            As in `distance`.
+
+        Returns
+        -------
+        NeighborIndex
+        """
+        warp = self._warps.apply if self._warps else None
+        return NeighborIndex(self._without_warps._scorer, corpus, off_support, warp)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:
         """Draw random rows.

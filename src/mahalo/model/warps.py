@@ -47,21 +47,14 @@ class Warps:
     def undo(self, values: Array) -> Array:
         """The rows that warp to these, in float64."""
         cells = _by_column(values)
-        ends = np.sort(np.log((np.array([self.low, self.high]) - self.pole) / self.usual), axis=0)
-        pole, usual, scale, shift = _beside(cells, self.pole, self.usual, self._scale, self._shift)
-        xp, logs = namespace(cells), (self._picked(cells) - shift) / scale
-        inside = xp.clip(logs, *_beside(cells, *ends))
-        ratios = xp.exp(inside)
-        ratios += xp.clip(ratios, 1.0, None) * (logs - inside)
-        return self._replaced(cells, pole + usual * ratios)
+        return self._replaced(cells, _undone(self._picked(cells), *_beside(cells, *self._inverse)))
 
-    def undo_cells(self, columns: Indices, cells: Floats) -> Floats:
-        """`undo` for host cells that each belong to one of these `columns`."""
-        cells = cells.copy()
-        for column in self.columns:
-            if len(rows := np.flatnonzero(columns == column)) and (own := self.take(column[None])):
-                cells[rows] = own.undo(cells[rows, None])[:, 0]
-        return cells
+    def undo_cells(self, columns: Indices, cells: Floats, width: int) -> Floats:
+        """`undo` for host cells that each belong to one of `width` columns."""
+        places = np.full(width, -1)
+        places[self.columns] = np.arange(len(self.columns))
+        places = places[columns]
+        return np.where(places < 0, cells, _undone(cells, *self._inverse.take(places, axis=1)))
 
     def log_jacobians(self, block: Table) -> Array:
         """For each row, the sum of ln f′ over its observed cells."""
@@ -105,6 +98,12 @@ class Warps:
     @cached_property
     def _shift(self) -> Floats:
         return np.asarray(self.centre - self._scale * self._logs(self.centre[:, None].copy())[:, 0])
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        """The arguments of `_undone`, for each warped column."""
+        ends = np.sort(np.log((np.array([self.low, self.high]) - self.pole) / self.usual), axis=0)
+        return np.array([self.pole, self.usual, self._scale, self._shift, *ends])
 
     def _logs(self, cells: Array) -> Array:
         """The warp before it is scaled: the logarithm of `_ratios`, continued by its lines."""
@@ -164,6 +163,16 @@ class Unwarping(RowMap):
 
     def dense(self) -> Floats:
         return self._before.dense()
+
+
+def _undone(
+    cells: Array, pole: Array, usual: Array, scale: Array, shift: Array, low: Array, high: Array
+) -> Array:
+    xp, logs = namespace(cells), (cells - shift) / scale
+    inside = xp.minimum(xp.maximum(logs, low), high)
+    ratios = xp.exp(inside)
+    ratios += xp.clip(ratios, 1.0, None) * (logs - inside)
+    return pole + usual * ratios
 
 
 def _beside(cells: Array, *numbers: Floats) -> list[Array]:

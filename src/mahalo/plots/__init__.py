@@ -4,6 +4,7 @@ Large data is drawn from an even sample, and the figure says so. Gaussians and d
 come from all rows.
 """
 
+from mahalo.plots.bending import warps
 from mahalo.plots.diagnostics import contributions, quantiles, robust_distances
 from mahalo.plots.ellipsoids import ellipses, pairs
 from mahalo.plots.matching import balance
@@ -20,4 +21,5 @@ __all__ = [
     "quantiles",
     "rescalings",
     "robust_distances",
+    "warps",
 ]

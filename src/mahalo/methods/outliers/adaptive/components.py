@@ -15,7 +15,7 @@ LAW = Student(8.0)
 CORE_SHARE = 0.75
 # What the shared covariance is worth to each component, in rows for each column.
 PRIOR = 2
-_MOST_COMPONENTS, _MOST_CLEAN_COMPONENTS = 6, 32
+_MOST_COMPONENTS, _MOST_CLEAN_COMPONENTS = 6, 64
 # EM goes no further: components that have settled would close in on groups of errors.
 _STEPS = 3
 _CORE_STEPS = 6

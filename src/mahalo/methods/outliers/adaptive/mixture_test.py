@@ -20,7 +20,6 @@ from mahalo.rows.arrays import Floats, Indices, to_host
 # P-values under this come from the tail's law, and larger ones are ranks.
 EDGE = 0.02
 _QUANTILES = 200
-_CACHED_ROWS = 1 << 13
 
 
 @saved_as("mixture test")
@@ -68,8 +67,7 @@ class MixtureTest(OutlierTest):
             part = out[block.start - table.start :][: block.count]
             self._judge(block.select(kept), self.drawn * fitted, explain, part)
 
-        # Small blocks stay in the cache through the many steps that follow.
-        table.fill(fill, 0, cells_per_row=max(2 * table.width, (1 << 20) // _CACHED_ROWS))
+        table.fill(fill, 0, cells_per_row=2 * table.width + len(self.components.sizes))
         broken = self.gaussian._scorer.off_support(table, off_support if self.strict else "ignore")
         if broken is not None:
             record_breaches(self.gaussian, self.used, table, broken, out)

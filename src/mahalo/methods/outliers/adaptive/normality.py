@@ -15,8 +15,6 @@ _STUDENT_MARGIN = 3
 
 def gaussian_rows(points: Floats, core_squared: Floats, doubtful: Mask) -> Mask | None:
     """The rows that a Gaussian grown from the core accepts, if they look Gaussian."""
-    if doubtful.mean() > 1 - CORE_SHARE:
-        return None
     width, grown = points.shape[1], core_squared <= np.quantile(core_squared, CORE_SHARE)
     for _ in range(_MOST_GROWTHS):
         kept = grown & ~doubtful
@@ -32,6 +30,9 @@ def gaussian_rows(points: Floats, core_squared: Floats, doubtful: Mask) -> Mask 
         grown = kept | (squared < limit / (count - width))
         if (grown & ~doubtful).sum() == count:
             break
+    # More rows than the core leaves out are no errors, but a part of the data.
+    if count + 1 < CORE_SHARE * len(points):
+        return None
     # Skew and groups show in a column, or along the longest axis.
     shapes = _shape_statistics(np.column_stack([inside, white[kept, -1]]))
     if not scipy.special.chdtrc(2, shapes.max()) > DOUBT / (width + 1):

@@ -79,7 +79,9 @@ class SoftMinimum:
             columns, residuals = self._predictors[component].drivers(own)
             drivers[rows] = columns
             expected[rows] = np.asarray(own.values)[np.arange(len(rows)), columns] - residuals
-        return drivers, self.warps.undo_cells(drivers, expected) if self.warps else expected
+        return drivers, self.warps.undo_cells(
+            drivers, expected, warped.width
+        ) if self.warps else expected
 
     @cached_property
     def _predictors(self) -> list[Predictor]:
