@@ -1,4 +1,4 @@
-"""The manual's Python blocks run, its commands print what it shows, and its links lead somewhere."""
+"""The manual's Python blocks run, its commands print what it shows, and its links work."""
 
 import doctest
 import re

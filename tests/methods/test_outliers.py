@@ -215,8 +215,9 @@ def test_held_out_distances_are_those_from_a_fit_without_the_row(rng):
 def test_too_few_rows_are_ranked_and_never_cleared(rng):
     X = rng.normal(size=(20, 50))
     X[7] *= 5
+    assert_array_equal(np.flatnonzero(mahalo.outliers(X).outlier), [7])
     with pytest.warns(DataWarning) as caught:
-        found = mahalo.outliers(X)
+        found = mahalo.outliers(X, adapt=False)
     assert any("only ranked" in str(warning.message) for warning in caught)
     assert np.isnan(found.p_value).all()
     assert found.worst(1) == [7]

@@ -10,7 +10,6 @@ from mahalo.errors import Remedy, name_columns, quietly, warn
 from mahalo.methods.estimate import Estimate, estimator_for
 from mahalo.methods.estimate.base import warn_of_rank
 from mahalo.methods.estimate.robust import (
-    MOST_ROBUST_COLUMNS,
     Robust,
     RobustEstimate,
     TooFewRows,
@@ -25,8 +24,6 @@ from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
-
-__all__ = ["MOST_ROBUST_COLUMNS", "SHRUNK", "TextbookOptions"]
 
 SHRUNK = "the sample mean and a shrunk covariance (OAS)"
 

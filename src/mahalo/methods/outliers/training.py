@@ -1,12 +1,9 @@
 """Choose and fit the outlier test of each group of rows."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from mahalo import checks
 from mahalo.errors import DataError, DataWarning, Remedy, collected, prefixed, warn
@@ -14,15 +11,14 @@ from mahalo.methods.estimate import MISSING, Classical
 from mahalo.methods.estimate.base import group_members, label_sizes
 from mahalo.methods.estimate.robust import FENCED
 from mahalo.methods.outliers import textbook
-from mahalo.methods.outliers.adaptive import FEWEST_ROWS, fit_adaptively, fit_clean_rows
-from mahalo.methods.outliers.adaptive.drawing import draw, prepared
+from mahalo.methods.outliers.adaptive import adapted_test
 from mahalo.methods.outliers.base import OutlierTest
 from mahalo.methods.outliers.gaussian_test import GaussianTest
 from mahalo.methods.outliers.model import OutlierModel
 from mahalo.model.laws import HeldOut
 from mahalo.moments.groups import refuse_too_many
 from mahalo.moments.sums import PairSums
-from mahalo.rows import Rows, add, threads
+from mahalo.rows import Rows, add
 from mahalo.rows.labels import Label, in_order
 
 _MOST_NAMED_GROUPS = 3
@@ -93,20 +89,7 @@ class OutlierOptions:
                     "fit."
                 )
             return test
-        drawn = prepared(draw(rows), rows, complete_only=self.missing == "drop")
-        # EM is worth its passes only where the rows are few enough for each to matter.
-        few = drawn is None or (drawn.share == 1 and np.isnan(drawn.values).any())
-        fallback = replace(self._textbook, missing=self.missing or ("em" if few else "drop"))
-        if drawn is None or not drawn.support.rank:
-            return fallback.fit(rows)
-        count, width = len(drawn.values), drawn.support.rank
-        if self.novelty and count >= FEWEST_ROWS and width <= textbook.MOST_ROBUST_COLUMNS:
-            with threads.algebra(width):
-                return fit_clean_rows(drawn, rows.columns)
-        if count < max(2 * width + 2, FEWEST_ROWS) or width > textbook.MOST_ROBUST_COLUMNS:
-            return fallback.fit(rows)
-        with threads.algebra(width):
-            return fit_adaptively(drawn, rows.columns, functools.partial(fallback.fit, rows))
+        return adapted_test(rows, self._textbook, self.novelty, self.alpha)
 
     def _group_tests(self, rows: Rows) -> dict[Label, OutlierTest]:
         sizes = rows.reduce(label_sizes, add)

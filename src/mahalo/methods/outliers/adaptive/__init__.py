@@ -3,9 +3,13 @@
 1. Groups beyond an empty gap are peeled off. Small ones stay out of every fit.
 2. If the rest is one Gaussian, with or without errors, it gets the textbook robust test.
 3. Otherwise a few Student components describe it, and the law of its distances is fitted too.
+
+A table with too few rows for its covariance gets the test along and off a few axes.
 """
 
+import functools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +19,7 @@ from mahalo.covariance.extension import extended
 from mahalo.display import counted
 from mahalo.errors import collected, warn
 from mahalo.methods.estimate.base import warn_of_rank
+from mahalo.methods.estimate.robust import MOST_ROBUST_COLUMNS, TooFewRows
 from mahalo.methods.estimate.robust.cutoffs import truncation_factor
 from mahalo.methods.outliers.adaptive.components import (
     CORE_SHARE,
@@ -23,35 +28,59 @@ from mahalo.methods.outliers.adaptive.components import (
     fit_core,
     fit_robustly,
 )
-from mahalo.methods.outliers.adaptive.drawing import Drawn
+from mahalo.methods.outliers.adaptive.drawing import Drawn, draw, prepared
 from mahalo.methods.outliers.adaptive.gaps import Peeled, peel
 from mahalo.methods.outliers.adaptive.mixture_test import MixtureTest
 from mahalo.methods.outliers.adaptive.normality import DOUBT, gaussian_rows
 from mahalo.methods.outliers.adaptive.scale import Scale, steps
 from mahalo.methods.outliers.adaptive.scores import SoftMinimum, in_own_units
+from mahalo.methods.outliers.base import OutlierTest
 from mahalo.methods.outliers.gaussian_test import GaussianTest
 from mahalo.methods.outliers.populations import Populations
+from mahalo.methods.outliers.subspace_test import fit_subspace_test
+from mahalo.methods.outliers.textbook import TextbookOptions
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws.fitted_tail import FittedTail
-from mahalo.rows import Table
+from mahalo.rows import Rows, Table, threads
 from mahalo.rows.arrays import Floats, Indices, Mask
 
 # Makes the textbook test. Its search sees the given rows or, for None, a sample of its own.
 Textbook = Callable[[Table | None], GaussianTest]
 
-FEWEST_ROWS = 20
+_FEWEST_ROWS = 20
 _FOLDS = 5
 
 
-def fit_adaptively(
+def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float) -> OutlierTest:
+    """`plain` makes the textbook test, for Gaussian rows and for too few to adapt to."""
+    if rows.width > MOST_ROBUST_COLUMNS:
+        return fit_subspace_test(rows, alpha)
+    sample = draw(rows)
+    wide = sample.total <= rows.width
+    drawn = None if wide else prepared(sample, rows, complete_only=plain.missing == "drop")
+    if wide or (drawn and len(drawn.values) < 2 * drawn.support.rank + 2):
+        with suppress(TooFewRows):
+            return fit_subspace_test(rows, alpha)
+    # EM is worth its passes only where the rows are few enough for each to matter.
+    few = sample.total <= sample.size and np.isnan(sample.values).any()
+    plain = replace(plain, missing=plain.missing or ("em" if few else "drop"))
+    if drawn is None or not drawn.support.rank or len(drawn.values) < _FEWEST_ROWS:
+        return plain.fit(rows)
+    with threads.algebra(drawn.support.rank):
+        if novelty:
+            return _fit_clean_rows(drawn, rows.columns)
+        return _fit_any_rows(drawn, rows.columns, functools.partial(plain.fit, rows))
+
+
+def _fit_any_rows(
     drawn: Drawn, columns: tuple[str, ...] | None, textbook: Textbook
 ) -> GaussianTest | MixtureTest:
     cells = drawn.values[:, drawn.support.kept]
     peeled = peel(cells)
     near = ~peeled.far[peeled.labels]
     cells, populations = cells[near], peeled.labels[near]
-    fewest = max(2 * cells.shape[1] + 2, FEWEST_ROWS)
+    fewest = max(2 * cells.shape[1] + 2, _FEWEST_ROWS)
     test: GaussianTest | MixtureTest | None = None
     if len(cells) < fewest:
         return _with_populations(textbook(_search_rows(drawn, near)), drawn, peeled)
@@ -76,7 +105,7 @@ def fit_adaptively(
     return _with_populations(test, drawn, peeled)
 
 
-def fit_clean_rows(drawn: Drawn, columns: tuple[str, ...] | None) -> MixtureTest:
+def _fit_clean_rows(drawn: Drawn, columns: tuple[str, ...] | None) -> MixtureTest:
     """Follow the rows closely, and calibrate on those that each of a few fits held out."""
     cells = drawn.values[:, drawn.support.kept]
     centre, deviations = np.nanmean(cells, axis=0), np.nanstd(cells, axis=0)

@@ -82,5 +82,5 @@ def _is_heavy_tailed(squared: Floats, width: int) -> bool:
         share, variance = len(errors) / len(logs), errors.var() + 0.1
         lump = -((logs - errors.mean()) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
         both = np.logaddexp(np.log1p(-share) + gaussian, np.log(share) + lump)
-        best = max(best, both.sum() - 1)
+        best = max(best, both.sum() - 3)  # A nat for each of the lump's parameters.
     return bool(student.sum(axis=1).max() > best)
