@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mahalo.errors import DataError
 from mahalo.rows.sources import with_plain_columns
+from mahalo.rows.types import Data, Native, PerRow
 
 
 class NotYetFitted(DataError, NotFittedError):  # type: ignore[misc]
@@ -24,7 +26,7 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_attribute in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
@@ -43,7 +45,7 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
     def _parameters(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
-    def _training(self, X: Any, *per_row: Any, reset: bool = True) -> Any:
+    def _training(self, X: Data, *per_row: PerRow | None, reset: bool = True) -> Native:
         """Check rows to learn from. With `reset`, forget the last fit, even if this one fails."""
         if reset:
             for name in list(vars(self)):
@@ -56,12 +58,12 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
                 )
         return self._checked(X, reset)
 
-    def _new(self, X: Any) -> Any:
+    def _new(self, X: Data) -> Native:
         """Check rows to apply the fit to."""
         check_is_fitted(self)
         return self._checked(X, reset=False)
 
-    def _checked(self, X: Any, reset: bool) -> Any:
+    def _checked(self, X: Data, reset: bool) -> Native:
         X = two_dimensional(X)
         try:
             # A Dask frame's columns are those of its empty example.
@@ -71,7 +73,7 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
         return X
 
 
-def two_dimensional(X: Any) -> Any:
+def two_dimensional(X: Native) -> Native:
     """`X` itself if it is an array or a table, or else a NumPy array of it."""
     X = with_plain_columns(X)
     if not hasattr(X, "shape") and not (isinstance(X, list | tuple) or hasattr(X, "__array__")):
@@ -92,6 +94,6 @@ def two_dimensional(X: Any) -> Any:
     return X
 
 
-def _example_of(X: Any) -> Any:
+def _example_of(X: Native) -> Native:
     is_lazy_frame = hasattr(X, "__dask_graph__") and not hasattr(X, "chunks")
     return X._meta if is_lazy_frame else X

@@ -10,6 +10,7 @@ from mahalo.plots.ellipsoids import ellipses, pairs
 from mahalo.plots.matching import balance
 from mahalo.plots.mixtures import groups
 from mahalo.plots.rescaling import comparison, rescalings
+from mahalo.plots.subspace import subspace_distances
 
 __all__ = [
     "balance",
@@ -21,5 +22,6 @@ __all__ = [
     "quantiles",
     "rescalings",
     "robust_distances",
+    "subspace_distances",
     "warps",
 ]

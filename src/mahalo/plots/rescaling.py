@@ -1,11 +1,9 @@
 """What each rescaling does to the rows, and what it costs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
 from mahalo.covariance import FAMILIES
 from mahalo.errors import DataError, quietly
@@ -18,19 +16,20 @@ from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.planes import outline
 from mahalo.rows import as_rows
-from mahalo.rows.arrays import Floats
+from mahalo.rows.arrays import AnyArray, Floats
 from mahalo.rows.sources.view import selected
+from mahalo.rows.types import ColumnChoice, Data, Origin
 
 _HATCHES = ("", "////", "....", "xxxx")
 
 
 def rescalings(
-    X: Any,
-    systems: Sequence[str | tuple[str, Any]] = tuple(FAMILIES),
+    X: Data,
+    systems: Sequence[str | tuple[str, Origin]] = tuple(FAMILIES),
     *,
-    columns: Any = None,
-    ax: Any = None,
-) -> NDArray[Any]:
+    columns: ColumnChoice | None = None,
+    ax: AnyArray | None = None,
+) -> AnyArray:
     """Draw each coordinate system's basis over the rows and, below it, the rows in that basis.
 
     Parameters
@@ -40,6 +39,16 @@ def rescalings(
     columns : one or two names or positions, optional
         By default, the two that correlate most. Each fit and its M are of these columns alone.
     ax : array of axes of shape (2, len(systems)), optional
+
+    Returns
+    -------
+    array of axes of shape (2, len(systems))
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) @ [[3, 1], [0, 1]]
+    >>> mahalo.plots.rescalings(X, ["full", ("diagonal", 0)]).shape
+    (2, 2)
     """
     rows = as_rows(X).repeatable()
     cloud = Cloud.of(rows, Cloud.of(rows).most_correlated(2) if columns is None else columns)
@@ -89,8 +98,23 @@ def _draw_system(ax: Axes, points: Floats, gaussian: Gaussian) -> None:
         ax.annotate("", tuple(origin + vector), tuple(origin), arrowprops=arrow)
 
 
-def comparison(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw what each family costs at each origin, from a `Comparison` or from rows."""
+def comparison(result: Comparison | Data, *, ax: Axes | None = None) -> Axes:
+    """Draw what each family costs at each origin.
+
+    Parameters
+    ----------
+    result : Comparison, or rows to compare
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) @ [[3, 1], [0, 1]]
+    >>> ax = mahalo.plots.comparison(mahalo.compare(X))
+    """
     table = result if isinstance(result, Comparison) else compare(result)
     ax = canvas.single(ax)
     places, height, entries = np.arange(len(FAMILIES)), 0.8 / len(table._origins), []

@@ -4,7 +4,6 @@ import itertools
 import shlex
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from mahalo.files.options import ReadOptions
 from mahalo.report.study import Study
@@ -36,7 +35,7 @@ def unused(stem: str) -> str:
     return next(name for name in names if not Path(name).exists())
 
 
-def as_words(options: dict[str, Any]) -> list[str]:
+def as_words(options: dict[str, object]) -> list[str]:
     """Keywords as the command line spells them."""
     given = {name: value for name, value in options.items() if value is not None}
     return [word for name in given for word in (f"--{name.replace('_', '-')}", str(given[name]))]

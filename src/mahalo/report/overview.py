@@ -1,7 +1,6 @@
 """The parts on what was read, and on what each rescaling costs."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -41,7 +40,7 @@ def reading(study: Study, part: Part) -> None:
     observed = np.broadcast_to(sums.count, study.width)
     header = ["column", "mean", "deviation"]
     centres, deviations = np.where(observed > 0, [sums.mean, sums.variances**0.5], np.nan)
-    cells: list[Iterable[Any]] = [
+    cells: list[Iterable[object]] = [
         table.columns[:_MOST_COLUMNS],
         map(number, centres, deviations),
         deviations,

@@ -68,7 +68,11 @@ class Part:
         return [*self.notes[:_MOST_NOTES], *[f"The command gives {rest:,} more."] * (rest > 0)]
 
     def tabulate(
-        self, caption: str, header: Sequence[Any], rows: Iterable[Sequence[Any]], words: int = 1
+        self,
+        caption: str,
+        header: Sequence[object],
+        rows: Iterable[Sequence[object]],
+        words: int = 1,
     ) -> None:
         head, *body = ([_cell(value) for value in row] for row in (header, *rows))
         self.tables.append(Listing(caption, head, body, words))
@@ -131,7 +135,7 @@ def number(value: float, step: float = np.inf) -> str:
     return f"{value:,.{int(np.clip(np.log10(ratio + 1) + 3, 4, 15))}g}"
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float | np.floating):
         return number(float(value))
     if isinstance(value, int | np.integer):

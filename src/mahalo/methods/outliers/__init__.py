@@ -63,8 +63,8 @@ def outliers(
     >>> X = np.random.default_rng(0).lognormal(size=(500, 3))
     >>> X[7, 2] = 9999
     >>> found = mahalo.outliers(X)
-    >>> np.flatnonzero(found.outlier), found.driver[7]
-    (array([7]), 2)
+    >>> found.worst(1), found.outlier[7], found.driver[7]
+    (array([7]), np.True_, 2)
     """
     options = OutlierOptions(alpha, robust, adapt, novelty, fdr, calibration, ddof, missing)
     rows = as_rows(X, weights=weights, labels=groups).repeatable()

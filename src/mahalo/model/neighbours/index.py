@@ -27,6 +27,11 @@ class NeighborIndex:
         As in `Gaussian.distance`, for the corpus and for the queries.
     prepare : callable, optional
         A change of the columns, made to the corpus and to the queries before they are whitened.
+
+    Examples
+    --------
+    >>> len(mahalo.Gaussian([0, 0], [100, 1]).index([[0, 2], [10, 0], [50, 0]]))
+    3
     """
 
     def __init__(
