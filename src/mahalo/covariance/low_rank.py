@@ -237,7 +237,7 @@ class LowRankFamily(Family):
 def best_rank(values: Floats, axes: Floats, variances: Floats, freedom: float, floor: float) -> int:
     """How many leading axes stand for a correlation among these columns, and pay by BIC."""
     width, count = len(axes), min(freedom, 1e15)
-    most = min(len(values), MOST_CHOSEN_RANK, width - 1, int(count / 2))
+    most = min(len(values), MOST_CHOSEN_RANK, width - 1, int(count / 3))
     left, room = variances, np.ones(width)
     best, least, log_det = 0, count * width * math.log(variances.mean()) if width else 0.0, 0.0
     for rank, (value, axis) in enumerate(zip(values[: max(most, 0)], axes.T, strict=False), 1):
