@@ -61,6 +61,12 @@ def test_survey(example):
     assert not flagged[kinds == "one answer"].any()
 
 
+def test_monitoring(example):
+    alarms = example("monitoring")["alarms"]
+    assert [one.columns for one in alarms[1]] == [("pressure",)]
+    assert [one.columns for one in alarms[0.1]] == [("pressure",), ("flow",)]
+
+
 def test_sensors(example, capsys):
     alarms = example("sensors")["alarms"]
     assert re.findall(r"Day (\d+):.* see (\w+)", capsys.readouterr().out) == [("50", "pressure")]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mahalo.files.saved import load, save
     from mahalo.methods.classify import fit_classifier
     from mahalo.methods.cluster import Clustering, cluster
-    from mahalo.methods.outliers import OutlierModel, Outliers, outliers
+    from mahalo.methods.outliers import Episode, OutlierModel, Outliers, outliers
     from mahalo.methods.pairs import Pairs, match_pairs
     from mahalo.methods.rolling import rolling_distance
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Clustering": "methods.cluster",
     "cluster": "methods.cluster",
+    "Episode": "methods.outliers",
     "OutlierModel": "methods.outliers",
     "Outliers": "methods.outliers",
     "outliers": "methods.outliers",
@@ -50,6 +51,7 @@ __all__ = [
     "CrossEntropyClustering",
     "DataError",
     "DataWarning",
+    "Episode",
     "Gaussian",
     "GaussianClassifier",
     "Mixture",

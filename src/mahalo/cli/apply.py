@@ -12,11 +12,12 @@ from mahalo.checks import fraction
 from mahalo.cli import flags
 from mahalo.cli.classify import write_predictions
 from mahalo.cli.data import Data, check_targets, read
-from mahalo.cli.outliers import say_findings, scan_rows
+from mahalo.cli.outliers import Contributions, check_contributions, say_findings, scan_rows
 from mahalo.cli.rescale import write_coordinates
 from mahalo.errors import DataError, name_columns
 from mahalo.files import saved
 from mahalo.files.options import NO_CODES, ReadOptions
+from mahalo.files.times import Times
 from mahalo.methods.outliers import OutlierModel
 from mahalo.methods.outliers.scan import Scan
 
@@ -35,6 +36,7 @@ class ApplyOptions:
     off_support: str
     reject: float | None
     json: bool
+    contributions: bool
 
     def target(self) -> Path:
         if self.output is None:
@@ -82,8 +84,10 @@ def _apply_outlier_model(model: OutlierModel, options: ApplyOptions) -> None:
     # Files give labels as text, whatever their type was in the fit.
     tests = {label if label is None else str(label): test for label, test in model._tests.items()}
     model = OutlierModel(tests, data.table.columns, data.width, alpha, model._fdr, by)
+    if model._ordered:
+        Times(data.table, model).check_order()
     scan = Scan(model, data, fitted=False, listed=options.top, off_support=options.off_support)
-    scan_rows(scan, data, options.output)
+    scan_rows(scan, data, options.output, options.contributions)
     say_findings(scan, data, options.output, options.json, {})
 
 
@@ -91,7 +95,7 @@ def _apply_outlier_model(model: OutlierModel, options: ApplyOptions) -> None:
 _APPLIERS: dict[type, tuple[Callable[[Any, ApplyOptions], None], tuple[str, ...]]] = {
     Gaussian: (_apply_gaussian, ("inverse",)),
     Mixture: (_apply_mixture, ("reject",)),
-    OutlierModel: (_apply_outlier_model, ("by", "alpha")),
+    OutlierModel: (_apply_outlier_model, ("by", "alpha", "contributions")),
 }
 
 
@@ -103,6 +107,7 @@ def apply(
     inverse: Annotated[bool, Option("--inverse", help="Undo a rescaling.")] = False,
     by: flags.By = None,
     alpha: Annotated[float | None, Option(help="Flag at this level, not the model's.")] = None,
+    contributions: Contributions = False,
     top: flags.Top = 10,
     off_support: Annotated[
         Literal["infinity", "ignore"],
@@ -115,11 +120,12 @@ def apply(
 ) -> None:
     """Repeat a saved model's job on other rows."""
     check_targets(files, output, model if model.is_file() else None, json)
+    check_contributions(contributions, output)
     fitted, settings = saved.read(model)
     # The model's codes for missing mean nothing among coordinates.
     reading = reading.with_saved({**settings, "na": [NO_CODES]} if inverse else settings)
     options = ApplyOptions(
-        files, reading, output, inverse, by, alpha, top, off_support, reject, json
+        files, reading, output, inverse, by, alpha, top, off_support, reject, json, contributions
     )
     if type(fitted) not in _APPLIERS:
         raise DataError(f"{model} holds a stack, which takes no table. Open it with mahalo.load.")

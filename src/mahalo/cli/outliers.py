@@ -11,12 +11,28 @@ from typer import Option
 
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
+from mahalo.cli.spelling import spelling_of
 from mahalo.cli.terminal import note, say, say_table
-from mahalo.errors import DataError, quietly
+from mahalo.errors import DataError, quietly, worded
 from mahalo.files.options import ReadOptions
+from mahalo.files.source import Batch
+from mahalo.files.times import Times
 from mahalo.files.write.table import AddedColumns, Result, write_rows
 from mahalo.methods.outliers import OutlierOptions, Outliers
+from mahalo.methods.outliers.ordered.episodes import headline, longest
+from mahalo.methods.outliers.ordered.hint import SERIAL
 from mahalo.methods.outliers.scan import Scan
+
+Ordered = Annotated[
+    bool, Option("--ordered", help="The rows are in time order: allow for that, and list episodes.")
+]
+Smoothing = Annotated[
+    float,
+    Option(help="With --ordered: a new row's weight in a moving average. 0.2 finds small shifts."),
+]
+Contributions = Annotated[
+    bool, Option("--contributions", help="With -o: add each column's part of the squared distance.")
+]
 
 
 def outliers(
@@ -34,6 +50,8 @@ def outliers(
     novelty: Annotated[
         bool, Option("--novelty", help="These rows are clean; --save a model to judge new ones.")
     ] = False,
+    ordered: Ordered = False,
+    smoothing: Smoothing = 1.0,
     by: flags.By = None,
     fdr: Annotated[
         bool, Option("--fdr", help="Make alpha the share of false alarms among the flagged rows.")
@@ -44,20 +62,26 @@ def outliers(
     ] = "gaussian",
     ddof: flags.Ddof = 0,
     missing: flags.Missing = None,
+    contributions: Contributions = False,
     top: flags.Top = 10,
     save: flags.Save = None,
     json: flags.Json = False,
 ) -> None:
     """Find the unusual rows, and the columns that make them so."""
     check_targets(files, output, save, json)
-    options = OutlierOptions(alpha, not classical, adapt, novelty, fdr, calibration, ddof, missing)
-    data = read(files, reading.labelled_by(by), full=classical or not adapt)
+    check_contributions(contributions, output)
+    options = OutlierOptions(
+        alpha, not classical, adapt, novelty, fdr, calibration, ddof, missing, ordered, smoothing
+    )
+    data = read(files, reading.labelled_by(by), full=classical or ordered or not adapt)
     rows = data.rows()
     model = options.fit(rows, by is not None, data.label)
+    if ordered:
+        Times(data.table, model).check_order()
     data.save(model, save)
     scan = Scan(model, data, fitted=True, listed=top)
-    scan_rows(scan, data, output)
-    counts = {"classical": scan.tally.flagged}
+    scan_rows(scan, data, output, contributions)
+    counts = {"ordered" if ordered else "classical": scan.tally.flagged}
     if any(test.robust for test in model._tests.values()):
         counts = {"robust": scan.tally.flagged}
         # Where `--classical` would refuse these rows, it has no count to compare.
@@ -68,15 +92,26 @@ def outliers(
     say_findings(scan, data, output, json, counts)
 
 
-def scan_rows(scan: Scan, data: Data, output: Path | None) -> None:
+def check_contributions(contributions: bool, output: Path | None) -> None:
+    if contributions and output is None:
+        raise DataError("--contributions adds columns to the output, so it needs -o OUT.")
+
+
+def scan_rows(scan: Scan, data: Data, output: Path | None, contributions: bool = False) -> None:
     """Judge every row, and write each with its verdict if there is an output."""
     if output is None:
         for chunk in data:
-            scan.add(chunk, explain=scan.listed > 0)
+            scan.add(chunk, explain=scan.listed > 0 or scan.model._ordered)
         return
-    write_rows(
-        output, data.table, lambda batch: Result(added=_added(scan.add(data.chunk(batch)), output))
-    )
+
+    def judge(batch: Batch) -> Result:
+        chunk, parts = data.chunk(batch), {}
+        if contributions:
+            names = (f"{name}_contribution" for name in data.table.columns)
+            parts = dict(zip(names, scan.contributions(chunk).T, strict=True))
+        return Result(added={**_added(scan.add(chunk), output), **parts})
+
+    write_rows(output, data.table, judge)
     note(f"Wrote {output}.")
 
 
@@ -106,6 +141,8 @@ def say_findings(
     places = data.table.locate(rows)
     fields = (worst.distance, worst.p_value, worst.driver, worst.observed, worst.expected)
     listed = [(*place, *rest) for place, *rest in zip(places, *fields, strict=True)]
+    episodes, times = scan.episodes(), Times(data.table, scan.model)
+    hint = worded(SERIAL, spelling_of(outliers)) * scan.looks_serial
     if json:
         keys = ("place", "identifier", "distance", "p_value", "driver", "observed", "expected")
         used = sorted({index for test in scan.model._tests.values() for index in test.used})
@@ -121,18 +158,24 @@ def say_findings(
                 {"row": row, **dict(zip(keys, line, strict=True))}
                 for row, line in zip(rows, listed, strict=True)
             ],
-            caution=scan.model._remarks(tally, threshold, scan.fitted) or None,
+            caution=f"{scan.model._remarks(tally, threshold, scan.fitted)} {hint}".strip() or None,
+            **({"episodes": times.dated(episodes)} if scan.model._ordered else {}),
             methods=worst.methods,
         )
         return
+    heading = scan.model._describe(tally, threshold, scan.fitted)
     if flags.is_standard_output(output):
-        note(scan.model._describe(tally, threshold, scan.fitted))
+        note(f"{heading} {hint or headline(episodes, 0)}".strip())
         return
-    say(scan.model._describe(tally, threshold, scan.fitted))
+    largest = longest(episodes, scan.listed)
+    say(f"{heading} {hint or headline(episodes, len(largest))}".strip())
     if len(counts) > 1:
         rival = counts["classical"]
         say(f"The classical test, which assumes one Gaussian, flags {rival:,}.")
-    if listed:
+    if largest:
+        say()
+        say_table(*times.tabulate(largest))
+    elif listed:
         header = (
             "where",
             data.table.identifier,

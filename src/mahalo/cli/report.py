@@ -8,6 +8,7 @@ from typer import Option
 
 from mahalo.cli import flags
 from mahalo.cli.data import check_standard_output, read
+from mahalo.cli.outliers import Ordered
 from mahalo.cli.spelling import spelling_of
 from mahalo.cli.terminal import note
 from mahalo.errors import DataError, worded
@@ -23,6 +24,7 @@ def report(
         Path, Option("--output", "-o", help="The .html file to write; - for standard output.")
     ],
     label: flags.Label = None,
+    ordered: Ordered = False,
     missing: flags.Missing = None,
     json: flags.Json = False,
 ) -> None:
@@ -33,7 +35,7 @@ def report(
     data = read(files, reading.labelled_by(label))
     from mahalo.report import Study, render, write_parts  # Only this command loads matplotlib.
 
-    study = Study(data.table, data, missing)
+    study = Study(data.table, data, missing, ordered)
     parts = write_parts(study)
     spell = spelling_of(report)
     for failure in dict.fromkeys(worded(part.failure, spell) for part in parts if part.failure):

@@ -35,7 +35,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
     ----------
     alpha : float
         The share of clean rows that get flagged.
-    robust, adapt, novelty, calibration, ddof, missing
+    robust, adapt, novelty, ordered, smoothing, calibration, ddof, missing
         As in `mahalo.outliers`.
     off_support : {"infinity", "ignore"}
         Whether a row that breaks a relation of the fitted rows is infinitely far away.
@@ -67,6 +67,8 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         *,
         adapt: bool = True,
         novelty: bool = False,
+        ordered: bool = False,
+        smoothing: float = 1.0,
         calibration: str = "gaussian",
         ddof: float = 0,
         missing: str | None = None,
@@ -76,6 +78,8 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         self.robust = robust
         self.adapt = adapt
         self.novelty = novelty
+        self.ordered = ordered
+        self.smoothing = smoothing
         self.calibration = calibration
         self.ddof = ddof
         self.missing = missing
@@ -98,7 +102,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         rows = as_rows(self._training(X, sample_weight), weights=sample_weight)
         checks.choice(self.off_support, OFF_SUPPORT, "off_support")
         names = ("alpha", "robust", "adapt", "novelty", "calibration", "ddof", "missing")
-        model = OutlierOptions(**self._parameters(*names)).fit(rows)
+        model = OutlierOptions(**self._parameters(*names, "ordered", "smoothing")).fit(rows)
         self.pvalues_ = self._judge(model, rows, _p_values, fitted=True)
         # A p-value of exactly alpha is flagged, and scikit-learn flags only below the offset.
         self.offset_ = math.nextafter(float(np.log(model.alpha)), math.inf)
@@ -209,16 +213,18 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         fitted: bool,
         dtype: DType = DOUBLE,
     ) -> Array:
-        judge = functools.partial(
-            model._judge, fitted=fitted, off_support=self.off_support, explain=False
-        )
-        return rows.map(functools.partial(_read_table, judge, read), None, dtype)
+        compute = functools.partial(_read_table, read, fitted, self.off_support)
+        return model._map(rows, compute, dtype)[0]
 
 
 def _read_table(
-    judge: Callable[[Table], Outliers], read: Callable[[Outliers], AnyArray], table: Table
+    read: Callable[[Outliers], AnyArray],
+    fitted: bool,
+    off_support: str,
+    model: OutlierModel,
+    table: Table,
 ) -> Array:
-    return to_device(read(judge(table)), table.values)
+    return to_device(read(model._judge(table, fitted, off_support, explain=False)), table.values)
 
 
 def _p_values(found: Outliers) -> Floats:

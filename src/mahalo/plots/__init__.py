@@ -5,6 +5,7 @@ come from all rows.
 """
 
 from mahalo.plots.bending import warps
+from mahalo.plots.control import control
 from mahalo.plots.diagnostics import contributions, quantiles, robust_distances
 from mahalo.plots.ellipsoids import ellipses, pairs
 from mahalo.plots.matching import balance
@@ -16,6 +17,7 @@ __all__ = [
     "balance",
     "comparison",
     "contributions",
+    "control",
     "ellipses",
     "groups",
     "pairs",

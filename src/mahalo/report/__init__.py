@@ -8,7 +8,7 @@ import jinja2
 
 from mahalo.display import printable
 from mahalo.errors import Spelling, worded
-from mahalo.report import grouping, overview, unusual
+from mahalo.report import episodes, grouping, overview, unusual
 from mahalo.report.page import Part, plain_style, writing
 from mahalo.report.study import Study
 
@@ -21,8 +21,11 @@ def write_parts(study: Study) -> list[Part]:
         "What was read?": overview.reading,
         "Which rescaling describes it best?": overview.rescaling,
         "Does one Gaussian describe it?": unusual.adequacy,
-        "Which rows are unusual, and why?": unusual.rows,
     }
+    if study.ordered:
+        writers["When were the rows unusual, and why?"] = episodes.alarms
+    else:
+        writers["Which rows are unusual, and why?"] = unusual.rows
     if study.label is None:
         writers["Are there clusters?"] = grouping.clusters
     else:

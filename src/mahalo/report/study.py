@@ -19,7 +19,10 @@ MOST_ROWS, MOST_CELLS = 100_000, 1 << 22
 class Study:
     """`chunks` are the rows of `table`, with their labels, and can be read any number of times."""
 
-    def __init__(self, table: InputTable, chunks: Iterable[Table], missing: str | None) -> None:
+    def __init__(
+        self, table: InputTable, chunks: Iterable[Table], missing: str | None, ordered: bool = False
+    ) -> None:
+        self.ordered = ordered
         self.table, self.chunks, self.missing = table, chunks, missing
         self.label = table.labels[0] if table.labels else None
         self.width = len(table.columns)
@@ -44,6 +47,10 @@ class Study:
             f"This uses an even sample of {self.rows.count:,} of the {self.table.rows:,} rows; "
             "the command below uses all."
         ) * (not self.is_whole)
+
+    @property
+    def has_plain_classes(self) -> bool:
+        return self.label is not None and (self.grouping or [None])[0] == "classes"
 
     @cached_property
     def search(self) -> ClusterView:

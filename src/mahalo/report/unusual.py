@@ -10,6 +10,7 @@ from mahalo.display import counted
 from mahalo.errors import DataError
 from mahalo.methods.outliers import OutlierModel, OutlierOptions, Outliers
 from mahalo.methods.outliers.gaussian_test import GaussianTest
+from mahalo.methods.outliers.ordered.hint import SERIAL
 from mahalo.methods.outliers.scan import Scan
 from mahalo.plots.canvas import amount, percent, short
 from mahalo.plots.diagnostics import draw_distances
@@ -92,7 +93,7 @@ def _verdict(study: Study, found: Outliers, p_values: Floats) -> str:
 
 def rows(study: Study, part: Part) -> None:
     """The verdicts of the command that is shown: within the classes, if those are plainly apart."""
-    by_class = study.label is not None and (study.grouping or [None])[0] == "classes"
+    by_class = study.has_plain_classes
     label_flag = "--by" if by_class else "--exclude"
     part.commands = [command(study, "outliers", *_flags(study), label_flag=label_flag)]
     options, every_row = OutlierOptions(missing=study.missing), as_rows(_chunks(study))
@@ -105,7 +106,7 @@ def rows(study: Study, part: Part) -> None:
     part.say(
         "Since the data is several groups, each row is judged within its own class." * by_class
     )
-    part.note([worst.methods])
+    part.note([*[SERIAL] * scan.looks_serial, worst.methods])
     if listed:
         _list(study, part, model, listed, worst, by_class)
     if _is_robust(worst) and study.width < study.rows.count / 2:

@@ -1,11 +1,12 @@
 """Find the rows that the rest of a table would hardly produce."""
 
 from mahalo.methods.outliers.model import OutlierModel, Outliers
+from mahalo.methods.outliers.ordered.episodes import Episode
 from mahalo.methods.outliers.training import OutlierOptions
 from mahalo.rows import as_rows
 from mahalo.rows.types import Data, PerRow
 
-__all__ = ["OutlierModel", "OutlierOptions", "Outliers", "outliers"]
+__all__ = ["Episode", "OutlierModel", "OutlierOptions", "Outliers", "outliers"]
 
 
 def outliers(
@@ -15,6 +16,8 @@ def outliers(
     *,
     adapt: bool = True,
     novelty: bool = False,
+    ordered: bool = False,
+    smoothing: float = 1.0,
     weights: PerRow | None = None,
     groups: PerRow | None = None,
     fdr: bool = False,
@@ -39,6 +42,12 @@ def outliers(
     novelty : bool
         Say that these rows are clean. The model then follows them closely, and is calibrated on
         rows that it held out. Judge new rows by its `score`.
+    ordered : bool
+        Say that the rows are in time order, oldest first. The test is then calibrated on blocks of
+        time that it held out, and alarms are listed as episodes.
+    smoothing : float
+        With `ordered`, judge a moving average in which the newest row has this weight (MEWMA).
+        About 0.2 finds small shifts that last.
     weights : array of shape (n,), or a column's name
         Frequencies: weight 3 equals three copies of the row. Shares work too.
     groups : array of shape (n,), or a column's name
@@ -66,7 +75,9 @@ def outliers(
     >>> found.worst(1), found.outlier[7], found.driver[7]
     (array([7]), np.True_, 2)
     """
-    options = OutlierOptions(alpha, robust, adapt, novelty, fdr, calibration, ddof, missing)
+    options = OutlierOptions(
+        alpha, robust, adapt, novelty, fdr, calibration, ddof, missing, ordered, smoothing
+    )
     rows = as_rows(X, weights=weights, labels=groups).repeatable()
     model = options.fit(rows, groups is not None, groups if isinstance(groups, str) else None)
     return model._judge(rows, True)

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
+from mahalo.errors import quietly
 from mahalo.methods.outliers.populations import Populations
 from mahalo.methods.outliers.verdicts import Verdicts
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows import Table
-from mahalo.rows.arrays import Indices
+from mahalo.rows.arrays import Floats, Indices
 
 
 class OutlierTest(ABC):
@@ -29,6 +32,20 @@ class OutlierTest(ABC):
 
         Only with `explain` are the drivers found, which takes longer than all the rest.
         """
+
+    def contributions(self, table: Table, fitted: bool) -> Floats:
+        """Each column's part of the rows' D², in the shares that `gaussian` gives them."""
+        with quietly(), np.errstate(all="ignore"):
+            squared = self.verdicts(table, fitted, "infinity", False)["squared"]
+            # A missing cell gets the value that the others predict, which adds no distance.
+            mean, cells = self.gaussian.mean, table.select(self.used).to_host()
+            filled = self.gaussian._covariance.observed(cells - mean).filled
+            parts = self.gaussian.contributions(np.where(np.isnan(cells), mean + filled, cells))
+            scales = squared / np.nansum(parts, axis=1)
+        out = np.zeros((table.count, table.width))
+        out[:, self.used] = parts * np.where(np.isfinite(scales), scales, 1.0)[:, None]
+        out[np.isnan(squared)] = np.nan
+        return out
 
     @abstractmethod
     def calibration(self, fitted: bool) -> str | None:

@@ -1,7 +1,8 @@
 """A fitted outlier test, which can be saved and applied to new rows, and what it finds."""
 
+import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,24 @@ import numpy as np
 from mahalo.display import Printable, Summary, counted
 from mahalo.errors import DataError, Remedy, warn
 from mahalo.methods.outliers.base import OutlierTest
-from mahalo.methods.outliers.verdicts import REASONS, VERDICT, Tally, Verdicts, unjudged
+from mahalo.methods.outliers.ordered.episodes import Episode, EpisodeLog, headline, longest
+from mahalo.methods.outliers.ordered.hint import SERIAL, looks_serial
+from mahalo.methods.outliers.ordered.series_test import SeriesTest, Stretch
+from mahalo.methods.outliers.ordered.walk import Walk
+from mahalo.methods.outliers.verdicts import (
+    REASONS,
+    SERIES_VERDICT,
+    VERDICT,
+    Tally,
+    Verdicts,
+    in_series,
+    unjudged,
+)
 from mahalo.methods.outliers.wording import methods_sentence
 from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
 from mahalo.rows import Rows, Table, as_rows
-from mahalo.rows.arrays import AnyArray, Array, Indices
+from mahalo.rows.arrays import AnyArray, Array, DType, Floats, Indices
 from mahalo.rows.labels import Label, group_rows
 from mahalo.rows.types import Data, PerRow
 
@@ -57,7 +70,12 @@ class OutlierModel(Printable):
         return {label: test.gaussian for label, test in self._tests.items()}
 
     def score(
-        self, X: Data, groups: PerRow | None = None, *, off_support: str = "infinity"
+        self,
+        X: Data,
+        groups: PerRow | None = None,
+        *,
+        off_support: str = "infinity",
+        after: "Outliers | None" = None,
     ) -> "Outliers":
         """Judge rows that took no part in the fit.
 
@@ -68,12 +86,25 @@ class OutlierModel(Printable):
             For a model with groups. By default, the column that held them in the fit.
         off_support
             As in `Gaussian.distance`.
+        after : Outliers, optional
+            This model's verdicts on the rows just before, so that its moving average goes on.
 
         Returns
         -------
         Outliers
         """
-        return self._judge(self._rows(X, groups), False, off_support)
+        if after is not None and getattr(after, "model", None) is not self:
+            raise DataError("after must be the Outliers that this same model gave.")
+        start = self if after is None else after._next
+        return self._judge(self._rows(X, groups), False, off_support, start=start)
+
+    @property
+    def _ordered(self) -> bool:
+        return isinstance(next(iter(self._tests.values())), SeriesTest)
+
+    @property
+    def _record(self) -> DType:
+        return SERIES_VERDICT if self._ordered else VERDICT
 
     @property
     def _grouped(self) -> bool:
@@ -93,15 +124,51 @@ class OutlierModel(Printable):
         off_support: str = "infinity",
         threshold: float | None = None,
         explain: bool = True,
+        start: "OutlierModel | None" = None,
     ) -> "Outliers":
-        """Judge rows as `fitted` or new, at a `threshold` that was found from more than these."""
-        compute = functools.partial(
-            self._verdicts, fitted=fitted, off_support=off_support, explain=explain
-        )
-        verdicts = rows.map(compute, None, VERDICT)
+        """Judge rows as `fitted` or new, at a `threshold` that was found from more than these.
+
+        `start` is this model as earlier rows of the series have left it.
+        """
+        serial = False
+
+        def compute(model: OutlierModel, table: Table) -> Verdicts:
+            nonlocal serial
+            if fitted and explain and not table.start and not model._ordered:
+                serial = looks_serial(table)
+            return model._verdicts(table, fitted, off_support, explain)
+
+        verdicts, end = (start or self)._map(rows, compute, self._record)
         if threshold is None:
             threshold = self._threshold([verdicts["p_value"]])
-        return Outliers(self, verdicts, threshold, fitted)
+        found = Outliers(self, verdicts, threshold, fitted)
+        found._next, found._serial = end, serial
+        return found
+
+    def _map(
+        self, rows: Rows, compute: Callable[["OutlierModel", Table], Array], dtype: DType
+    ) -> tuple[Array, "OutlierModel"]:
+        """Compute each part with the model as the parts before leave it; and as the last does."""
+        if not self._ordered:
+            return rows.map(functools.partial(compute, self), None, dtype), self
+        walk = Walk(rows, self, self._stretches, OutlierModel._after)
+        return rows.map(lambda table: compute(walk.before(table), table), None, dtype), walk.state
+
+    def _stretches(self, table: Table) -> dict[Label, Stretch]:
+        return {
+            label: test.stretch(own)
+            for label, _, own in self._parts(table)
+            if isinstance(test := self._tests.get(label), SeriesTest)
+        }
+
+    def _after(self, stretches: dict[Label, Stretch]) -> "OutlierModel":
+        model = copy.copy(self)
+        model._tests = {
+            label: test.after(stretches.get(label, Stretch()))
+            for label, test in self._tests.items()
+            if isinstance(test, SeriesTest)
+        }
+        return model
 
     def _threshold(self, p_values: Iterable[Array]) -> float:
         """The largest p-value to flag, given all of them in parts (read only under `fdr`)."""
@@ -128,7 +195,10 @@ class OutlierModel(Printable):
             if said and test
             else 0
         )
-        if not replace(tally, flagged=tally.flagged - grouped).exceeds_chance(threshold):
+        # Alarms in a series come in runs, so their number says little.
+        if self._ordered or not replace(tally, flagged=tally.flagged - grouped).exceeds_chance(
+            threshold
+        ):
             return " ".join(said)
         if not fitted:
             return "That is far more than chance: the data may have shifted since the fit."
@@ -145,25 +215,44 @@ class OutlierModel(Printable):
     def _summary(self) -> Summary:
         return Summary("Outlier model", closing=self._methods(fitted=False))
 
-    def _verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
+    def _episode_log(self) -> EpisodeLog:
+        return EpisodeLog(self.columns or range(self._width), list(self._tests))
+
+    def _parts(self, table: Table) -> Iterator[tuple[Label, Indices | slice, Table]]:
+        """Each group's label, where its rows are, and those rows."""
         if not self._grouped:
-            return self._tests[None].verdicts(table, fitted, off_support, explain)
+            yield None, slice(None), table
+            return
         if table.labels is None:
             raise DataError(
                 "This model judges each row within its group.",
                 Remedy("give the rows' {}", groups=...),
             )
         table.refuse_infinity()
-        out, strangers = unjudged(table.count), 0
         for label, rows in group_rows(table.labels):
+            yield label, rows, table.take(rows)
+
+    def _verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
+        if not self._grouped:
+            out = self._tests[None].verdicts(table, fitted, off_support, explain)
+            return in_series(out) if self._ordered else out
+        out, series = unjudged(table.count), np.full(table.count, -1)
+        places = {label: place for place, label in enumerate(self._tests)}
+        for label, rows, own in self._parts(table):
             if test := self._tests.get(label):
-                out[rows] = test.verdicts(table.take(rows), fitted, off_support, explain)
-            else:
-                strangers += len(rows)
-        if strangers:
+                out[rows] = test.verdicts(own, fitted, off_support, explain)
+                series[rows] = places[label]
+        if strangers := int((series < 0).sum()):
             warn(
                 f"Could not judge {counted(strangers, 'row')} whose group is missing or has no fit."
             )
+        return in_series(out, series) if self._ordered else out
+
+    def _contributions(self, table: Table, fitted: bool) -> Floats:
+        out = np.full((table.count, table.width), np.nan)
+        for label, rows, own in self._parts(table):
+            if test := self._tests.get(label):
+                out[rows] = test.contributions(own, fitted)
         return out
 
 
@@ -194,6 +283,7 @@ class Outliers(Printable):
     ) -> None:
         self.model, self.threshold = model, threshold
         self._verdicts, self._fitted = verdicts, fitted
+        self._next, self._serial = model, False
         self.squared_distance: Array = verdicts["squared"]
         self.distance: Array = self.squared_distance**0.5
         self.df: Array = verdicts["df"]
@@ -214,6 +304,15 @@ class Outliers(Printable):
         """For a flagged row, any cause that the model can name beyond the driver; else None."""
         codes = self._verdicts["reason"] * self.outlier
         return _looked_up(np.array(REASONS, object), codes)
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """For rows in time order: the alarms, each with its start, length and columns."""
+        if not self.model._ordered:
+            raise DataError("Episodes are of rows in time order.", Remedy("pass {}", ordered=True))
+        log = self.model._episode_log()
+        log.add(np.asarray(self._verdicts), self.threshold)
+        return log.episodes()
 
     @property
     def methods(self) -> str:
@@ -251,13 +350,22 @@ class Outliers(Printable):
         if not isinstance(self._verdicts, np.ndarray):
             return Summary("Outliers, not yet computed", closing=self.methods)
         tally = self._tally()
+        heading = self.model._describe(tally, self.threshold, self._fitted)
+        if self.model._ordered:
+            episodes, fields = self.episodes, Episode._fields[: 6 + self.model._grouped]
+            shown = [
+                (*one[:5], ", ".join(map(str, one.columns)), one.group)[: len(fields)]
+                for one in longest(episodes, _LISTED)
+            ]
+            heading = f"{heading} {headline(episodes, len(shown))}".strip()
+            return Summary(heading, fields, shown, self.methods)
         rows = self.worst(min(tally.flagged, _LISTED) if tally.tested else _LISTED)
         worst = Outliers(self.model, self._verdicts[rows], self.threshold, self._fitted)
-        fields = (worst.distance, worst.p_value, worst.driver, worst.observed, worst.expected)
+        values = (worst.distance, worst.p_value, worst.driver, worst.observed, worst.expected)
         return Summary(
-            self.model._describe(tally, self.threshold, self._fitted),
+            f"{heading} {SERIAL}" if self._serial else heading,
             ("row", "distance", "p-value", "driver", "observed", "expected"),
-            list(zip(rows, *fields, strict=True)),
+            list(zip(rows, *values, strict=True)),
             self.methods,
         )
 

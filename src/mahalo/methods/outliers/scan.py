@@ -5,8 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from mahalo.methods.outliers.model import OutlierModel, Outliers
-from mahalo.methods.outliers.verdicts import Tally, unjudged
+from mahalo.methods.outliers.ordered.episodes import Episode
+from mahalo.methods.outliers.verdicts import Tally
 from mahalo.rows import Table
+from mahalo.rows.arrays import Floats
 
 
 class Scan:
@@ -22,21 +24,33 @@ class Scan:
     ) -> None:
         self.model, self.fitted = model, fitted
         self.listed, self._off_support = listed, off_support
-        self.threshold = model.alpha
+        self.threshold, self._reached = model.alpha, model
         self.threshold = model._threshold(self._judge(chunk, False).p_value for chunk in chunks)
-        self.tally = Tally()
-        self._rows, self._verdicts = np.empty(0, np.intp), unjudged(0)
+        self.tally, self._reached = Tally(), model
+        self._log = model._episode_log() if model._ordered else None
+        self.looks_serial = False
+        self._rows, self._verdicts = np.empty(0, np.intp), np.empty(0, model._record)
 
     def add(self, chunk: Table, explain: bool = True) -> Outliers:
         """Judge and count one chunk."""
         found = self._judge(chunk, explain)
         self.tally += found._tally()
+        self.looks_serial |= found._serial
+        if self._log:
+            self._log.add(found._verdicts, self.threshold)
         worst = found.worst(self.listed)
         rows = np.concatenate([self._rows, chunk.start + worst])
         verdicts = np.concatenate([self._verdicts, found._verdicts[worst]])
         kept = Outliers(self.model, verdicts, self.threshold, self.fitted).worst(self.listed)
         self._rows, self._verdicts = rows[kept], verdicts[kept]
         return found
+
+    def contributions(self, chunk: Table) -> Floats:
+        """Of the chunk that is to be added next."""
+        return self._reached._contributions(chunk, self.fitted)
+
+    def episodes(self) -> list[Episode]:
+        return self._log.episodes() if self._log else []
 
     def worst(self) -> tuple[list[int], Outliers]:
         """The worst flagged rows, or the farthest if none could be tested, with their verdicts."""
@@ -45,4 +59,7 @@ class Scan:
         return self._rows[shown].tolist(), found
 
     def _judge(self, chunk: Table, explain: bool) -> Outliers:
-        return self.model._judge(chunk, self.fitted, self._off_support, self.threshold, explain)
+        how = (self.fitted, self._off_support, self.threshold, explain)
+        found = self.model._judge(chunk, *how, start=self._reached)
+        self._reached = found._next
+        return found

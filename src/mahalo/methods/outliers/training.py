@@ -15,6 +15,7 @@ from mahalo.methods.outliers.adaptive import adapted_test
 from mahalo.methods.outliers.base import OutlierTest
 from mahalo.methods.outliers.gaussian_test import GaussianTest
 from mahalo.methods.outliers.model import OutlierModel
+from mahalo.methods.outliers.ordered import fit_in_order
 from mahalo.model.laws import HeldOut
 from mahalo.moments.groups import refuse_too_many
 from mahalo.moments.sums import PairSums
@@ -36,11 +37,19 @@ class OutlierOptions:
     calibration: str = "gaussian"
     ddof: float = 0
     missing: str | None = None
+    ordered: bool = False
+    smoothing: float = 1.0
 
     def __post_init__(self) -> None:
         checks.fraction(self.alpha, "alpha", ends=False)
         checks.choice(self.calibration, ("gaussian", "held-out"), "calibration")
         checks.choice(self.missing, MISSING, "missing")
+        if not 0 < checks.not_negative(self.smoothing, "smoothing") <= 1:
+            raise DataError(f"smoothing must be above 0 and at most 1, not {self.smoothing:g}.")
+        if self.smoothing < 1 and not self.ordered:
+            raise DataError(
+                "Only rows in time order can be smoothed.", Remedy("pass {}", ordered=True)
+            )
         if checks.not_negative(self.ddof, "ddof") and self.robust:
             raise DataError(
                 "The robust fit has its own correction, and takes no other divisor.",
@@ -81,6 +90,9 @@ class OutlierOptions:
         return textbook.TextbookOptions(robust, float(self.ddof), self.missing, held_out)
 
     def _test(self, rows: Rows) -> OutlierTest:
+        if self.ordered:
+            clean = self.novelty or not self.robust
+            return fit_in_order(rows, clean, float(self.smoothing), self.ddof, self.missing)
         if not self._adapts:
             if (test := self._textbook.fit(rows)).description == FENCED:
                 warn(
@@ -114,7 +126,7 @@ class OutlierOptions:
 
     def _group_fitter(self, rows: Rows) -> Callable[[Label], OutlierTest]:
         plain = self._textbook
-        if self.robust or plain.held_out or self.missing == "em":
+        if self.robust or self.ordered or plain.held_out or self.missing == "em":
             members = group_members(rows)
             return lambda label: self._test(members(label))
         estimate = Classical(PairSums, self.missing).each_group(rows)

@@ -8,6 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from mahalo.display import counted
+from mahalo.rows.arrays import Indices
 
 REASONS = (
     None,
@@ -22,11 +23,19 @@ VERDICT = np.dtype(
     [(name, float) for name in ("squared", "df", "p_value", "log_p_value", "observed", "expected")]
     + [("driver", np.int32), ("reason", np.int32)]
 )
+# For rows in time order: the place of the row's group among the model's tests, or -1.
+SERIES_VERDICT = np.dtype([*VERDICT.descr, ("series", np.int64)])
 Verdicts: TypeAlias = NDArray[np.void]
 
 
 def unjudged(count: int) -> Verdicts:
     return np.full(count, np.array((*[np.nan] * 6, -1, 0), VERDICT))
+
+
+def in_series(verdicts: Verdicts, series: Indices | int = 0) -> Verdicts:
+    out = np.empty(len(verdicts), SERIES_VERDICT)
+    out[list(VERDICT.names or ())], out["series"] = verdicts, series
+    return out
 
 
 @dataclass(frozen=True)
