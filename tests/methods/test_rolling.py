@@ -8,9 +8,15 @@ from numpy.testing import assert_allclose
 
 import mahalo
 from mahalo import DataError, DataWarning, rolling_distance
+from mahalo.rows.kernels import dispatch
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
 SPANS = [{"window": 30}, {"halflife": 12}]
+
+
+@pytest.fixture(autouse=True, params=["portable", "compiled"])
+def form(request, monkeypatch):
+    monkeypatch.setattr(dispatch, "is_repaid", lambda *_: request.param == "compiled")
 
 
 def rows(count=200, width=3):
@@ -96,6 +102,27 @@ def test_constant_and_dependent_columns_are_passed_over(span, dtype, offset):
     assert "columns 0, 4 constant" in str(said[0].message)
     assert "move column 4" in str(said[1].message)
     assert np.isfinite(rolling_distance(wide, **span, off_support="ignore")[-1])
+
+
+def test_later_chunks_keep_their_digits_and_their_support():
+    X = rows(600) + 1e6
+    X[205], X[400:450, 1] = 1e12, 1e6
+    found = rolling_distance(np.split(X, 6), 30, ddof=1)
+    X[205] = 1e6
+    expected = [mahalo.fit(X[t - 30 : t], ddof=1).distance(X[t]) for t in range(236, 600)]
+    assert_allclose(found[236:], expected, rtol=1e-7)
+    assert found[450] == np.inf
+
+
+@pytest.mark.parametrize("span", SPANS)
+@pytest.mark.parametrize("huge", [1e200, -1.7e308])
+def test_a_huge_cell_harms_no_other_row(span, huge):
+    X = rows()
+    X[59] = np.nan
+    expected = naive(X, **span)
+    X[59], expected[59] = [5, huge, 5], np.inf
+    with pytest.warns(DataWarning, match="1 row with a cell beyond"):
+        assert_allclose(rolling_distance(X, **span), expected, rtol=1e-8)
 
 
 def test_a_stuck_column_equals_refits():

@@ -18,12 +18,17 @@ from mahalo.errors import DataError, Remedy, name_columns, warn
 from mahalo.linalg.factor import SLACK
 from mahalo.rows import Table, as_rows, threads
 from mahalo.rows.arrays import EPSILON, Array, Floats, Mask, like
+from mahalo.rows.kernels import dispatch
 from mahalo.rows.types import Data
 
 # Rows are taken this many matrix entries at a time, which fit in the processor's cache.
 _SLAB_CELLS = 1 << 18
 # A column with less than this share of its variance unexplained may be dependent.
 _DOUBTFUL = 1e-8
+# Sums of the squares of larger cells could overflow.
+_HUGE = 1e140
+# What the compiled form saves on each entry of a row's matrix, in seconds.
+_SAVED_PER_ENTRY = 6e-9
 
 
 def rolling_distance(
@@ -38,7 +43,8 @@ def rolling_distance(
     """Each row's Mahalanobis distance from the Gaussian of the rows before it.
 
     The result is that of a new `fit` for every row, but takes one pass. A row with missing cells
-    is measured on the rest, and takes no part in later fits.
+    is measured on the rest, and takes no part in later fits. Nor does one with a cell beyond
+    1e140, which is infinitely far.
 
     Parameters
     ----------
@@ -88,29 +94,37 @@ def rolling_distance(
         )
     first = span if min_rows is None else checks.whole_number(min_rows, "min_rows", 0)
     lost, broken = np.zeros(width, bool), np.zeros(width, bool)
-    incomplete = measured = 0
+    incomplete = enormous = measured = 0
 
     def measure(block: Table) -> Floats:
-        nonlocal incomplete, measured
+        nonlocal incomplete, enormous, measured
         cells = np.ascontiguousarray(block.to_host().T)
-        if not (finite := np.asarray(np.isfinite(cells).all(axis=0))).all():
+        sizes, huge = np.abs(cells), np.zeros(block.count, bool)
+        if not (complete := np.asarray((sizes < _HUGE).all(axis=0))).all():
             block.refuse_infinity()
-        fits = past.fits(cells, finite)
+            huge |= (sizes >= _HUGE).any(axis=0)
+        elif block.start >= first and (quick := past.quickly(cells, block.precision)) is not None:
+            measured += block.count
+            return np.sqrt(quick * (1 - ddof / most))
+        fits = past.fits(cells, complete)
         ready = (fits.rows >= fewest) & (block.start + np.arange(block.count) >= first)
         ready &= ~np.isnan(cells).all(axis=0)
         squared, unsure = _squared_distances(fits, cells, block.precision)
-        if (unsure := unsure & ready).any():
+        if (unsure := unsure & ready & ~huge).any():
             these = _Fits(*(np.compress(unsure, part, axis=-1) for part in fits))
             squared[unsure], gone, off = _on_support(these, cells[:, unsure], block.precision)
             np.logical_or(lost, gone.any(axis=1), out=lost)
             if off_support == "infinity":
                 np.logical_or(broken, off.any(axis=1), out=broken)
                 squared[np.flatnonzero(unsure)[off.any(axis=0)]] = np.inf
-        incomplete, measured = incomplete + (~finite).sum(), measured + ready.sum()
+        squared[huge], enormous = np.inf, enormous + huge.sum()
+        incomplete, measured = incomplete + (~complete & ~huge).sum(), measured + ready.sum()
         return np.where(ready, np.sqrt(squared * (1 - ddof / fits.rows)), np.nan)
 
     def compute(table: Table) -> Array:
         out = np.empty(table.count, table.dtype)
+        if window:
+            dispatch.foresee(_saving(table.count, width))
         # Once glibc has freed a block this large, it keeps the slabs' memory for the next slab.
         np.empty(8 * _SLAB_CELLS)
         with np.errstate(all="ignore"):
@@ -122,6 +136,8 @@ def rolling_distance(
     distances = rows.map(compute)
     if incomplete:
         warn(f"The fits leave out {counted(incomplete, 'row')} with missing cells.")
+    if enormous:
+        warn(f"The fits leave out {counted(enormous, 'row')} with a cell beyond {_HUGE:g}.")
     if not measured:
         warn(f"No row has {max(first, fewest):,.0f} complete rows before it, so all are NaN.")
     if lost.any():
@@ -135,6 +151,10 @@ def rolling_distance(
             Remedy("pass {} to measure them on the other columns", off_support="ignore"),
         )
     return distances
+
+
+def _saving(rows: int, width: int) -> float:
+    return rows * (width + 1) * (width + 2) / 2 * _SAVED_PER_ENTRY
 
 
 class _Fits(NamedTuple):
@@ -180,6 +200,20 @@ class _Window:
 
     length: int
     recent: Floats
+
+    def quickly(self, cells: Floats, precision: Floats) -> Floats | None:
+        """The D² of complete rows by the compiled form; or None, if `fits` has to take them."""
+        (width, count), length = cells.shape, self.length
+        suits = self.recent.shape[1] == length <= count and self.recent[0].all()
+        if not (suits and dispatch.is_repaid("_slide", _saving(count, width))):
+            return None
+        from mahalo.rows.kernels.compiled.rolling import slide_window
+
+        series = np.hstack([self.recent[1:], cells])
+        squared = slide_window(series, length, (SLACK * precision) ** 2, _DOUBTFUL)
+        if squared is not None:
+            self.recent[1:] = cells[:, -length:]
+        return squared
 
     def fits(self, cells: Floats, complete: Mask) -> _Fits:
         (width, count), held = cells.shape, self.recent.shape[1]
@@ -248,6 +282,9 @@ class _Decay:
     def __init__(self, factor: float, width: int) -> None:
         self.factor, self._last = factor, np.zeros((width, 1))
         self._sums: dict[str, Floats] = {}
+
+    def quickly(self, cells: Floats, precision: Floats) -> None:
+        """There is no compiled form."""
 
     def _earlier(self, name: str, terms: Floats, factor: float) -> Floats:
         """For each row, the decayed sum of the terms before its own."""
