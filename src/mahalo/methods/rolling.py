@@ -105,7 +105,7 @@ def rolling_distance(
             huge |= (sizes >= _HUGE).any(axis=0)
         elif block.start >= first and (quick := past.quickly(cells, block.precision)) is not None:
             measured += block.count
-            return np.sqrt(quick * (1 - ddof / most))
+            return np.asarray(np.sqrt(quick * (1 - ddof / most)))
         fits = past.fits(cells, complete)
         ready = (fits.rows >= fewest) & (block.start + np.arange(block.count) >= first)
         ready &= ~np.isnan(cells).all(axis=0)
