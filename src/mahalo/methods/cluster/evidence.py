@@ -29,7 +29,10 @@ def student_search(plan: Plan, points: Points) -> Search:
 def cheapest(search: Search) -> Candidate:
     count, width = search.points.weights.sum(), search.points.values.shape[1]
     best = search.one_cluster()
-    for number, other in search.results():
+    for number, begun in search.begun():
+        if best.is_clear and begun.cost > best.cost:
+            continue
+        other = search.improved(begun)
         # Of many starts, one would win by luck. A later one must win by the cost's own noise.
         luck = math.sqrt(count * width) * (number >= len(POWERS))
         if (other.cost[0], other.cost[1] + luck) < best.cost:

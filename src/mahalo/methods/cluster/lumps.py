@@ -16,7 +16,7 @@ from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
 
 # Components touch if they share this part of the smaller one's rows.
-_TOUCHING = 0.02
+_TOUCHING = 0.03
 
 
 def lumps(plan: Plan, points: Points, fit: MixtureFit) -> Indices:

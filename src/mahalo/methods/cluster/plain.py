@@ -1,7 +1,7 @@
 """Plain cross-entropy clustering: hard Gaussian clusters of one shape, with no prior."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from mahalo.methods.cluster.plan import Plan
 from mahalo.methods.cluster.points import SEARCHED_ROWS, Points
 from mahalo.methods.cluster.polish import TIE, Polisher
 from mahalo.methods.cluster.pool import Pool
-from mahalo.methods.cluster.search import Search
+from mahalo.methods.cluster.search import Candidate, Search
 from mahalo.methods.cluster.shapes import Shape
-from mahalo.methods.mixtures import Design, MixtureFit
+from mahalo.methods.mixtures import Design, MixtureFit, Start
 from mahalo.methods.mixtures.em import log_joint
 from mahalo.model.laws import CHI_SQUARED
 from mahalo.model.mixture import Mixture
@@ -22,6 +22,7 @@ from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
 
 _MOST_PASSES = 100
+_SMALL_CLUSTER = 40
 # A pass that gains fewer nats per row than this is the last.
 _SETTLED = 1e-6
 
@@ -72,6 +73,27 @@ def plain_clusters(
     return *best, history
 
 
+@dataclass(frozen=True)
+class _PlainSearch(Search):
+    """If the number of clusters is given, a descent to small clusters ends by moving single rows."""
+
+    polisher: Polisher
+
+    def polished(self, fit: MixtureFit) -> tuple[Indices, list[float]] | None:
+        scores = log_joint(fit.gaussians, fit.sizes, fit.squared, CHI_SQUARED)
+        return self.polisher.polished(scores)
+
+    def finished(self, begun: Candidate) -> Candidate:
+        found, count = super().finished(begun), len(begun.fit.sizes)
+        matters = found.cost[0] or len(self.points.values) < _SMALL_CLUSTER * count
+        if count != self.plan.wanted or not matters or not (polished := self.polished(found.fit)):
+            return found
+        start = Start(np.eye(count)[:, polished[0]])
+        fit = replace(self.descended(start, self.design, 1).fit, start=start)
+        fit = replace(fit, log_likelihood=-polished[1][-1] * self.points.weights.sum())
+        return Candidate((0.0, self.judge(fit)[0]), fit, self.design)
+
+
 def _searched(plan: Plan, polisher: Polisher) -> tuple[Indices, list[float]] | None:
     points, shape = polisher.points, polisher.shape
     count, width = points.weights.sum(), points.values.shape[1]
@@ -85,16 +107,16 @@ def _searched(plan: Plan, polisher: Polisher) -> tuple[Indices, list[float]] | N
         price = shape.parameters(len(fit.sizes), width) * math.log(max(count, 3)) / 2
         return price - fit.log_likelihood, design
 
-    def polished(fit: MixtureFit) -> tuple[Indices, list[float]] | None:
-        return polisher.polished(log_joint(fit.gaussians, fit.sizes, fit.squared, CHI_SQUARED))
-
-    search = Search(plan, points, design, judge)
-    found = [search.one_cluster()] * ((plan.wanted or 1) == 1)
-    found += [each for _, each in search.results()]
-    if not plan.wanted:
-        return polished(min(found, key=lambda each: each.cost).fit)
-    results = (polished(each.fit) for each in found if len(each.fit.sizes) == plan.wanted)
-    return min(filter(None, results), key=lambda each: round(each[1][-1], 9), default=None)
+    search = _PlainSearch(plan, points, design, judge, polisher)
+    begun = sorted((each for _, each in search.begun()), key=lambda each: each.cost)
+    found = [search.improved(each) for each in begun[: 1 + plan.starts // 10]]
+    found += [search.one_cluster()] if (plan.wanted or 1) == 1 else []
+    best = min(found, key=lambda each: (each.cost[0], round(each.cost[1], 6)))
+    if len(best.fit.sizes) < (plan.wanted or 1):
+        return None
+    if best.cost[0]:
+        return search.polished(best.fit)
+    return polisher.polished(best.fit.memberships)
 
 
 @dataclass(frozen=True)

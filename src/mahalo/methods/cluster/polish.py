@@ -15,7 +15,7 @@ from mahalo.rows.arrays import Floats, Indices
 # Costs closer than this are equal, so that rounding, and with it units, decide nothing.
 TIE = 1e-9
 _MOST_STEPS = 200
-_BORDER_ROWS, _BORDER_CELLS = 24, 1 << 14
+_BORDER_ROWS, _BORDER_CELLS = 100, 1 << 13
 
 
 class Partition(NamedTuple):

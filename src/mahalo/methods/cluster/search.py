@@ -1,7 +1,8 @@
 """The search for the cheapest mixture: cuts of Ward's trees, then merges and splits."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ TREE_ROWS = 1000
 POWERS = (0, 0.25, 0.5)
 _MOST_CUT = 200
 _QUICK_STEPS, _STEPS = 3, 30
-_TRIES = 2
+_APART, _CLEAR_DROP = 0.001, 0.8
 
 
 class Candidate(NamedTuple):
@@ -29,6 +30,12 @@ class Candidate(NamedTuple):
     cost: tuple[float, float]
     fit: MixtureFit
     design: Design
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether there are several soft clusters, and they share next to no rows."""
+        fit = self.fit
+        return not fit.design.hard and len(fit.sizes) > 1 and fit.overlap < _APART * fit.sizes.sum()
 
 
 @dataclass(frozen=True)
@@ -40,23 +47,50 @@ class Search:
     design: Design
     judge: Callable[[MixtureFit], tuple[float, Design]]
 
+    @property
+    def _tries(self) -> int:
+        """How many merges and splits a round tries. Only a plain cost gains by being thorough."""
+        return 2 + self.design.hard * (self.plan.starts // 25)
+
     def one_cluster(self) -> Candidate:
         return self.descended(self._start(np.zeros(len(self.points.values), int)), self.design)
 
-    def results(self) -> Iterator[tuple[int, Candidate]]:
-        """Each start's number and result, unless it leads where an earlier one did."""
-        seen = set()
-        for number, cuts in enumerate(self._cuts() if self.plan.wanted != 1 else ()):
+    def begun(self) -> Iterator[tuple[int, Candidate]]:
+        """Each start's number and its best cut, unless an earlier start led there."""
+        seen, quick = set(), dict[bytes, Candidate]()
+        for number, (tree, cut) in enumerate(self._trees() if self.plan.wanted != 1 else ()):
             self.plan.tick()
-            best = self._best_of(map(self._start, cuts), self.design)
-            # Take the best move for as long as it saves a nat.
-            while best and (key := round(best.cost[1], 6 if self.design.hard else 0)) not in seen:
-                seen.add(key)
-                moved = self._best_of(self._moves(best.fit), best.design)
-                if not moved or moved.cost >= (best.cost[0], best.cost[1] - 1):
-                    yield number, best
-                    break
-                best = moved
+            tried: list[Candidate] = []
+            for count in [self.plan.wanted] if self.plan.wanted else tree.likely_counts(_MOST_CUT):
+                # Clusters that are well apart are cut finer only where the tree drops clearly.
+                best = min(tried, key=_cost, default=None)
+                if not (best and best.is_clear) or tree.drop(count) < _CLEAR_DROP:
+                    labels = cut(count)
+                    firsts, same = np.unique(labels, return_index=True, return_inverse=True)[1:]
+                    if (key := firsts[same].tobytes()) not in quick:
+                        quick[key] = self.descended(self._start(labels), self.design, _QUICK_STEPS)
+                    tried.append(quick[key])
+            best = min(tried, key=_cost, default=None)
+            if best and _mark(best) not in seen:
+                finished = self.finished(best)
+                if _mark(finished) not in seen:
+                    yield number, finished
+                seen |= {_mark(best), _mark(finished)}
+
+    def improved(self, best: Candidate) -> Candidate:
+        """Take the best move for as long as it saves a nat, or any part of one if that is exact."""
+        while True:
+            tried = (
+                self.descended(each, best.design, _QUICK_STEPS) for each in self._moves(best.fit)
+            )
+            moved = min(tried, key=_cost, default=None)
+            moved = moved and self.finished(moved)
+            if not moved or moved.cost >= (best.cost[0], best.cost[1] - 1e-3**self.design.hard):
+                return best
+            best = moved
+
+    def finished(self, begun: Candidate) -> Candidate:
+        return self.descended(begun.fit.start, begun.design)
 
     def descended(
         self, start: Start, design: Design, steps: int = _STEPS, tolerance: float = 1e-3
@@ -69,16 +103,10 @@ class Search:
         nats, suited = self.judge(fit)
         return Candidate((points.lacking(fit.memberships.argmax(axis=0), count), nats), fit, suited)
 
-    def _best_of(self, starts: Iterable[Start], design: Design) -> Candidate | None:
-        """A few steps from every start, and the rest from the best."""
-        tried = (self.descended(start, design, _QUICK_STEPS) for start in starts)
-        best = min(tried, key=lambda each: each.cost, default=None)
-        return best and self.descended(best.fit.start, best.design)
+    def _trees(self) -> Iterator[tuple[WardTree, Callable[[int], Indices]]]:
+        """Each start's tree, and how it divides the first rows into a number of groups.
 
-    def _cuts(self) -> Iterator[list[Indices]]:
-        """For each start, some partitions of the first rows, in which -1 is no cluster.
-
-        Once each power has had its turn, a tree sees only a random part of the rows.
+        Once each power has had its turn, a tree sees only a few random rows.
         """
         points, wanted = self.points, self.plan.wanted
         closed = points.scaling.closed[: max(TREE_ROWS, 4 * (wanted or 0))]
@@ -90,21 +118,14 @@ class Search:
             np.full((closed.shape[1], len(axes)), 1 / closed.shape[1]) if wide else axes**2
         )
         for number, power in zip(range(self.plan.starts), itertools.cycle(POWERS)):
-            rows = np.arange(len(closed))
+            rows, view = np.arange(len(closed)), rotated / variances**power
             if number >= len(POWERS):
                 each = self.plan.rng.integers(1, 6)
                 rows = self.plan.rng.permutation(rows)[: each * (wanted or 20)]
-            view = rotated[rows] / variances**power
-            tree = WardTree(view, points.least * len(rows) / points.counts.sum())
+            tree = WardTree(view[rows], points.least * len(rows) / points.counts.sum())
             if len(tree.branches) + 1 < (wanted or 0):
-                tree = WardTree(view, 1)
-            cuts = []
-            for count in [wanted] if wanted else tree.likely_counts(_MOST_CUT):
-                cuts.append(np.full(len(closed), -1))
-                cuts[-1][rows] = tree.cut(count)
-            if number >= len(POWERS):
-                cuts = [_spread(cut, rotated / variances**power) for cut in cuts]
-            yield cuts
+                tree = WardTree(view[rows], 1)
+            yield tree, functools.partial(_spread, tree, view, rows)
 
     def _start(self, labels: Indices) -> Start:
         """Rows pull by their distance from their group's median, so that a wild one is harmless."""
@@ -140,7 +161,7 @@ class Search:
             parts = np.exp(scores - scores.max(axis=0))
         first, second = np.triu_indices(len(parts), 1)
         shared = overlaps(parts, self.points.weights, fit.sizes)[first, second]
-        for pair in np.argsort(-shared)[:_TRIES]:
+        for pair in np.argsort(-shared)[: self._tries]:
             joined = fit.memberships.copy()
             joined[first[pair]] += joined[second[pair]]
             yield np.delete(joined, second[pair], 0)
@@ -162,7 +183,7 @@ class Search:
         least = int(np.ceil(points.least / points.counts.mean()))
         roomy = np.bincount(labels, minlength=len(axes)) >= 2 * least
         longest = np.argsort(-lengths.max(axis=1) * fit.sizes)
-        for label in longest[roomy[longest]][:_TRIES]:
+        for label in longest[roomy[longest]][: self._tries]:
             along = (points.values - fit.gaussians.means[label]) @ (axes[label] / scale)
             ranked = np.sort(along[labels == label])
             tame = np.clip(ranked, ranked[least - 1], ranked[-least])
@@ -179,8 +200,21 @@ def overlaps(memberships: Floats, weights: Floats, sizes: Floats) -> Floats:
     return np.asarray((memberships * weights) @ memberships.T / np.minimum.outer(sizes, sizes))
 
 
-def _spread(labels: Indices, view: Floats) -> Indices:
-    """Give every row to the group with the nearest mean."""
-    means = np.array([view[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
-    nearest = ((means**2).sum(axis=1) / 2 - view @ means.T).argmin(axis=1)
-    return np.where(labels < 0, nearest, labels)
+def _cost(candidate: Candidate) -> tuple[float, float]:
+    return candidate.cost
+
+
+def _mark(candidate: Candidate) -> float:
+    """Candidates with the same mark are taken to be the same."""
+    return round(candidate.cost[1], 6 if candidate.design.hard else 0)
+
+
+def _spread(tree: WardTree, view: Floats, rows: Indices, count: int) -> Indices:
+    """Cut a tree of some `rows`, and give the others to the group with the nearest mean."""
+    cut = tree.cut(count)
+    labels = np.empty(len(view), np.intp)
+    if len(rows) < len(view):
+        means = np.array([view[rows[cut == label]].mean(axis=0) for label in range(cut.max() + 1)])
+        labels = ((means**2).sum(axis=1) / 2 - view @ means.T).argmin(axis=1)
+    labels[rows] = cut
+    return labels

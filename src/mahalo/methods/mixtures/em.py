@@ -87,6 +87,7 @@ def improve(
     """Take up to so many steps, until one gains under `tolerance` nats a row."""
     family, previous = design.family, -np.inf
     rounding, thinnest = family.sums.uncorrelated(design.floor), design.thinnest + 0 * design.floor
+    enough = tolerance * weights.sum()
     for _ in range(steps):
         parts = start.memberships * weights
         sizes, pulls = parts.sum(axis=1) + 1e-9, parts * start.pulls + 1e-200
@@ -97,9 +98,11 @@ def improve(
         kept = (sizes / (sizes + design.prior_rows)).reshape(-1, *[1] * shared.ndim)
         gaussians = family.stack(means, kept * own + (1 - kept) * shared, thinnest)
         squared = blurred_distances(gaussians, points, design)
+        before = start.memberships
         start, best, overlap = assigned(gaussians, sizes, squared, design)
         likelihood = float(weights @ (best + overlap))
-        if abs(likelihood - previous) <= tolerance * weights.sum():
+        settled = design.hard and np.array_equal(before, start.memberships)
+        if settled or abs(likelihood - previous) <= enough:
             break
         previous = likelihood
     lost = float(weights @ overlap)
@@ -109,8 +112,10 @@ def improve(
 def blurred_distances(gaussians: Stack, points: Floats, design: Design) -> Floats:
     """Squared distances, on average over the rounding that each cell may hide."""
     squared = gaussians.squared_distances(points)
-    blur = gaussians.precisions * design.family.sums.uncorrelated(design.floor)
-    squared += blur.reshape(len(blur), -1).sum(axis=1, keepdims=True)
+    if design.floor.any():
+        precisions = gaussians.precisions
+        variances = precisions if precisions.ndim == 2 else precisions.diagonal(axis1=1, axis2=2)
+        squared += (variances @ design.floor)[:, None]
     return squared
 
 
@@ -162,7 +167,7 @@ def _shared(own: Floats, sizes: Floats, design: Design) -> Floats:
     """
     shares, kind, width = sizes / sizes.sum(), design.family.sums, own.shape[1]
     if design.prior_rows in (0, np.inf):
-        return np.tensordot(shares, own, 1)
+        return np.asarray(shares @ own.reshape(len(own), -1)).reshape(own.shape[1:])
     variances = own.diagonal(axis1=1, axis2=2) if kind.outer else own
     log_volumes = np.log(variances).mean(axis=1)
     shares = shares * np.exp(shares @ log_volumes - log_volumes)

@@ -51,6 +51,11 @@ class WardTree:
         larger = top + 1 + np.argsort(heights[top:] / heights[top - 1 : -1])[:2]
         return [k for k in (*_SMALL_COUNTS, *larger.tolist()) if k <= min(most, len(heights) + 1)]
 
+    def drop(self, count: int) -> float:
+        """The height of the next fork, as a part of that of the last one that gives `count`."""
+        last, following = [*self.heights, 0.0][count - 2 : count]
+        return following / last if last else 1.0
+
 
 Tree = WardTree
 
