@@ -25,8 +25,8 @@ def command(
     return shlex.join(["mahalo", verb, *files, *label, *flags, *how])
 
 
-def cluster_commands(study: Study, *flags: str) -> list[str]:
-    return [command(study, "cluster", *as_words({"missing": study.drop}), *flags)]
+def cluster_commands(study: Study) -> list[str]:
+    return [command(study, "cluster", *as_words({"missing": study.drop}))]
 
 
 def unused(stem: str) -> str:

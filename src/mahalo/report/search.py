@@ -9,7 +9,6 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.report.page import Attempt
 from mahalo.rows import Table
-from mahalo.rows.arrays import Array
 
 # A smaller share of the rows could be a clump of bad ones.
 _TELLING_SHARE = 0.1
@@ -24,16 +23,10 @@ class ClusterView:
 
     rows: Table
     missing: str | None
-    axes: Gaussian | None = None
 
     @cached_property
     def attempt(self) -> Attempt[Clustering]:
         return Attempt.of(lambda: cluster(self.rows, missing=self.missing))
-
-    def labels(self, table: Table, is_source: bool) -> Array:
-        clustering = self.attempt.result
-        assert clustering is not None
-        return clustering.labels if is_source else clustering.model.predict(table)
 
 
 def search_clusters(rows: Table, missing: str | None) -> ClusterView:
