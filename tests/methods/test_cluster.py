@@ -221,6 +221,7 @@ def test_heavy_rows_are_not_clusters(rng, route):
     X, truth = blobs(rng)
     found = mahalo.cluster(X, weights=rng.uniform(500, 1000, len(X)))
     np.testing.assert_array_equal(found.labels, truth)
+    assert mahalo.cluster(rng.normal(size=(200, 2)), weights=[100] + [1] * 199).n_clusters == 1
 
 
 @pytest.mark.parametrize("rows", [200, 20_000])
@@ -348,6 +349,26 @@ def test_wide_data(rng):
     found = mahalo.cluster(X, family="full")
     np.testing.assert_array_equal(found.labels, truth)
     assert found.cost == pytest.approx(naive_cost(X, truth, covariance))
+
+
+def test_groups_are_found_in_embeddings(rng, tmp_path):
+    truth = np.repeat(range(8), 25)
+    X = rng.normal(size=(200, 384)) + 0.6 * rng.normal(size=(8, 384))[truth]
+    X = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float16)
+    X[3, 5] = 1000
+    found = mahalo.cluster(X)
+    assert (found.family, list(np.flatnonzero(found.wild))) == ("low-rank", [3])
+    assert adjusted_rand_score(truth[4:], found.labels[4:]) == 1
+    mahalo.save(found.model, tmp_path / "model.npz")
+    np.testing.assert_array_equal(mahalo.load(tmp_path / "model.npz").predict(X), found.labels)
+    assert mahalo.cluster(rng.normal(size=(200, 384))).n_clusters == 1
+
+
+@pytest.mark.parametrize("width", [32, 33])
+def test_moderately_separate_groups_of_few_rows_in_many_columns(rng, width):
+    truth = np.repeat(range(4), 30)
+    X = rng.normal(size=(120, width)) + 6 * np.linalg.qr(rng.normal(size=(width, 4)))[0].T[truth]
+    assert adjusted_rand_score(truth, mahalo.cluster(X).labels) > 0.95
 
 
 def test_too_few_rows_for_two_clusters(rng):

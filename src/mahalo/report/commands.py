@@ -11,22 +11,12 @@ from mahalo.report.study import Study
 _FLAG_NAMES = {"ignore_lines": "ignore-line"}
 
 
-def command(
-    study: Study,
-    verb: str,
-    *flags: str,
-    label_flag: str = "--exclude",
-    reading: ReadOptions | None = None,
-) -> str:
+def command(study: Study, verb: str, *flags: str, label_flag: str = "--exclude") -> str:
     """A line that reads the files as the report did. `label_flag` takes the label column."""
     files = [_as_argument(path) for path in study.table.paths]
     label = [] if study.label is None else [label_flag, study.label]
-    how = _reading(reading or study.table.options)
+    how = _reading(study.table.options)
     return shlex.join(["mahalo", verb, *files, *label, *flags, *how])
-
-
-def cluster_commands(study: Study) -> list[str]:
-    return [command(study, "cluster", *as_words({"missing": study.drop}))]
 
 
 def unused(stem: str) -> str:

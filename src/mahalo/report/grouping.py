@@ -8,7 +8,7 @@ from mahalo.methods.classify.validation import FOLDS
 from mahalo.methods.cluster import Clustering
 from mahalo.moments.moments import Moments
 from mahalo.plots.canvas import percent, short
-from mahalo.report.commands import as_words, cluster_commands, command
+from mahalo.report.commands import as_words, command
 from mahalo.report.page import Part
 from mahalo.report.search import PLAINLY_APART, widest_gap
 from mahalo.report.study import Study
@@ -18,7 +18,7 @@ _MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10
 
 
 def clusters(study: Study, part: Part) -> None:
-    part.commands = cluster_commands(study)
+    part.commands = [command(study, "cluster", *as_words({"missing": study.drop}))]
     clustering = study.search.attempt.into(part)
     count, mixture = clustering.n_clusters, clustering.model
     search = "They are heavy-tailed (Student) clusters, and the data decides how many."

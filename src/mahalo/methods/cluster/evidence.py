@@ -23,6 +23,11 @@ _log_gamma = np.frompyfunc(math.lgamma, 1, 1)
 def student_search(plan: Plan, points: Points) -> Search:
     prior_rows = 4 * (points.values.shape[1] + 3)
     design = Design(points.scaling.blurs**2 / 6, Student(FREEDOM), prior_rows, _SHARE_ROWS)
+    # One heavy row is no cluster, however tightly its copies lie.
+    weights = np.minimum(
+        points.weights, 2 * np.sort(points.weights)[len(points.weights) * 19 // 20]
+    )
+    points = replace(points, weights=weights * (points.weights.sum() / weights.sum()))
     return Search(plan, points, design, _StudentCost(points.weights, design, not plan.wanted))
 
 

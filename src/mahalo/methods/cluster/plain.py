@@ -75,7 +75,7 @@ def plain_clusters(
 
 @dataclass(frozen=True)
 class _PlainSearch(Search):
-    """If the number of clusters is given, a descent to small clusters ends by moving single rows."""
+    """With the number given, a descent to small clusters ends by moving single rows."""
 
     polisher: Polisher
 

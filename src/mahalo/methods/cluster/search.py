@@ -21,6 +21,9 @@ TREE_ROWS = 1000
 POWERS = (0, 0.25, 0.5)
 _MOST_CUT = 200
 _QUICK_STEPS, _STEPS = 3, 30
+# A round of moves takes time in proportion to the clusters, so many clusters get few rounds.
+_MOVED_CLUSTERS, _FEWEST_ROUNDS = 300, 2
+# An overlap in nats per row that is next to none, and a ratio of a tree's heights that tells.
 _APART, _CLEAR_DROP = 0.001, 0.8
 
 
@@ -79,15 +82,16 @@ class Search:
 
     def improved(self, best: Candidate) -> Candidate:
         """Take the best move for as long as it saves a nat, or any part of one if that is exact."""
-        while True:
+        for _ in range(max(_MOVED_CLUSTERS // len(best.fit.sizes), _FEWEST_ROUNDS)):
             tried = (
                 self.descended(each, best.design, _QUICK_STEPS) for each in self._moves(best.fit)
             )
             moved = min(tried, key=_cost, default=None)
             moved = moved and self.finished(moved)
             if not moved or moved.cost >= (best.cost[0], best.cost[1] - 1e-3**self.design.hard):
-                return best
+                break
             best = moved
+        return best
 
     def finished(self, begun: Candidate) -> Candidate:
         return self.descended(begun.fit.start, begun.design)
