@@ -2,8 +2,10 @@
 
 The folder holds `groups/peers.csv`, which names the tables and gives mclust's adjusted Rand index
 on the first `cluster_rows` rows of each. Rows labelled `noise` are clustered but not scored.
+`reference/cec.json` has the costs that R's CEC reached on tables in `classic/`.
 """
 
+import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,6 +63,22 @@ def default_clusters(X: np.ndarray, count: int | None) -> np.ndarray:
         return np.asarray(mahalo.cluster(X, count).labels)
 
 
+def cost_excesses(folder: Path) -> dict[bool, list[float]]:
+    """How far plain clusters cost more than R's, by whether R kept all that it began with."""
+    excesses: dict[bool, list[float]] = {True: [], False: []}
+    for name, families in json.loads((folder / "reference" / "cec.json").read_text()).items():
+        if isinstance(families, dict):
+            frame = pl.read_csv(folder / "classic" / f"{name}.csv", infer_schema_length=None)
+            X = frame.select(pl.selectors.numeric()).to_numpy()
+            for family, runs in families.items():
+                for r in runs.values():
+                    found = mahalo.cluster(
+                        X, r["clusters"], family.replace("all", "full"), starts=100
+                    )
+                    excesses[r["k0"] == r["clusters"]].append(found.cost - r["cost"])
+    return excesses
+
+
 def run(folder: Path, clusterer: Clusterer = default_clusters) -> None:
     """Print the mean Rand indices as a markdown table."""
     tables = labelled_tables(folder)
@@ -75,3 +93,8 @@ def run(folder: Path, clusterer: Clusterer = default_clusters) -> None:
             f"| {len(chosen)} {kind} tables, count {count} | {ours:.3f} | {peer:.3f} "
             f"| ≥ {peer + lead:.3f} | {'yes' if ours >= peer + lead else 'no'} |"
         )
+    if (Path(folder) / "reference" / "cec.json").exists():
+        print()
+        for kept, excesses in cost_excesses(Path(folder)).items():
+            reached, did = sum(each < 1e-3 for each in excesses), "kept" if kept else "removed"
+            print(f"Where R {did} clusters, {reached} of {len(excesses)} costs are within 0.001.")

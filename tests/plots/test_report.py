@@ -60,7 +60,7 @@ def test_a_skewed_lump_is_neither_gaussian_nor_groups(report, rng):
     texts, _ = report("t.csv")
     assert "describe it? No:" in texts[2]
     assert "within its own" not in texts[3]
-    assert "No clear ones" in texts[4]
+    assert "None found" in texts[4]
 
 
 @pytest.mark.parametrize("bad", [25, 80])

@@ -32,7 +32,7 @@ def student_search(plan: Plan, points: Points) -> Search:
 
 
 def cheapest(search: Search) -> Candidate:
-    count, width = search.points.weights.sum(), search.points.values.shape[1]
+    count, width = search.points.weights.sum(), len(search.plan.kept)
     best = search.one_cluster()
     for number, begun in search.begun():
         if best.is_clear and begun.cost > best.cost:
