@@ -63,13 +63,12 @@ def test_smoothing_is_a_moving_average_and_finds_a_small_shift(rng):
             X.mean(axis=0) + 3 * pd.DataFrame(start).ewm(alpha=0.2, adjust=False).mean().values[1:]
         )
 
+    both = np.vstack([X - X.mean(axis=0) + averages(X).mean(axis=0), averages(X)])
     plain, smooth = (
         mahalo.outliers(X, ordered=True, novelty=True, smoothing=weight).model.score(Y)
         for weight in (1, 0.2)
     )
-    assert smooth.squared_distance == pytest.approx(
-        squared(averages(Y), np.vstack([X, averages(X)]))
-    )
+    assert smooth.squared_distance == pytest.approx(squared(averages(Y), both))
     assert plain.outlier.mean() < 0.05 < 0.5 < smooth.outlier.mean()
     assert max(smooth.episodes, key=lambda one: one.length).columns == (2,)
     assert smooth.observed == pytest.approx(Y[np.arange(300), smooth.driver.astype(int)])
@@ -89,7 +88,7 @@ def test_a_spike_is_flagged_and_soon_forgotten(rng, spike):
 def test_a_long_fault_among_the_fitted_rows_cannot_hide(rng, smoothing):
     X = series(rng, 3000, 5)
     X[1000:1600, 3] += 12
-    X[2500, 0] = 1e150
+    X[2500, 0] = 1e200
     found = mahalo.outliers(X, ordered=True, smoothing=smoothing)
     fault = max(found.episodes, key=lambda one: one.length)
     assert (fault.start, fault.end, fault.columns) == (1000, pytest.approx(1599, abs=5), (3,))
@@ -149,6 +148,23 @@ def test_five_quiet_rows_end_an_episode(rng):
     assert (*first[:4], first.columns) == (3, 9, 7, 3, (0,))
     assert (*second[:4], second.columns) == (15, 15, 1, 1, (1,))
     assert second.peak == pytest.approx(model.gaussian.distance(Y[15]))
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+@pytest.mark.parametrize("smoothing", [1, 0.2])
+@pytest.mark.parametrize(("rows", "width", "holes"), [(100, 150, 0), (100, 60, 0), (600, 8, 0.15)])
+def test_few_rows_or_many_holes_raise_no_more_alarms(rng, rows, width, holes, smoothing):
+    X = series(rng, rows + 2000, width, 0.5)
+    X[rng.random(X.shape) < holes] = np.nan
+    X[-1] = 30
+    later = mahalo.outliers(X[:rows], 0.01, ordered=True, smoothing=smoothing).model.score(X[rows:])
+    assert later.outlier.mean() < 0.03
+    assert later.outlier[-1]
+
+
+def test_a_run_too_short_for_its_memory_gets_a_warning(rng):
+    with pytest.warns(DataWarning, match="change too slowly"):
+        mahalo.outliers(np.sin(np.arange(200)[:, None] / [30, 45]), ordered=True)
 
 
 def test_a_clock_stays_out_of_the_distance(rng):

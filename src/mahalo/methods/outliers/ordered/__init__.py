@@ -14,28 +14,32 @@ from mahalo.display import counted
 from mahalo.errors import DataError, Remedy, name_columns, quietly, warn
 from mahalo.methods.estimate import estimator_for
 from mahalo.methods.estimate.robust import MOST_ROBUST_COLUMNS
+from mahalo.methods.fitting import fit
 from mahalo.methods.outliers.gaussian_test import GaussianTest, described
 from mahalo.methods.outliers.ordered.law import RanksAndTail, completed
 from mahalo.methods.outliers.ordered.series_test import SeriesTest
 from mahalo.methods.outliers.ordered.walk import Walk
-from mahalo.methods.outliers.textbook import TextbookOptions
+from mahalo.methods.outliers.textbook import SHRUNK, TextbookOptions
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import View
-from mahalo.rows.threads import equal_spans
+from mahalo.rows.threads import equal_spans, spans
 
 # The fewest and the most. Short blocks leave each fit more rows, which only few rows need.
 _BLOCKS = (10, 40)
 # After this many times its memory, a series keeps a twentieth of its autocorrelation.
 _GAP = 3
+_ROWS_TO_WHITEN = 5
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 50, 100_000, 1 << 22
 # A row is gross if it lies this many robust deviations above the median distance.
 _FENCE = 5.0
 # Gross rows are a fault, and no part of the law's tail, if they are most of so many neighbours.
 _NEIGHBOURS = 11
 _FEWEST_TICKS = 10
+# Sums of the squares of larger cells could overflow.
+_HUGE = 1e140
 
 
 def fit_in_order(
@@ -60,15 +64,31 @@ def fit_in_order(
             f"{counted(cells.count, 'row')} with a value.",
             Remedy("leave {} out", ordered=...),
         )
+    missing = missing or ("em" if cells.incomplete().mean() > 0.5 else "drop")
     fits = _Refits(cells, np.ones(cells.count, bool), ddof, missing)
     fits = fits if clean else _without_gross_rows(fits)
     whole = fits.test(fits.kept)
     # The rows beside a block resemble it, so they are held out with it.
-    gap = round(min(_GAP * (_memory(whole, fits) + 1 / smoothing - 1), cells.count / 8))
+    needed = round(_GAP * (_memory(whole, fits) + 1 / smoothing - 1))
+    if needed > (gap := min(needed, cells.count // 4)):
+        warn(
+            f"These {count:,} rows change too slowly to show how far normal rows stray, so later "
+            "ones may raise many false alarms.",
+            Remedy("fit a longer run"),
+            *[Remedy("raise {}", smoothing=...)] * (smoothing < 1),
+        )
     blocks = int(np.clip(_MOST_CELLS // (cells.count * cells.width), *_BLOCKS))
+    if (fewest := int(fits.kept.sum()) - cells.count // blocks - 2 * gap) < 2 * cells.width:
+        # Distances compare only between fits that are shrunk alike.
+        with quietly():
+            smallest = fits.test(fits.kept & (fits.kept.cumsum() <= max(fewest, 3)))
+        fits = replace(fits, shrinkage=smallest.gaussian.shrinkage or None)
+        whole = fits.test(fits.kept)
     held_out, squared = fits.held_out(blocks, gap)
     series = SeriesTest(whole.gaussian, used, whole, smoothing, _fence(squared) ** 0.5)
     if smoothing < 1:
+        if isinstance(rows, Table):
+            rows = as_rows([rows.block(span) for span in spans(rows.count, size // 4)])
         walk = Walk(rows, series, series.stretch, SeriesTest.after)
         averages = View(rows, lambda table: walk.before(table).smoothed(table), len(used))
         fits = replace(fits, averages=Sample.of(averages, size).take(filled).table(cells.columns))
@@ -94,15 +114,25 @@ class _Refits:
     kept: Mask
     ddof: float
     missing: str | None
+    shrinkage: float | None = None
     averages: Table | None = None
 
     def test(self, chosen: Mask) -> GaussianTest:
-        rows = as_rows([part.take(chosen) for part in (self.cells, self.averages) if part])
-        # Smoothing favours slow directions, so the averages need a covariance of their own. They
-        # are few in effect, and the rows themselves steady it.
+        rows = self.cells.take(chosen)
+        if self.averages:
+            # Smoothing favours slow directions, so the averages need a covariance of their own.
+            # They are few in effect, and the rows themselves, moved to their mean, steady it.
+            averages, cells = self.averages.take(chosen).to_host(), rows.to_host()
+            gaps = averages - cells
+            moved = cells + np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1)
+            rows = Table(np.vstack([moved, averages]), rows.columns, precision=rows.precision)
         found = estimator_for(PairSums, self.missing).estimate(rows)
-        words, used = described(found.description, self.ddof), np.arange(rows.width)
-        return GaussianTest(found.gaussian(ddof=self.ddof), used, words, found.sums.rows, None)
+        gaussian, used = (
+            found.gaussian(ddof=self.ddof, shrinkage=self.shrinkage),
+            np.arange(rows.width),
+        )
+        words = described(SHRUNK if gaussian.shrinkage else found.description, self.ddof)
+        return GaussianTest(gaussian, used, words, found.sums.rows, None)
 
     def held_out(self, blocks: int, gap: int) -> tuple[list[GaussianTest], Floats]:
         """For each block, the test of the rows over a `gap` away; and each row's D² by that."""
@@ -145,17 +175,22 @@ def _without_gross_rows(fits: _Refits) -> _Refits:
 
 
 def _memory(test: GaussianTest, fits: _Refits) -> float:
-    """How many rows it takes to forget one: ρ / (1 - ρ), for the whitened rows' autocorrelation."""
-    cells = fits.cells.take(fits.kept).to_host()
-    steps = Table(test.gaussian.mean + np.diff(cells, axis=0))
-    squared, ranks = test.gaussian._scorer.with_ranks(steps)
+    """How many rows it takes to forget one: ρ / (1 - ρ), for the mean autocorrelation ρ."""
+    cells, gaussian = fits.cells.take(fits.kept).to_host(), test.gaussian
+    steps = np.diff(cells, axis=0)
+    # Whitening by a fit to few rows would make those very rows look independent.
+    if len(cells) < _ROWS_TO_WHITEN * gaussian.rank:
+        with quietly():
+            gaussian = fit(cells, "diagonal")
+    squared, ranks = gaussian._scorer.with_ranks(Table(gaussian.mean + steps))
     # The mean square of a step is 2 (1 - ρ) in each dimension.
     return max(2 * float(ranks.sum()) / max(float(np.nansum(squared)), 1e-12) - 1, 0.0)
 
 
 def _robust_start(cells: Table, missing: str | None) -> Mask:
     """The rows that a robust fit does not find gross."""
-    test = TextbookOptions(cells.width <= MOST_ROBUST_COLUMNS, 0.0, missing, False).fit(cells)
+    options = TextbookOptions(cells.width <= MOST_ROBUST_COLUMNS, 0.0, missing, False)
+    test = options.fit(cells.take(np.flatnonzero(~(np.abs(cells.to_host()) > _HUGE).any(axis=1))))
     squared = _distances(test, cells.select(test.used))
     return squared <= _fence(squared)
 

@@ -135,7 +135,7 @@ class SeriesTest(OutlierTest):
             whitened = covariance.whiten(deviations)
             lengths = np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
             remembered = covariance.colour(whitened) if covariance.support else deviations
-            remembered = remembered * np.minimum(self.reach / lengths, 1)[:, None]
+            remembered = remembered * np.fmin(self.reach / lengths, 1)[:, None]
         remembered[~np.isfinite(lengths)] = 0.0
         deviations[empty] = np.nan
         return deviations, remembered
