@@ -38,9 +38,11 @@ def cheapest(search: Search) -> Candidate:
         if best.is_clear and begun.cost > best.cost:
             continue
         other = search.improved(begun)
-        # Of many starts, one would win by luck. A later one must win by the cost's own noise.
+        # Of many starts, one would win by luck. A later one must win by the cost's own noise, and
+        # not merely by swallowing clusters that overlap.
         luck = math.sqrt(count * width) * (number >= len(POWERS))
-        if (other.cost[0], other.cost[1] + luck) < best.cost:
+        swallows = luck and other.fit.log_likelihood + luck < best.fit.log_likelihood
+        if (other.cost[0], other.cost[1] + luck) < best.cost and (best.cost[0] or not swallows):
             best = other
     return best
 
