@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from mahalo.methods.outliers import Episode, OutlierModel, Outliers, outliers
     from mahalo.methods.pairs import Pairs, match_pairs
     from mahalo.methods.rolling import rolling_distance
+    from mahalo.methods.stacking import fit_stack
+    from mahalo.model.gaussian_stack import GaussianStack
 
 # These load on first use, so that a job pays only for the libraries that it needs.
 _HOMES = {
@@ -35,6 +37,8 @@ _HOMES = {
     "Pairs": "methods.pairs",
     "match_pairs": "methods.pairs",
     "rolling_distance": "methods.rolling",
+    "fit_stack": "methods.stacking",
+    "GaussianStack": "model.gaussian_stack",
     "fit_classifier": "methods.classify",
     "CrossEntropyClustering": "estimators.clusterer",
     "GaussianClassifier": "estimators.classifier",
@@ -54,6 +58,7 @@ __all__ = [
     "Episode",
     "Gaussian",
     "GaussianClassifier",
+    "GaussianStack",
     "Mixture",
     "Moments",
     "NeighborIndex",
@@ -66,6 +71,7 @@ __all__ = [
     "compare",
     "fit",
     "fit_classifier",
+    "fit_stack",
     "load",
     "match_pairs",
     "outliers",

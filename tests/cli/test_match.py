@@ -68,3 +68,10 @@ def test_controls_in_a_file_of_their_own(run):
     assert out["treated"].to_list() == [1, 1, 0, 0, 0]
     assert out["pair"].to_list() == [1, 2, 2, 1, None]
     assert "either --treated or --controls" in run("match t.csv", status=1).stderr
+
+
+def test_text_covariates_alone_suffice(run, people):
+    people.drop("age").write_csv("text.csv")
+    result = run("match text.csv --treated arm -o out.csv")
+    assert result.stdout.strip() == str(mahalo.match_pairs(people.drop("age"), "arm"))
+    assert pl.read_csv("out.csv").height == 100

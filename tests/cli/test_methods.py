@@ -161,5 +161,5 @@ def test_unchanged_cells_and_empty_rows(run, groups):
     run("cluster g.csv -o o.csv")
     out = pl.read_csv("o.csv")
     before, after = (pl.read_csv(name, infer_schema=False) for name in ("g.csv", "o.csv"))
-    assert after.drop("cluster").equals(before)
+    assert after.drop("cluster", "wild").equals(before)
     assert out["cluster"].is_null().arg_true().to_list() == [3]

@@ -46,3 +46,17 @@ def test_the_command_reads_weights_from_a_column(run, rng):
     frame.loc[5, "w"] = -1
     frame.to_csv("t.csv", index=False)
     assert "line 7, column 'w'" in run("outliers t.csv --weights w", status=1).stderr
+
+
+def test_a_wide_table_says_which_of_its_tests_failed(run, rng):
+    X = np.outer(rng.normal(size=40), np.arange(100.0)) + rng.normal(size=(40, 100))
+    X[7, 30:40] += 20
+    X[20] += 12 * np.arange(100)
+    pd.DataFrame(X).add_prefix("band").to_csv("t.csv", index=False)
+    reasons = {7: "far off the axes (Q)", 20: "far along the axes (T²)"}
+    printed = run("outliers t.csv -o out.csv").stdout
+    assert pd.read_csv("out.csv")["reason"].dropna().to_dict() == reasons
+    worst = json.loads(run("outliers t.csv --json").stdout)["worst"]
+    assert {row["row"]: row["reason"] for row in worst} == reasons
+    for text in (printed, str(mahalo.outliers(X)), run("report t.csv -o -").stdout):
+        assert all(reason in text for reason in reasons.values())

@@ -222,3 +222,13 @@ def test_only_a_series_gets_the_hint(rng):
         assert not looks_serial(Table(alike))
         assert not looks_serial(Table(alike[np.argsort(alike[:, 0])]))
         assert not looks_serial(Table(alike + 9 * (np.arange(rows) * 3 // rows)[:, None]))
+
+
+def test_smoothing_copes_with_a_sensor_that_was_added_late(rng):
+    shares = []
+    for _ in range(5):
+        X = series(rng, 5000, 4, 0.0)
+        X[:1800, 0] = np.nan
+        model = mahalo.outliers(X[:2000], 0.01, ordered=True, smoothing=0.2).model
+        shares.append(model.score(X[2000:]).outlier.mean())
+    assert 0.0033 < np.mean(shares) < 0.02

@@ -40,7 +40,7 @@ def test_the_page_is_self_contained_fits_a_phone_and_keeps_names_as_text(run, rn
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
-    assert len(images) == 7
+    assert len(images) == 8
     assert all(width > 0 for width, _ in images)
     drawings = [ElementTree.fromstring(base64.b64decode(url.split(",")[1])) for _, url in images]
     drawn = {text.text for drawing in drawings for text in drawing.findall(".//{*}text")}

@@ -247,7 +247,7 @@ def test_a_shared_covariance_gives_the_posterior_of_the_densities(backend, rng, 
 @pytest.mark.parametrize("rare", [False, True])
 @pytest.mark.parametrize("backend", ["portable", "compiled"], indirect=True)
 def test_float32_columns_too_small_or_large_to_square(backend, rng, width, rare):
-    X = rng.normal(size=(1500, width)) * np.append([1e-33, 1e-21, 1e25], np.ones(width - 3))
+    X = rng.normal(size=(1500, width)) * np.append([1e-33, 1e-21, 1e25], [1e-17] * (width - 3))
     if rare:
         X[:, :2] *= (np.arange(1500) % 499 == 7)[:, None]
         X[[7, 8, 506, 1005], 0] = 1e-33, -1e-33, 0, 0

@@ -142,7 +142,7 @@ def _open(files: list[Path], reading: ReadOptions, needed: list[str]) -> InputTa
         source = open_source(files[0], reading)
         wanted = split_names([*reading.columns, *needed], source)
         exclude += tuple(name for name in source.names if name not in wanted)
-    reading = dataclasses.replace(reading, columns=(), exclude=exclude)
+    reading = dataclasses.replace(reading, columns=(), exclude=exclude, text_suffices=True)
     table = open_table(files, reading, progress=progress)
     for remark in table.notes:
         note(f"Note: {remark}")

@@ -22,6 +22,7 @@ from mahalo.methods.outliers import OutlierOptions, Outliers
 from mahalo.methods.outliers.ordered.episodes import headline, longest
 from mahalo.methods.outliers.ordered.hint import SERIAL
 from mahalo.methods.outliers.scan import Scan
+from mahalo.methods.outliers.verdicts import REASONS
 
 Ordered = Annotated[
     bool, Option("--ordered", help="The rows are in time order: allow for that, and list episodes.")
@@ -84,6 +85,7 @@ def outliers(
     counts = {"ordered" if ordered else "classical": scan.tally.flagged}
     if any(test.robust for test in model._tests.values()):
         counts = {"robust": scan.tally.flagged}
+    if "robust" in counts and not model._is_wide:
         # Where `--classical` would refuse these rows, it has no count to compare.
         with quietly(), suppress(DataError):
             rival = Scan(replace(options, robust=False).fit(rows, by is not None), data, True)
@@ -117,11 +119,13 @@ def scan_rows(scan: Scan, data: Data, output: Path | None, contributions: bool =
 
 def _added(found: Outliers, output: Path) -> AddedColumns:
     untested = np.flatnonzero(np.isnan(found.p_value))
-    # An array file holds no text, so there the driver is the column's position.
+    # An array file holds no text, so there the driver and the reason are numbers.
     positions = found._verdicts["driver"]
     drivers = pl.Series(positions, dtype=pl.Int64).scatter(np.flatnonzero(positions < 0), None)
+    reasons = pl.Series(found._verdicts["reason"] * found.outlier)
     if output.suffix.lower() != ".npy":
         drivers = pl.Series(found.model.columns).gather(drivers)
+        reasons = pl.Series(REASONS).gather(reasons)
     return {
         "distance": found.distance,
         "squared_distance": found.squared_distance,
@@ -129,6 +133,7 @@ def _added(found: Outliers, output: Path) -> AddedColumns:
         "p_value": found.p_value,
         "outlier": pl.Series(found.outlier).scatter(untested, None),
         "driver": drivers,
+        **({"reason": reasons} if found.model._is_wide else {}),
     }
 
 
@@ -139,12 +144,12 @@ def say_findings(
     tally, threshold = scan.tally, scan.threshold
     rows, worst = scan.worst()
     places = data.table.locate(rows)
-    fields = (worst.distance, worst.p_value, worst.driver, worst.observed, worst.expected)
-    listed = [(*place, *rest) for place, *rest in zip(places, *fields, strict=True)]
+    fields = worst._listing()
+    listed = [(*place, *rest) for place, *rest in zip(places, *fields.values(), strict=True)]
     episodes, times = scan.episodes(), Times(data.table, scan.model)
     hint = worded(SERIAL, spelling_of(outliers)) * scan.looks_serial
     if json:
-        keys = ("place", "identifier", "distance", "p_value", "driver", "observed", "expected")
+        keys = ("place", "identifier", *(name.replace("-", "_") for name in fields))
         used = sorted({index for test in scan.model._tests.values() for index in test.used})
         data.say_json(
             columns=[data.table.columns[index] for index in used],
@@ -176,15 +181,7 @@ def say_findings(
         say()
         say_table(*times.tabulate(largest))
     elif listed:
-        header = (
-            "where",
-            data.table.identifier,
-            "distance",
-            "p-value",
-            "driver",
-            "observed",
-            "expected",
-        )
+        header = ("where", data.table.identifier, *fields)
         shown = [index for index, name in enumerate(header) if name is not None]
         say()
         say_table([str(header[i]) for i in shown], ([line[i] for i in shown] for line in listed))

@@ -34,6 +34,8 @@ class ReadOptions:
     """Codes for a missing cell: -9, or age=99 for one column. "none" says there are no others."""
     sheet: str | None = None
     patch: int | None = None
+    text_suffices: bool = False
+    """Whether the job can do without a numeric column."""
     model_columns: tuple[str, ...] | None = None
     """A saved model's columns, if it names any. A file without names gives them by position."""
 

@@ -41,8 +41,7 @@ def fit_stack(
 
     Examples
     --------
-    >>> from mahalo.methods.stacking import fit_stack
-    >>> stack = fit_stack([[[0], [2]], [[10], [30]]])
+    >>> stack = mahalo.fit_stack([[[0], [2]], [[10], [30]]])
     >>> stack.distance([[[4], [1]], [[40], [10]]])
     array([[3., 0.],
            [2., 1.]])

@@ -88,13 +88,6 @@ class Cloud:
             taken.append(int(links[taken].sum(axis=0).argmax()))
         return self.chosen[sorted(taken)]
 
-    def most_humped(self, count: int) -> Indices:
-        """Columns nearest to two humps: kurtosis less squared skew is 1 there, and 3 for a bell."""
-        standard = self.standardised
-        squares = standard**2
-        shapes = np.mean(squares**2, axis=0) - np.mean(squares * standard, axis=0) ** 2
-        return self.chosen[np.argsort(np.where(shapes > 0, shapes, np.inf), kind="stable")[:count]]
-
 
 def draw_rows(
     ax: Axes, points: Floats, colour: str = canvas.GREY, among: Floats | None = None

@@ -34,10 +34,9 @@ def subspace_distances(X: Data, found: Outliers | None = None, *, ax: Axes | Non
 
     Examples
     --------
-    >>> from mahalo.plots.subspace import subspace_distances
     >>> rng = np.random.default_rng(0)
     >>> X = np.outer(rng.normal(size=30), np.arange(80)) + rng.normal(size=(30, 80))
-    >>> subspace_distances(X).get_ylabel()
+    >>> mahalo.plots.subspace_distances(X).get_ylabel()
     'Q: off the axes'
     """
     rows = (as_rows(X) if found is None else found.model._rows(X, None)).repeatable()

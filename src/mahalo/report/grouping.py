@@ -10,7 +10,7 @@ from mahalo.moments.moments import Moments
 from mahalo.plots.canvas import percent, short
 from mahalo.report.commands import as_words, command
 from mahalo.report.page import Part
-from mahalo.report.search import PLAINLY_APART, widest_gap
+from mahalo.report.separation import PLAINLY_APART, widest_gap
 from mahalo.report.study import Study
 from mahalo.rows import Table
 
@@ -19,7 +19,7 @@ _MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10
 
 def clusters(study: Study, part: Part) -> None:
     part.commands = [command(study, "cluster", *as_words({"missing": study.drop}))]
-    clustering = study.search.attempt.into(part)
+    clustering = study.clustering.into(part)
     count, mixture = clustering.n_clusters, clustering.model
     search = "They are heavy-tailed (Student) clusters, and the data decides how many."
     if clustering.family == "low-rank":

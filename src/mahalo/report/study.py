@@ -6,10 +6,11 @@ from functools import cached_property
 from mahalo.files.read.table import InputTable
 from mahalo.methods.classify import ClassifierOptions
 from mahalo.methods.classify.validation import Validation, cross_validate
+from mahalo.methods.cluster import Clustering, cluster
 from mahalo.methods.outliers import Outliers, outliers
 from mahalo.model.mixture import Mixture
 from mahalo.report.page import Attempt
-from mahalo.report.search import ClusterView, is_plain, search_clusters
+from mahalo.report.separation import is_plain
 from mahalo.rows import Table, as_rows
 from mahalo.rows.sampling import Sample
 
@@ -53,8 +54,8 @@ class Study:
         return self.label is not None and (self.grouping or [None])[0] == "classes"
 
     @cached_property
-    def search(self) -> ClusterView:
-        return search_clusters(self.rows, self.drop)
+    def clustering(self) -> Attempt[Clustering]:
+        return Attempt.of(lambda: cluster(self.rows, missing=self.drop))
 
     @cached_property
     def validation(self) -> Attempt[Validation]:
@@ -73,7 +74,7 @@ class Study:
         validation = self.validation.result if self.label else None
         if validation and is_plain(validation.model):
             return "classes", validation.model
-        clustering = self.search.attempt.result
+        clustering = self.clustering.result
         if clustering and is_plain(clustering.model):
             return "clusters", clustering.model
         return None

@@ -77,7 +77,7 @@ def _verdict(study: Study, found: Outliers, p_values: Floats) -> str:
     misses = np.abs((kept[:, None] >= 1 - _MASSES).mean(axis=0) - _MASSES)
     errors = np.sqrt(_MASSES * (1 - _MASSES) / len(kept))
     off = bool((misses > np.maximum(_NOTICEABLE, _ERRORS * errors)).any())
-    clustering = study.search.attempt.result
+    clustering = study.clustering.result
     if tally.exceeds_chance(found.threshold):
         far = f"{percent(tally.flagged / tally.tested)} of the rows lie"
         if off or tally.flagged > tally.tested / 10:
@@ -109,7 +109,13 @@ def rows(study: Study, part: Part) -> None:
     part.note([*[SERIAL] * scan.looks_serial, worst.methods])
     if listed:
         _list(study, part, model, listed, worst, by_class)
-    if _is_robust(worst) and study.width < study.rows.count / 2:
+    if model._is_wide and not by_class:
+        part.draw(
+            "Rows above the level line have a shape that the others lack. Rows to the right of the "
+            "upright one have a usual shape, but are extreme.",
+            lambda ax: plots.subspace_distances(study.rows, model._judge(study.rows, True), ax=ax),
+        )
+    elif _is_robust(worst) and study.width < study.rows.count / 2:
         sample = study.labelled
         classical = replace(options, robust=False, missing=study.missing or "drop")
         part.draw(
@@ -160,6 +166,7 @@ def _list(
         ("expected", map(number, worst.expected, gaps)),
         ("distance", map(amount, worst.distance)),
         ("p-value", p_values),
+        *([("reason", [reason or "" for reason in worst.reason])] if model._is_wide else []),
         *([("class", [short(label, 24) for label in labels])] if by_class else []),
     ]
     part.tabulate(

@@ -188,7 +188,7 @@ class InputTable:
             *(note for source in self.sources for note in source.notes),
             *notes,
         ]
-        if not self.columns:
+        if not (self.columns or options.text_suffices):
             raise DataError(
                 f"{first.name} has no numeric column. Left out: {self.explain_left_out()}. Check "
                 "--separator, --decimal and --skip, or name the measurements with --columns."

@@ -8,7 +8,7 @@ from mahalo.methods.classify.evidence import ClassRows
 from mahalo.methods.classify.parts import ClassParts
 from mahalo.methods.classify.tuning import Trial, Tuner, significant
 from mahalo.methods.mixtures import Design, Start, improve
-from mahalo.methods.mixtures.starts import Tree
+from mahalo.methods.mixtures.starts import WardTree
 from mahalo.methods.warping import choose_for_sample, sample_size
 from mahalo.model.laws import Student
 from mahalo.model.warps import Warps
@@ -98,7 +98,7 @@ class _Cutter:
         floor = np.maximum(parts.floor / scale**2, 1e-9)
         self._design = Design(floor, Student(6.0), 4 * (len(scale) + 3), 20, frame.family)
         self._typical = max(_TYPICAL, len(scale) // 8)
-        self._trees: dict[int, Tree] = {}
+        self._trees: dict[int, WardTree] = {}
 
     def cut(self, count: int) -> Indices:
         """A number for each row's component, or -1 where its class is too small to be cut."""
@@ -108,7 +108,7 @@ class _Cutter:
             if min(len(rows), weights.sum()) < count * self._typical:
                 continue
             if index not in self._trees:
-                self._trees[index] = Tree(steps[:_TREE_ROWS], 5)
+                self._trees[index] = WardTree(steps[:_TREE_ROWS], 5)
             labels = self._trees[index].cut(count)
             start = np.zeros((labels.max() + 1, len(rows)))
             start[labels, np.arange(len(labels))] = 1

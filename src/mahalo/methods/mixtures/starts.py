@@ -57,9 +57,6 @@ class WardTree:
         return following / last if last else 1.0
 
 
-Tree = WardTree
-
-
 def _ward(points: Floats) -> tuple[list[list[int]], list[float]]:
     """The two groups that each merge joins, and its height. Merge i makes group n + i.
 

@@ -14,6 +14,7 @@ from mahalo.methods.outliers.ordered.episodes import Episode, EpisodeLog, headli
 from mahalo.methods.outliers.ordered.hint import SERIAL, looks_serial
 from mahalo.methods.outliers.ordered.series_test import SeriesTest, Stretch
 from mahalo.methods.outliers.ordered.walk import Walk
+from mahalo.methods.outliers.subspace_test import SubspaceTest
 from mahalo.methods.outliers.verdicts import (
     REASONS,
     SERIES_VERDICT,
@@ -101,6 +102,11 @@ class OutlierModel(Printable):
     @property
     def _ordered(self) -> bool:
         return isinstance(next(iter(self._tests.values())), SeriesTest)
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether rows are tested along a few axes and off them, as no full covariance fits."""
+        return any(isinstance(test, SubspaceTest) for test in self._tests.values())
 
     @property
     def _record(self) -> DType:
@@ -340,6 +346,17 @@ class Outliers(Printable):
             rows, keys = rows[close], keys[close]
         return rows[np.lexsort((-squared[rows], keys))[:count]]
 
+    def _listing(self) -> dict[str, Array]:
+        """The columns of a list of the worst rows."""
+        return {
+            "distance": self.distance,
+            "p-value": self.p_value,
+            "driver": self.driver,
+            "observed": self.observed,
+            "expected": self.expected,
+            **({"reason": self.reason} if self.model._is_wide else {}),
+        }
+
     def _tally(self) -> Tally:
         p_values = np.asarray(self.p_value)
         return Tally(
@@ -352,20 +369,20 @@ class Outliers(Printable):
         tally = self._tally()
         heading = self.model._describe(tally, self.threshold, self._fitted)
         if self.model._ordered:
-            episodes, fields = self.episodes, Episode._fields[: 6 + self.model._grouped]
+            episodes, header = self.episodes, Episode._fields[: 6 + self.model._grouped]
             shown = [
-                (*one[:5], ", ".join(map(str, one.columns)), one.group)[: len(fields)]
+                (*one[:5], ", ".join(map(str, one.columns)), one.group)[: len(header)]
                 for one in longest(episodes, _LISTED)
             ]
             heading = f"{heading} {headline(episodes, len(shown))}".strip()
-            return Summary(heading, fields, shown, self.methods)
+            return Summary(heading, header, shown, self.methods)
         rows = self.worst(min(tally.flagged, _LISTED) if tally.tested else _LISTED)
         worst = Outliers(self.model, self._verdicts[rows], self.threshold, self._fitted)
-        values = (worst.distance, worst.p_value, worst.driver, worst.observed, worst.expected)
+        fields = worst._listing()
         return Summary(
             f"{heading} {SERIAL}" if self._serial else heading,
-            ("row", "distance", "p-value", "driver", "observed", "expected"),
-            list(zip(rows, *values, strict=True)),
+            ("row", *fields),
+            list(zip(rows, *fields.values(), strict=True)),
             self.methods,
         )
 

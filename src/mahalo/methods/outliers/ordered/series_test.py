@@ -90,6 +90,8 @@ class SeriesTest(OutlierTest):
         earlier = scipy.signal.lfilter([0, weight], [1, weight - 1], remembered, 0, start)[0]
         averages = weight * deviations + (1 - weight) * earlier
         cells = self.gaussian.mean + averages * np.sqrt(2 / weight - 1)
+        # An average of predicted cells varies too little, so it is neither fitted nor judged.
+        cells[np.isnan(table.to_host())] = np.nan
         return Table(cells, table.columns, start=table.start, precision=table.precision)
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:

@@ -1,36 +1,15 @@
-"""The report's clusters, and the test of whether groups are plainly separate."""
+"""Whether groups are plainly separate."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
-from mahalo.methods.cluster import Clustering, cluster
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
-from mahalo.report.page import Attempt
-from mahalo.rows import Table
 
 # A smaller share of the rows could be a clump of bad ones.
 _TELLING_SHARE = 0.1
 # Cutting one flat or skewed lump in two leaves the centres at most about 3.5 deviations apart.
 PLAINLY_APART = 4.0
 _MOST_COMPARED = 20
-
-
-@dataclass(frozen=True)
-class ClusterView:
-    """The clusters that the plain command finds in some rows."""
-
-    rows: Table
-    missing: str | None
-
-    @cached_property
-    def attempt(self) -> Attempt[Clustering]:
-        return Attempt.of(lambda: cluster(self.rows, missing=self.missing))
-
-
-def search_clusters(rows: Table, missing: str | None) -> ClusterView:
-    return ClusterView(rows, missing)
 
 
 def is_plain(mixture: Mixture) -> bool:
