@@ -7,7 +7,6 @@ from sklearn.preprocessing import PowerTransformer
 
 import mahalo
 from benchmarks.harness import header, race, size, table
-from mahalo.methods.stacking import fit_stack
 
 
 def alike(ours, theirs):
@@ -66,7 +65,7 @@ def stack():
         race(
             f"a stack: fit, and {Y.shape[1]} distances each",
             "3,000×60×9",
-            lambda Y=Y: fit_stack(X).squared_distance(Y),
+            lambda Y=Y: mahalo.fit_stack(X).squared_distance(Y),
             {"batched NumPy": lambda Y=Y: peer(Y)},
             np.allclose,
             2,
