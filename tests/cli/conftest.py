@@ -3,14 +3,14 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-from typer.main import get_command
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from mahalo.cli.app import app
+from mahalo.cli.app import COMMANDS, app
 
 FLAGS = {
     name: {"--help", *(flag for p in command.params for flag in [*p.opts, *p.secondary_opts])}
-    for name, command in get_command(app).commands.items()
+    for name in COMMANDS
+    for command in [app.get_command(None, name)]
 }
 
 

@@ -15,7 +15,7 @@ from mahalo.cli.spelling import spelling_of
 from mahalo.errors import DataError, Remedy, worded
 
 PACKAGE = Path(mahalo.__file__).parent
-COMMANDS = {info.callback.__name__: info.callback for info in app.registered_commands}
+COMMANDS = {name: app.get_command(None, name) for name in app.list_commands(None)}
 
 
 def calls(name, *folders):

@@ -1,8 +1,8 @@
 import shlex
 
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
-from typer.testing import CliRunner
 
 from mahalo.cli.app import app
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from typer import Argument, Option
+import click
+from click import Choice, option
 
 from mahalo import Gaussian, Mixture
 from mahalo.checks import fraction
 from mahalo.cli import flags
 from mahalo.cli.classify import write_predictions
 from mahalo.cli.data import Data, check_targets, read
-from mahalo.cli.outliers import Contributions, check_contributions, say_findings, scan_rows
+from mahalo.cli.outliers import check_contributions, say_findings, scan_rows
 from mahalo.cli.rescale import write_coordinates
 from mahalo.errors import DataError, name_columns
 from mahalo.files import saved
@@ -20,13 +21,14 @@ from mahalo.files.options import NO_CODES, ReadOptions
 from mahalo.files.times import Times
 from mahalo.methods.outliers import OutlierModel
 from mahalo.methods.outliers.scan import Scan
+from mahalo.model.scoring import OFF_SUPPORT
 
 
 @dataclass(frozen=True)
 class ApplyOptions:
     """What `apply` was asked to do, whatever the kind of model."""
 
-    files: list[Path]
+    files: Sequence[Path]
     reading: ReadOptions
     output: Path | None
     inverse: bool
@@ -99,26 +101,37 @@ _APPLIERS: dict[type, tuple[Callable[[Any, ApplyOptions], None], tuple[str, ...]
 }
 
 
+@flags.command()
+@click.argument("model", type=flags.PATH)
+@flags.output()
+@flags.switch("--inverse", help="Undo a rescaling.")
+@flags.by
+@option("--alpha", type=float, help="Flag at this level, not the model's.")
+@flags.contributions
+@flags.top
+@option(
+    "--off-support",
+    type=Choice(OFF_SUPPORT),
+    default="infinity",
+    help="How to judge a row that breaks a relation which held in the fitted rows.",
+)
+@option("--reject", type=float, metavar="P", help="Give no class where p is below this in all.")
+@flags.json
 def apply(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model saved with --save.")],
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    output: flags.OptionalOutput = None,
-    inverse: Annotated[bool, Option("--inverse", help="Undo a rescaling.")] = False,
-    by: flags.By = None,
-    alpha: Annotated[float | None, Option(help="Flag at this level, not the model's.")] = None,
-    contributions: Contributions = False,
-    top: flags.Top = 10,
-    off_support: Annotated[
-        Literal["infinity", "ignore"],
-        Option(help="How to judge a row that breaks a relation which held in the fitted rows."),
-    ] = "infinity",
-    reject: Annotated[
-        float | None, Option(metavar="P", help="Give no class where p is below this in all.")
-    ] = None,
-    json: flags.Json = False,
+    model: Path,
+    output: Path | None,
+    inverse: bool,
+    by: str | None,
+    alpha: float | None,
+    contributions: bool,
+    top: int,
+    off_support: str,
+    reject: float | None,
+    json: bool,
 ) -> None:
-    """Repeat a saved model's job on other rows."""
+    """Repeat, on other rows, the job of a MODEL that --save wrote."""
     check_targets(files, output, model if model.is_file() else None, json)
     check_contributions(contributions, output)
     fitted, settings = saved.read(model)

@@ -1,16 +1,17 @@
 """`mahalo classify`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
-from typer import Option
+from click import Choice, option
 
 from mahalo import Mixture
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note, say, say_table
+from mahalo.covariance import FAMILIES
 from mahalo.display import listed
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
@@ -22,25 +23,30 @@ from mahalo.model.laws import Student
 _MOST_CLASSES_SHOWN = 15
 
 
+@flags.command(weighted=True)
+@flags.label(required=True)
+@flags.output()
+@option("--family", type=Choice([*FAMILIES]), default="full", help="Shape of the covariances.")
+@flags.switch("--pooled", help="One covariance for all classes.")
+@option("--priors", type=Choice(["equal"]), help="Take all classes as equally likely.")
+@option("--shrinkage", type=flags.SHARE, help="0 is plain QDA or LDA. Default: from the data.")
+@flags.ddof
+@flags.drop_missing
+@flags.save
+@flags.json
 def classify(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    label: Annotated[str, flags.LABEL],
-    output: flags.OptionalOutput = None,
-    family: Annotated[
-        Literal["full", "diagonal", "spherical"], Option(help="Shape of the covariances.")
-    ] = "full",
-    pooled: Annotated[bool, Option("--pooled", help="One covariance for all classes.")] = False,
-    priors: Annotated[
-        Literal["equal"] | None, Option(help="Take all classes as equally likely.")
-    ] = None,
-    shrinkage: Annotated[
-        float | None, Option(min=0, max=1, help="0 is plain QDA or LDA. Default: from the data.")
-    ] = None,
-    ddof: flags.Ddof = 0,
-    missing: flags.DropMissing = None,
-    save: flags.Save = None,
-    json: flags.Json = False,
+    label: str,
+    output: Path | None,
+    family: str,
+    pooled: bool,
+    priors: str | None,
+    shrinkage: float | None,
+    ddof: int,
+    missing: str | None,
+    save: Path | None,
+    json: bool,
 ) -> None:
     """Fit a classifier, and print how well it tells the classes apart."""
     check_targets(files, output, save, json)

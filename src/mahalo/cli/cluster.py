@@ -1,9 +1,10 @@
 """`mahalo cluster`."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
-from typer import Option
+from click import Choice, IntRange, option
 
 import mahalo
 from mahalo.cli import flags
@@ -16,28 +17,35 @@ from mahalo.files.write.table import Result, write_rows
 _MOST_CENTRES_SHOWN, _MOST_COLUMNS_SHOWN = 8, 20
 
 
+@flags.command(weighted=True)
+@flags.output()
+@option("--clusters", type=IntRange(1), metavar="K", help="How many. Default: from the data.")
+@option(
+    "--family",
+    type=Choice(["auto", "low-rank", "full", "pooled", "diagonal", "spherical"]),
+    default="auto",
+    help="Shape of the clusters. auto and low-rank allow for heavy tails.",
+)
+@option("--radius", type=float, help="Give every cluster this deviation.")
+@option("--starts", type=IntRange(1), help="How many starts to try. Default: 3, or 10 for a shape.")
+@option("--seed", type=IntRange(0), default=0, help="For the starts after the third.")
+@option("--min-size", type=IntRange(1), help="The fewest rows in a cluster. Default: 5 for auto.")
+@flags.drop_missing
+@flags.save
+@flags.json
 def cluster(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    output: flags.OptionalOutput = None,
-    clusters: Annotated[
-        int | None, Option(min=1, metavar="K", help="How many. Default: from the data.")
-    ] = None,
-    family: Annotated[
-        Literal["auto", "low-rank", "full", "pooled", "diagonal", "spherical"],
-        Option(help="Shape of the clusters. auto and low-rank allow for heavy tails."),
-    ] = "auto",
-    radius: Annotated[float | None, Option(help="Give every cluster this deviation.")] = None,
-    starts: Annotated[
-        int | None, Option(min=1, help="How many starts to try. Default: 3, or 10 for a shape.")
-    ] = None,
-    seed: Annotated[int, Option(min=0, help="For the starts after the third.")] = 0,
-    min_size: Annotated[
-        int | None, Option(min=1, help="The fewest rows in a cluster. Default: 5 for auto.")
-    ] = None,
-    missing: flags.DropMissing = None,
-    save: flags.Save = None,
-    json: flags.Json = False,
+    output: Path | None,
+    clusters: int | None,
+    family: str,
+    radius: float | None,
+    starts: int | None,
+    seed: int,
+    min_size: int | None,
+    missing: str | None,
+    save: Path | None,
+    json: bool,
 ) -> None:
     """Divide the rows into clusters, and choose how many."""
     check_targets(files, output, save, json)

@@ -1,8 +1,9 @@
 """`mahalo compare`."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
 
-from typer import Option
+from click import option
 
 import mahalo
 from mahalo.cli import flags
@@ -13,23 +14,27 @@ from mahalo.methods.classify.validation import NEIGHBOURS, neighbour_accuracies
 from mahalo.rows import as_rows
 
 
+@flags.command(weighted=True)
+@option(
+    "--origin",
+    multiple=True,
+    default=("mean", "0"),
+    help="'mean', a number, or one for each column. May be repeated.",
+)
+@flags.label(help="Also test how well near rows predict this column.")
+@flags.missing
+@flags.json
 def compare(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    origin: Annotated[
-        list[str] | None,
-        Option(help="'mean', a number, or one for each column. May be repeated. Default: mean, 0."),
-    ] = None,
-    label: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Also test how well near rows predict this column."),
-    ] = None,
-    missing: flags.Missing = None,
-    json: flags.Json = False,
+    origin: Sequence[str],
+    label: str | None,
+    missing: str | None,
+    json: bool,
 ) -> None:
     """Print what each rescaling costs, which is best, and which columns need a logarithm."""
     data = read(files, reading.labelled_by(label), full=True)
-    origins = [flags.parse_origin(text, data.width) for text in origin or ("mean", "0")]
+    origins = [flags.parse_origin(text, data.width) for text in origin]
     comparison = mahalo.compare(data, origins, missing=missing, warp=True)
     accuracies = neighbour_accuracies(as_rows(data)) if label else None
     if json:

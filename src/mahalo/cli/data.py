@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from os.path import realpath
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,6 @@ from mahalo.cli import terminal
 from mahalo.cli.flags import is_standard_output
 from mahalo.display import counted
 from mahalo.errors import DataError, name_columns, warn
-from mahalo.files import saved
 from mahalo.files.atomic import check_place
 from mahalo.files.layout.cells import find_decimal, parse
 from mahalo.files.layout.columns import find_weights
@@ -25,6 +25,9 @@ from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import AnyArray, Floats, Labels
 from mahalo.rows.kernels import dispatch
+
+if TYPE_CHECKING:
+    from mahalo.files.saved import Model
 
 _SMALL_CELLS = 1 << 24
 # Words such as "none" and "-" mean a missing number, but make good labels.
@@ -100,9 +103,11 @@ class Data:
         """Print a result as JSON, after the keys that every command gives."""
         terminal.say_json({"rows": self.table.rows, "columns": self.table.columns, **result})
 
-    def save(self, model: saved.Model, path: Path | None) -> None:
+    def save(self, model: "Model", path: Path | None) -> None:
         """Save a model, if that was asked for, with all that `apply` needs to read alike."""
         if path:
+            from mahalo.files import saved  # It imports every kind of model.
+
             saved.write(model, path, self.table.options.to_saved())
             terminal.note(f"Saved the model as {path}.")
 

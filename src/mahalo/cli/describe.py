@@ -1,6 +1,7 @@
 """`mahalo describe`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from mahalo import Gaussian, fit
 from mahalo.cli import flags
@@ -15,18 +16,28 @@ _MOST_ROWS_SHOWN, _MOST_COLUMNS_SHOWN = 20, 6
 _WIDEST_DIAGONAL_MATRIX = 1000
 
 
+@flags.command(weighted=True)
+@flags.family
+@flags.rank
+@flags.origin
+@flags.ddof
+@flags.shrinkage
+@flags.ridge
+@flags.missing
+@flags.save
+@flags.json
 def describe(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    family: flags.Family = "full",
-    rank: flags.Rank = None,
-    origin: flags.Origin = "mean",
-    ddof: flags.Ddof = 0,
-    shrinkage: flags.Shrinkage = None,
-    ridge: flags.Ridge = 0.0,
-    missing: flags.Missing = None,
-    save: flags.Save = None,
-    json: flags.Json = False,
+    family: str,
+    rank: int | None,
+    origin: str,
+    ddof: int,
+    shrinkage: float | None,
+    ridge: float,
+    missing: str | None,
+    save: Path | None,
+    json: bool,
 ) -> None:
     """Print the centre, covariance, axes and rank of the rows."""
     check_targets(files, model=save)

@@ -1,121 +1,127 @@
 """The arguments and flags that commands share."""
 
-import inspect
 import math
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from typer import Argument, Option
+import click
+from click import Choice, FloatRange, IntRange, Option, option
 
+from mahalo.cli.terminal import reporting
+from mahalo.covariance import EVERY_FAMILY
 from mahalo.errors import DataError
 from mahalo.files.formats import STANDARD_STREAM
 from mahalo.files.options import ReadOptions
 
-Files = Annotated[
-    list[Path],
-    Argument(
-        metavar="FILE...",
-        readable=False,
-        help="Tables (CSV, Excel, Parquet, Arrow, SPSS, Stata, SAS, ARFF, MATLAB, .npy) or images "
-        "with the same columns; a folder of Parquet parts; - for standard input.",
-    ),
-]
-OUTPUT = Option(
-    "--output", "-o", help="Where to write; the extension picks the format. - for standard output."
+PATH = click.Path(path_type=Path, readable=False)
+SHARE, NOT_NEGATIVE = FloatRange(0, 1), FloatRange(0)
+
+switch = partial(option, is_flag=True)
+column = partial(option, metavar="COLUMN")
+output = partial(
+    option,
+    "--output",
+    "-o",
+    type=PATH,
+    help="Where to write; the extension picks the format. - for standard output.",
 )
-Output = Annotated[Path, OUTPUT]
-OptionalOutput = Annotated[Path | None, OUTPUT]
-LABEL = Option(metavar="COLUMN", help="The column that names each row's class.")
-Label = Annotated[str | None, LABEL]
-By = Annotated[str | None, Option(metavar="COLUMN", help="Judge each row within its group.")]
-Top = Annotated[int, Option(min=0, help="How many of the worst rows to list.")]
-DropMissing = Annotated[
-    Literal["drop"] | None, Option(help="Drop incomplete rows however many they are.")
-]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Save = Annotated[Path | None, Option(metavar="MODEL", help="Save the model for `mahalo apply`.")]
-Family = Annotated[
-    Literal["full", "diagonal", "spherical", "low-rank", "auto"],
-    Option(help="Shape of the covariance; auto chooses among the first three by BIC."),
-]
-Rank = Annotated[
-    int | None, Option(min=0, help="How many axes the low-rank family has. Default: from the data.")
-]
-Ridge = Annotated[float, Option(min=0, help="Add this to each variance, in the data's units.")]
-Origin = Annotated[str, Option(help="'mean', a number, or a number for each column: 1,2,3.")]
-Rotation = Annotated[
-    Literal["zca", "zca-cor", "pca", "pca-cor", "cholesky"] | None,
-    Option(help="Which of the equally white coordinate systems. Default: zca, or pca to reduce."),
-]
-Ddof = Annotated[int, Option(min=0, help="The covariance's divisor is the rows less this.")]
-Shrinkage = Annotated[
-    float | None,
-    Option(min=0, max=1, help="Shrink correlations by this share. Default: only for few rows."),
-]
-Missing = Annotated[
-    Literal["drop", "em"] | None,
-    Option(help="Drop incomplete rows however many they are, or estimate with them by EM."),
-]
+label = partial(column, "--label", help="The column that names each row's class.")
+by = column("--by", help="Judge each row within its group.")
+top = option("--top", type=IntRange(0), default=10, help="How many of the worst rows to list.")
+json = switch("--json", help="Print the result as JSON.")
+save = option("--save", type=PATH, metavar="MODEL", help="Save the model for `mahalo apply`.")
+ordered = switch("--ordered", help="The rows are in time order: allow for that, and list episodes.")
+contributions = switch(
+    "--contributions", help="With -o: add each column's part of the squared distance."
+)
+family = option(
+    "--family",
+    type=Choice([*EVERY_FAMILY, "auto"]),
+    default="full",
+    help="Shape of the covariance; auto chooses among the first three by BIC.",
+)
+rank = option(
+    "--rank",
+    type=IntRange(0),
+    help="How many axes the low-rank family has. Default: from the data.",
+)
+ridge = option(
+    "--ridge",
+    type=NOT_NEGATIVE,
+    default=0.0,
+    help="Add this to each variance, in the data's units.",
+)
+origin = option(
+    "--origin", default="mean", help="'mean', a number, or a number for each column: 1,2,3."
+)
+ddof = option(
+    "--ddof", type=IntRange(0), default=0, help="The covariance's divisor is the rows less this."
+)
+shrinkage = option(
+    "--shrinkage", type=SHARE, help="Shrink correlations by this share. Default: only for few rows."
+)
+missing = option(
+    "--missing",
+    type=Choice(["drop", "em"]),
+    help="Drop incomplete rows however many they are, or estimate with them by EM.",
+)
+drop_missing = option(
+    "--missing", type=Choice(["drop"]), help="Drop incomplete rows however many they are."
+)
 
-
-def _flag(kind: Any, *names: str, **settings: Any) -> Any:
-    return Annotated[kind, Option(*names, show_default=False, **settings)]
-
-
-_READING_FLAGS = {
-    "columns": _flag(list[str] | None, metavar="A,B", help="Use these columns and no others."),
-    "exclude": _flag(list[str] | None, metavar="A,B", help="Leave these columns out of the fit."),
-    "weights": _flag(
-        str | None, metavar="COLUMN", help="How many rows each row stands for, or its share."
+_FILES = click.Argument(["files"], metavar="FILE...", nargs=-1, required=True, type=PATH)
+_ABOUT_FILES = (
+    "FILE is a table (CSV, Excel, Parquet, Arrow, SPSS, Stata, SAS, ARFF, MATLAB, .npy), an image, "
+    "a folder of Parquet parts, or - for standard input. Several must have the same columns."
+)
+_READING_FLAGS = (
+    Option(["--columns"], multiple=True, metavar="A,B", help="Use these columns and no others."),
+    Option(["--exclude"], multiple=True, metavar="A,B", help="Leave these columns out of the fit."),
+    Option(
+        ["--weights"], metavar="COLUMN", help="How many rows each row stands for, or its share."
     ),
-    "patch": _flag(int | None, metavar="N", help="Cut images into patches of N by N pixels."),
-    "na": _flag(
-        list[str] | None,
+    Option(["--patch"], type=int, metavar="N", help="Cut images into patches of N by N pixels."),
+    Option(
+        ["--na"],
+        multiple=True,
         metavar="CODE",
         help="A code for missing, such as -9 or age=99, or 'none'. May be repeated.",
     ),
-    "separator": _flag(str | None, help="One character, 'tab' or 'space'."),
-    "decimal": _flag(str | None, help="The decimal mark: . or ,"),
-    "encoding": _flag(str | None, help="The text encoding, such as utf-8 or windows-1252."),
-    "skip": _flag(int | None, metavar="N", help="The number of lines above the header."),
-    "header": _flag(bool | None, "--header/--no-header", help="Whether the first row is names."),
-    "ignore_lines": _flag(
-        list[int] | None,
-        "--ignore-line",
+    Option(["--separator"], help="One character, 'tab' or 'space'."),
+    Option(["--decimal"], help="The decimal mark: . or ,"),
+    Option(["--encoding"], help="The text encoding, such as utf-8 or windows-1252."),
+    Option(["--skip"], type=int, metavar="N", help="The number of lines above the header."),
+    Option(["--header/--no-header"], default=None, help="Whether the first row is names."),
+    Option(
+        ["--ignore-line", "ignore_lines"],
+        type=int,
+        multiple=True,
         metavar="N",
         help="Leave out this line, such as units or totals. May be repeated.",
     ),
-    "keep_totals": _flag(
-        bool | None, "--keep-totals", help="Take rows that look like totals as data."
-    ),
-    "sheet": _flag(str | None, help="A workbook's sheet, or a .mat file's variable."),
-}
+    Option(["--keep-totals"], is_flag=True, help="Take rows that look like totals as data."),
+    Option(["--sheet"], help="A workbook's sheet, or a .mat file's variable."),
+)
 
 
-def with_reading_flags(command: Callable[..., None], weighted: bool) -> Callable[..., None]:
-    """Replace a command's `reading: ReadOptions` parameter with the flags that make one."""
-    offered = {name: flag for name, flag in _READING_FLAGS.items() if weighted or name != "weights"}
+def command(*, weighted: bool = False) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command, which also gets its `files` and the flags for `reading` them."""
+    offered = [flag for flag in _READING_FLAGS if weighted or flag.name != "weights"]
 
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in offered}
-        given: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in flags.items()
-            if value is not None
-        }
-        command(reading=ReadOptions(**given), **arguments)
+    def make(job: Callable[..., None]) -> click.Command:
+        @wraps(job)
+        def run(**arguments: Any) -> None:
+            with reporting():
+                given = {str(flag.name): arguments.pop(str(flag.name)) for flag in offered}
+                job(reading=ReadOptions(**given), **arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-        for name, flag in offered.items()
-    ]
-    run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
-    return run
+        made = click.command(epilog=_ABOUT_FILES)(run)
+        made.params += [_FILES, *offered]
+        return made
+
+    return make
 
 
 def is_standard_output(output: Path | None) -> bool:

@@ -3,11 +3,10 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
-from typer import Option
+from click import Choice, IntRange, option
 
 import mahalo
 from mahalo.cli import flags
@@ -25,37 +24,46 @@ from mahalo.files.write.table import Result, is_among, write_rows
 _JSON_KEYS = ("treated", "control", "distance", "unmatched", "tied", "incomplete", "optimal")
 
 
+@flags.command()
+@flags.column("--treated", help="The column with 1, true or yes for a treated row.")
+@option(
+    "--controls",
+    type=flags.PATH,
+    metavar="OTHER",
+    help="A file of controls, if every row of FILE is treated.",
+)
+@flags.output()
+@option("-k", type=IntRange(1), default=1, help="How many controls each treated row gets.")
+@flags.switch("--replace", help="Let a control serve several treated rows.")
+@option("--caliper", type=flags.NOT_NEGATIVE, help="The greatest distance in a pair.")
+@option("--exact", multiple=True, metavar="A,B", help="Pair only rows that are equal in these.")
+@option("--treated-value", metavar="VALUE", help="What marks a treated row, if not 1, true or yes.")
+@option(
+    "--missing",
+    type=Choice(["drop", "indicator"]),
+    help="Drop incomplete rows however many they are, or match on what is missing too.",
+)
+@option(
+    "--plot",
+    type=flags.PATH,
+    metavar="FIGURE",
+    help="Draw the balance as a .png, .svg or .pdf file.",
+)
+@flags.json
 def match(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    treated: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The column with 1, true or yes for a treated row."),
-    ] = None,
-    controls: Annotated[
-        Path | None,
-        Option(metavar="OTHER", help="A file of controls, if every row of FILE is treated."),
-    ] = None,
-    output: flags.OptionalOutput = None,
-    k: Annotated[int, Option("-k", min=1, help="How many controls each treated row gets.")] = 1,
-    replace: Annotated[
-        bool, Option("--replace", help="Let a control serve several treated rows.")
-    ] = False,
-    caliper: Annotated[float | None, Option(min=0, help="The greatest distance in a pair.")] = None,
-    exact: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Pair only rows that are equal in these.")
-    ] = None,
-    treated_value: Annotated[
-        str | None, Option(metavar="VALUE", help="What marks a treated row, if not 1, true or yes.")
-    ] = None,
-    missing: Annotated[
-        Literal["drop", "indicator"] | None,
-        Option(help="Drop incomplete rows however many they are, or match on what is missing too."),
-    ] = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FIGURE", help="Draw the balance as a .png, .svg or .pdf file.")
-    ] = None,
-    json: flags.Json = False,
+    treated: str | None,
+    controls: Path | None,
+    output: Path | None,
+    k: int,
+    replace: bool,
+    caliper: float | None,
+    exact: Sequence[str],
+    treated_value: str | None,
+    missing: str | None,
+    plot: Path | None,
+    json: bool,
 ) -> None:
     """Pair treated rows with controls that are like them. Leave outcomes out with --exclude."""
     if (treated is None) == (controls is None):
@@ -66,11 +74,11 @@ def match(
         check_place(plot)
         if plot.suffix.lower() not in (".png", ".svg", ".pdf") or is_among(plot, files):
             raise DataError(f"--plot takes a new .png, .svg or .pdf file, not {plot}.")
-    table = _open(files, reading, [*filter(None, [treated]), *(exact or ())])
+    table = _open(files, reading, [*filter(None, [treated]), *exact])
     source = table.sources[0]
     named, strata = (
         find_columns([treated] if treated else [], source),
-        split_names(exact or (), source),
+        split_names(exact, source),
     )
     chosen = split_names(reading.columns, source) or [
         name for name in table.names if name in table.measured or name in text_columns(table)
@@ -135,7 +143,7 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names))
 
 
-def _open(files: list[Path], reading: ReadOptions, needed: list[str]) -> InputTable:
+def _open(files: Sequence[Path], reading: ReadOptions, needed: list[str]) -> InputTable:
     """The reader takes --columns to be numbers, so exclude the others in its place."""
     exclude = reading.exclude
     if reading.columns and files[0].is_file():

@@ -1,12 +1,12 @@
 """`mahalo neighbors`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import polars as pl
-from typer import Option
+from click import IntRange, option
 
 from mahalo.cli import flags
 from mahalo.cli.data import check_targets, read
@@ -19,23 +19,34 @@ from mahalo.files.write.table import Result, is_among, write_rows
 from mahalo.methods.nearest import match_rows
 
 
+@flags.command()
+@flags.output(required=True)
+@option("-k", type=IntRange(1), default=1, help="How many neighbours to find for each row.")
+@option("--in", "among", type=flags.PATH, metavar="OTHER", help="Seek them in this file instead.")
+@option(
+    "--max-distance",
+    type=flags.NOT_NEGATIVE,
+    help="Leave out neighbours that are farther than this.",
+)
+@flags.family
+@flags.rank
+@flags.ddof
+@flags.drop_missing
+@flags.save
+@flags.json
 def neighbors(
-    files: flags.Files,
-    output: flags.Output,
+    files: Sequence[Path],
     reading: ReadOptions,
-    k: Annotated[int, Option("-k", min=1, help="How many neighbours to find for each row.")] = 1,
-    among: Annotated[
-        Path | None, Option("--in", metavar="OTHER", help="Seek them in this file instead.")
-    ] = None,
-    max_distance: Annotated[
-        float | None, Option(min=0, help="Leave out neighbours that are farther than this.")
-    ] = None,
-    family: flags.Family = "full",
-    rank: flags.Rank = None,
-    ddof: flags.Ddof = 0,
-    missing: flags.DropMissing = None,
-    save: flags.Save = None,
-    json: flags.Json = False,
+    output: Path,
+    k: int,
+    among: Path | None,
+    max_distance: float | None,
+    family: str,
+    rank: int | None,
+    ddof: int,
+    missing: str | None,
+    save: Path | None,
+    json: bool,
 ) -> None:
     """Find each row's nearest rows, in its own file or another."""
     check_targets([*files, *filter(None, [among])], output, save, json)

@@ -1,13 +1,13 @@
 """`mahalo outliers`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
-from typer import Option
+from click import Choice, option
 
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
@@ -24,49 +24,56 @@ from mahalo.methods.outliers.ordered.hint import SERIAL
 from mahalo.methods.outliers.scan import Scan
 from mahalo.methods.outliers.verdicts import REASONS
 
-Ordered = Annotated[
-    bool, Option("--ordered", help="The rows are in time order: allow for that, and list episodes.")
-]
-Smoothing = Annotated[
-    float,
-    Option(help="With --ordered: a new row's weight in a moving average. 0.2 finds small shifts."),
-]
-Contributions = Annotated[
-    bool, Option("--contributions", help="With -o: add each column's part of the squared distance.")
-]
 
-
+@flags.command(weighted=True)
+@flags.output()
+@option("--alpha", default=0.001, help="The share of clean rows that get flagged.")
+@flags.switch("--classical", help="The textbook test, by the plain mean and covariance.")
+@option(
+    "--adapt/--no-adapt",
+    default=True,
+    help="Allow for skew, heavy tails and groups, or use the textbook robust test.",
+)
+@flags.switch("--novelty", help="These rows are clean; --save a model to judge new ones.")
+@flags.ordered
+@option(
+    "--smoothing",
+    default=1.0,
+    help="With --ordered: a new row's weight in a moving average. 0.2 finds small shifts.",
+)
+@flags.by
+@flags.switch("--fdr", help="Make alpha the share of false alarms among the flagged rows.")
+@option(
+    "--calibration",
+    type=Choice(["gaussian", "held-out"]),
+    default="gaussian",
+    help="held-out keeps to one Gaussian, and makes each p-value a rank.",
+)
+@flags.ddof
+@flags.missing
+@flags.contributions
+@flags.top
+@flags.save
+@flags.json
 def outliers(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    output: flags.OptionalOutput = None,
-    alpha: Annotated[float, Option(help="The share of clean rows that get flagged.")] = 0.001,
-    classical: Annotated[
-        bool, Option("--classical", help="The textbook test, by the plain mean and covariance.")
-    ] = False,
-    adapt: Annotated[
-        bool,
-        Option(help="Allow for skew, heavy tails and groups, or use the textbook robust test."),
-    ] = True,
-    novelty: Annotated[
-        bool, Option("--novelty", help="These rows are clean; --save a model to judge new ones.")
-    ] = False,
-    ordered: Ordered = False,
-    smoothing: Smoothing = 1.0,
-    by: flags.By = None,
-    fdr: Annotated[
-        bool, Option("--fdr", help="Make alpha the share of false alarms among the flagged rows.")
-    ] = False,
-    calibration: Annotated[
-        Literal["gaussian", "held-out"],
-        Option(help="held-out keeps to one Gaussian, and makes each p-value a rank."),
-    ] = "gaussian",
-    ddof: flags.Ddof = 0,
-    missing: flags.Missing = None,
-    contributions: Contributions = False,
-    top: flags.Top = 10,
-    save: flags.Save = None,
-    json: flags.Json = False,
+    output: Path | None,
+    alpha: float,
+    classical: bool,
+    adapt: bool,
+    novelty: bool,
+    ordered: bool,
+    smoothing: float,
+    by: str | None,
+    fdr: bool,
+    calibration: str,
+    ddof: int,
+    missing: str | None,
+    contributions: bool,
+    top: int,
+    save: Path | None,
+    json: bool,
 ) -> None:
     """Find the unusual rows, and the columns that make them so."""
     check_targets(files, output, save, json)

@@ -1,14 +1,11 @@
 """`mahalo report`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from mahalo.cli import flags
 from mahalo.cli.data import check_standard_output, read
-from mahalo.cli.outliers import Ordered
 from mahalo.cli.spelling import spelling_of
 from mahalo.cli.terminal import note
 from mahalo.errors import DataError, worded
@@ -17,23 +14,27 @@ from mahalo.files.options import ReadOptions
 from mahalo.files.write.table import is_among
 
 
+@flags.command()
+@flags.output(required=True, help="The .html file to write; - for standard output.")
+@flags.label()
+@flags.ordered
+@flags.missing
+@flags.json
 def report(
-    files: flags.Files,
+    files: Sequence[Path],
     reading: ReadOptions,
-    output: Annotated[
-        Path, Option("--output", "-o", help="The .html file to write; - for standard output.")
-    ],
-    label: flags.Label = None,
-    ordered: Ordered = False,
-    missing: flags.Missing = None,
-    json: flags.Json = False,
+    output: Path,
+    label: str | None,
+    ordered: bool,
+    missing: str | None,
+    json: bool,
 ) -> None:
     """Write one page on the rows: rescalings, outliers, and clusters or classes."""
     check_standard_output(output, json)
     if not flags.is_standard_output(output):
         _check_target(files, output)
     data = read(files, reading.labelled_by(label))
-    from mahalo.report import Study, render, write_parts  # Only this command loads matplotlib.
+    from mahalo.report import Study, render, write_parts  # `mahalo --help` need not wait for it.
 
     study = Study(data.table, data, missing, ordered)
     parts = write_parts(study)
@@ -51,7 +52,7 @@ def report(
         data.say_json(output=str(output), answers={p.question: p.answer for p in parts})
 
 
-def _check_target(files: list[Path], output: Path) -> None:
+def _check_target(files: Sequence[Path], output: Path) -> None:
     if is_among(output, files):
         raise DataError(f"{output} is the input. Give the report another name.")
     if output.suffix.lower() not in (".html", ".htm"):

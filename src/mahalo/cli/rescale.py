@@ -1,15 +1,16 @@
 """`mahalo rescale`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from typer import Option
+from click import Choice, option
 
 from mahalo import Gaussian, fit
 from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note
+from mahalo.covariance import ROTATIONS
 from mahalo.display import listed
 from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
@@ -20,38 +21,56 @@ from mahalo.model.coordinates import check_reduction, usual_rotation
 from mahalo.rows import Rows
 
 
+@flags.command(weighted=True)
+@flags.output(required=True)
+@flags.family
+@flags.rank
+@flags.origin
+@option(
+    "--rotation",
+    type=Choice(ROTATIONS),
+    help="Which of the equally white coordinate systems. Default: zca, or pca to reduce.",
+)
+@option(
+    "--components",
+    type=float,
+    metavar="N",
+    help="Keep so many leading axes or, if under 1, that share of the variance.",
+)
+@option(
+    "--power",
+    type=flags.SHARE,
+    default=1.0,
+    help="Whiten partly: 0 only centres and turns, and 1 whitens.",
+)
+@flags.label(help="Whiten by the spread within these classes.")
+@flags.switch("--robust", help="Fit so that outliers do not pull.")
+@flags.switch("--warp", help="First bend skewed columns toward a logarithm, where that pays.")
+@flags.ddof
+@flags.shrinkage
+@flags.ridge
+@flags.missing
+@flags.save
+@flags.json
 def rescale(
-    files: flags.Files,
-    output: flags.Output,
+    files: Sequence[Path],
     reading: ReadOptions,
-    family: flags.Family = "full",
-    rank: flags.Rank = None,
-    origin: flags.Origin = "mean",
-    rotation: flags.Rotation = None,
-    components: Annotated[
-        float | None,
-        Option(
-            metavar="N",
-            help="Keep so many leading axes or, if under 1, that share of the variance.",
-        ),
-    ] = None,
-    power: Annotated[
-        float, Option(min=0, max=1, help="Whiten partly: 0 only centres and turns, and 1 whitens.")
-    ] = 1.0,
-    label: Annotated[
-        str | None, Option(metavar="COLUMN", help="Whiten by the spread within these classes.")
-    ] = None,
-    robust: Annotated[bool, Option("--robust", help="Fit so that outliers do not pull.")] = False,
-    warp: Annotated[
-        bool,
-        Option("--warp", help="First bend skewed columns toward a logarithm, where that pays."),
-    ] = False,
-    ddof: flags.Ddof = 0,
-    shrinkage: flags.Shrinkage = None,
-    ridge: flags.Ridge = 0.0,
-    missing: flags.Missing = None,
-    save: flags.Save = None,
-    json: flags.Json = False,
+    output: Path,
+    family: str,
+    rank: int | None,
+    origin: str,
+    rotation: str | None,
+    components: float | None,
+    power: float,
+    label: str | None,
+    robust: bool,
+    warp: bool,
+    ddof: int,
+    shrinkage: float | None,
+    ridge: float,
+    missing: str | None,
+    save: Path | None,
+    json: bool,
 ) -> None:
     """Fit a Gaussian, and write the rows in its coordinates."""
     check_targets(files, output, save, json)

@@ -1,8 +1,6 @@
 """Write the options in a library message as the flags of the command that is running."""
 
-import inspect
-from collections.abc import Callable, Iterator
-from typing import Literal, get_args, get_origin
+import click
 
 from mahalo.errors import Spelling
 
@@ -11,25 +9,22 @@ _RENAMED = {"groups": ("by", "label"), "n_clusters": ("clusters",)}
 _OPPOSITES = {"robust": "classical"}
 
 
-def spelling_of(command: Callable[..., None]) -> Spelling:
+def spelling_of(command: click.Command) -> Spelling:
     """A spelling that knows only this command's flags, and only the values that they take."""
+    flags = {flag.name: flag for flag in command.params}
 
     def spell(option: str, value: object) -> str | None:
-        parameters = inspect.signature(command).parameters
         if value is False and option in _OPPOSITES:
             option, value = _OPPOSITES[option], True
-        if not (name := next((n for n in _RENAMED.get(option, [option]) if n in parameters), None)):
+        if not (
+            flag := next((flags[n] for n in _RENAMED.get(option, [option]) if n in flags), None)
+        ):
             return None
-        flag, choices = name.replace("_", "-"), list(_choices(parameters[name].annotation))
         if value is False:
-            return f"--no-{flag}" if parameters[name].default else None
+            return next(iter(flag.secondary_opts), None)
         if value is ... or value is True:
-            return f"--{flag}"
-        return f"--{flag} {value}" if value in choices or not choices else None
+            return flag.opts[0]
+        takes = not isinstance(flag.type, click.Choice) or value in flag.type.choices
+        return f"{flag.opts[0]} {value}" if takes else None
 
     return spell
-
-
-def _choices(annotation: object) -> Iterator[object]:
-    for argument in get_args(annotation):
-        yield from [argument] if get_origin(annotation) is Literal else _choices(argument)

@@ -5,15 +5,15 @@ import json
 import math
 import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
 from typing import TYPE_CHECKING
 
+import click
 import numpy as np
-import typer
 
 from mahalo.cli.spelling import spelling_of
 from mahalo.display import aligned, printable
@@ -103,38 +103,36 @@ def _plain(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def reporting(command: Callable[..., None]) -> Callable[..., None]:
+@contextmanager
+def reporting() -> Iterator[None]:
     """Turn a command's warnings into notes, and bad input into one message and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    said: set[str] = set()
+    spell = spelling_of(click.get_current_context().command)
 
-    @wraps(command)
-    def run(**arguments: object) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        said: set[str] = set()
-        spell = spelling_of(command)
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        # Each batch raises the same warning with its own counts and rows.
+        kind = re.sub(r"(?<![\w'])\d[\d,]*", "", str(message))
+        if kind not in said:
+            said.add(kind)
+            note(f"Note: {worded(message, spell)}")
 
-        def show(message: Warning | str, *_: object, **__: object) -> None:
-            # Each batch raises the same warning with its own counts and rows.
-            kind = re.sub(r"(?<![\w'])\d[\d,]*", "", str(message))
-            if kind not in said:
-                said.add(kind)
-                note(f"Note: {worded(message, spell)}")
-
-        try:
-            with warnings.catch_warnings(action="always", category=DataWarning):
-                warnings.showwarning = show
-                command(**arguments)
-                sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader has all it wants. Python would complain of the unflushed rest at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (DataError, OSError, MemoryError) as error:
-            note(f"Error: {worded(_explained(error), spell)}")
-            raise typer.Exit(1) from None
-        finally:
-            progress.clear()
-
-    return run
+    try:
+        with warnings.catch_warnings(action="always", category=DataWarning):
+            warnings.showwarning = show
+            yield
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain of the unflushed rest at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (DataError, OSError, MemoryError) as error:
+        note(f"Error: {worded(_explained(error), spell)}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    finally:
+        progress.clear()
 
 
 def _explained(error: Exception) -> Exception:

@@ -17,7 +17,7 @@ class Sampler:
         colouring, self._width = covariance.colouring(origin)
         self._colouring = Unwarping(colouring, warps) if warps else colouring
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: "np.random.Generator") -> Floats:
         out, width = np.empty((count, self._colouring.outputs)), self._width
         dispatch.expect(out.size, width)
         spans = threads.spans(count, max(_BLOCK_CELLS // width, min(width, 512)))

@@ -1,7 +1,7 @@
 """The static types of what callers pass."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,4 +36,4 @@ PerRow: TypeAlias = ArrayLike | Shaped | Sequence[object]
 Origin: TypeAlias = ArrayLike | Shaped | Mapping[str, float]
 # Columns by name, by position or as a mask.
 ColumnChoice: TypeAlias = str | int | Iterable[str | int | np.integer | np.bool_]
-Seed: TypeAlias = int | np.random.Generator | None
+Seed: TypeAlias = Union[int, "np.random.Generator", None]  # Quoted, as it is slow to import.

@@ -3,8 +3,6 @@
 import codecs
 import re
 
-import chardet
-
 from mahalo.errors import DataError
 from mahalo.files.source import Source
 
@@ -45,6 +43,8 @@ def find_encoding(head: bytes, source: Source) -> str:
     is_plain = head.isascii() and b"\0" not in head and b"\x1b" not in head
     encoding = source.options.encoding or ("utf-8" if is_plain else None)
     if encoding is None:
+        import chardet
+
         found = chardet.detect(
             _words(head), encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(head) + 1
         )
