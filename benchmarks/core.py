@@ -78,15 +78,15 @@ def one_shape(X, targets):
     )
 
 
-def prediction(shape, target):
-    X, labels = classes(*shape[:2], 10, shape[2], apart=2 / shape[1] ** 0.5)
-    if not wanted("predict, 10 classes", size(X)):
+def prediction(shape, target, apart=2, job="predict, 10 classes"):
+    X, labels = classes(*shape[:2], 10, shape[2], apart=apart / shape[1] ** 0.5)
+    if not wanted(job, size(X)):
         return
     some = slice(30_000)
     model = mahalo.fit_classifier(X[some], labels[some], shrinkage=0)
     peer = QuadraticDiscriminantAnalysis().fit(X[some], labels[some])
     race(
-        "predict, 10 classes",
+        job,
         size(X),
         lambda: model.predict(X),
         {"QDA": lambda: peer.predict(X)},
@@ -115,3 +115,4 @@ def run():
     for shape, targets in SHAPES.items():
         one_shape(table(*shape), targets)
         prediction(shape, targets[4])
+    prediction(shape, targets[4], 40, "predict, 10 classes far apart")

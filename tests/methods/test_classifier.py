@@ -400,6 +400,22 @@ def test_giving_up_hopeless_classes_changes_no_prediction(rng, shrinkage):
     assert_array_equal(model.predict(between), model.log_posterior(between).argmax(axis=1))
 
 
+@pytest.mark.parametrize("shrinkage", [0, 0.1])
+def test_a_draft_in_float32_changes_no_prediction_even_at_a_boundary(rng, shrinkage):
+    y, units = np.arange(900) % 3, np.geomspace(1e-20, 1e20, 50)
+    X = (naive.correlated(rng, 900, 50) + 0.1 * rng.normal(size=(3, 50))[y] + 1e4) * units
+    model = mahalo.fit_classifier(X, y, shrinkage=shrinkage)
+    assert model._components._draft is not None
+    near, far = X[:300].copy(), X[1:301].copy()
+    for _ in range(24):
+        middle = (near + far) / 2
+        same = model.log_posterior(middle).argmax(1) == model.log_posterior(near).argmax(1)
+        near[same], far[~same] = middle[same], middle[~same]
+    for rows in (X, near, far, X[:9] * 1e30):
+        assert_array_equal(model.predict(rows), model.log_posterior(rows).argmax(axis=1))
+    assert (model.predict(near) != model.predict(far)).mean() > 0.5
+
+
 def test_a_plain_fit_pickles_no_row(rng):
     X = rng.normal(size=(60, 3))
     model = mahalo.fit_classifier(X, np.arange(60) % 2, shrinkage=0)

@@ -7,13 +7,23 @@ from functools import cached_property
 import numpy as np
 
 from mahalo.covariance import FAMILIES, Covariance, Full
+from mahalo.model.draft import Draft
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
 from mahalo.model.screen import ComponentScreen
 from mahalo.model.warps import Warps
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, put, to_device, to_host
+from mahalo.rows.arrays import (
+    DOUBLE,
+    Array,
+    Floats,
+    Indices,
+    first_largest,
+    put,
+    to_device,
+    to_host,
+)
 from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
 
 # Past this many deviations, only a row's direction decides which component is least unlikely.
@@ -93,7 +103,19 @@ class Components:
         put(scores.T, odd, np.where(np.isnan(pulled), np.log(self.shares), pulled))
         return scores
 
-    def merits(self, block: Table) -> Array:
+    def likeliest(self, block: Table) -> Array:
+        """The position of each row's likeliest component."""
+        if block.xp is not np or block.dtype != DOUBLE or self._draft is None:
+            return first_largest(self._merits(block))
+        draft, unwarped = self._draft
+        if (rounded := draft.rounded(self.warped(block))) is None:
+            return first_largest(self._merits(block))
+        chosen, close = draft.choose(unwarped._merits(rounded))
+        if len(close):
+            chosen[close] = first_largest(self._merits(block.take(close)))
+        return chosen
+
+    def _merits(self, block: Table) -> Array:
         """Scores whose largest is that of `log_odds`, with no more work than finding it takes."""
         if self._linear or self._lines is None:
             return self.log_odds(block)
@@ -207,6 +229,15 @@ class Components:
         if self.covariance or self._lines is None:
             return None
         return ComponentScreen.of(self.gaussians, *self._lines)
+
+    @cached_property
+    def _draft(self) -> "tuple[Draft, Components] | None":
+        """With the components that score its rounded rows."""
+        if self.covariance or self._lines is None:
+            return None
+        if (draft := Draft.of(self.gaussians, *self._lines)) is None:
+            return None
+        return draft, replace(self, gaussians=draft.gaussians, warps=None)
 
 
 @dataclass(frozen=True)

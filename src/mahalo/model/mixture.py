@@ -352,12 +352,12 @@ class Mixture(Printable):
 
     def _assign(self, table: Table) -> Array:
         """The position of each row's most probable group."""
-        merits = self._odds if len(self._components) > len(self.labels) else self._components.merits
+        parts, divided = self._components, len(self._components) > len(self.labels)
 
         def fill(block: Table, out: Array) -> None:
-            out[...] = first_largest(merits(block))
+            out[...] = first_largest(self._odds(block)) if divided else parts.likeliest(block)
 
-        return table.fill(fill, None, np.dtype(np.int64), len(self._components))
+        return table.fill(fill, None, np.dtype(np.int64), len(parts))
 
     def _predict(self, table: Table) -> Array:
         chosen = self._assign(table)
