@@ -95,7 +95,12 @@ def applying(X, g):
     yield "transform", Job(lambda: g.transform(X), {"NumPy": lambda: (X - mean) @ W.T})
     peers = {"NumPy": lambda: Z @ basis.T + mean}
     yield "inverse_transform", Job(lambda: g.inverse_transform(Z), peers)
-    yield "logpdf", Job(lambda: g.logpdf(X), {"NumPy": logpdf, "SciPy": lambda: np.atleast_1d(normal.logpdf(X))})
+    yield (
+        "logpdf",
+        Job(
+            lambda: g.logpdf(X), {"NumPy": logpdf, "SciPy": lambda: np.atleast_1d(normal.logpdf(X))}
+        ),
+    )
     yield "pdf", Job(lambda: g.pdf(X), {"NumPy": lambda: np.exp(logpdf())}, close_in_ratio(0.01))
     peers = {"NumPy": lambda: ((X - mean) @ V.T) ** 2}
     yield "contributions", Job(lambda: g.contributions(X), peers)

@@ -9,7 +9,7 @@ from sklearn.datasets import load_wine
 
 import mahalo
 from mahalo import DataWarning
-from mahalo.methods.outliers.adaptive.normality import _shape_statistics
+from mahalo.methods.mixtures.profiles import shape_statistics
 from mahalo.model.laws.fitted_tail import FittedTail
 
 
@@ -176,7 +176,7 @@ def test_many_groups_share_their_warnings(rng):
 
 def test_the_shape_statistic_is_that_of_scipy(rng):
     X = rng.gamma(20, size=(300, 4))
-    assert_allclose(_shape_statistics(X - X.mean(axis=0)), stats.normaltest(X).statistic)
+    assert_allclose(shape_statistics(X - X.mean(axis=0)), stats.normaltest(X).statistic)
 
 
 def test_a_fitted_tail_finds_a_known_law_in_spite_of_errors(rng):

@@ -8,6 +8,7 @@ from mahalo.methods.classify.evidence import ClassRows
 from mahalo.methods.classify.parts import ClassParts
 from mahalo.methods.classify.tuning import Trial, Tuner, significant
 from mahalo.methods.mixtures import Design, Start, improve
+from mahalo.methods.mixtures.profiles import columns_look_gaussian, longest_axis
 from mahalo.methods.mixtures.starts import WardTree
 from mahalo.methods.warping import choose_for_sample, sample_size
 from mahalo.model.laws import Student
@@ -22,6 +23,7 @@ _TREE_ROWS, _STEPS = 400, 5
 _SMALLEST, _TYPICAL = 3, 6  # Rows in a component: the least, and the least on average.
 # In more columns, the search for warps would take longer than all the rest.
 _MOST_WARPED = 128
+_FEWEST_TO_LOOK, _DOUBT = 20, 0.001
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class StructureSearch:
         best = self._tuned(replace(parts, floor=_floor(parts, points)), points)
         if len(np.unique(points.classes)) < len(parts):
             return best  # A class has no sampled row, so nothing can be fitted anew.
+        if _look_gaussian(parts, points.take(self.tested)):
+            return best
         if warps := _warps(parts, points):
             bent = replace(points, values=warps.apply(Table(points.values)).values)
             parts = replace(parts, warps=warps, floor=_floor(parts, bent)).refitted(bent)
@@ -81,7 +85,9 @@ class StructureSearch:
             split = self._tuned(
                 *_regrouped(best, np.where(gained[best.points.classes], finer, before))
             )
-            # Likelier rows that are classified no better yet may be so after a finer cut.
+            if split.trial.loss >= best.trial.loss:
+                break
+            # A gain that is not yet significant may be so after a finer cut.
             best = split if significant(best.trial.losses - split.trial.losses) else best
         return best
 
@@ -117,6 +123,19 @@ class _Cutter:
             if (large := sizes >= _SMALLEST).any():
                 found[rows] = index * count + shares[large].argmax(axis=0)
         return found
+
+
+def _look_gaussian(parts: ClassParts, points: ClassRows) -> bool:
+    """Whether no class shows skew or groups, so that a search for them would be time lost."""
+    steps, classes = parts.frame.kept(points.values) / np.sqrt(parts.target), []
+    for _, rows in group_rows(points.classes):
+        if len(rows) < _FEWEST_TO_LOOK or np.isnan(own := steps[rows]).any():
+            return False
+        own -= own.mean(axis=0)
+        classes.append(np.column_stack([own, own @ longest_axis(own)]))
+    # Skew that is slight in each class can be plain in all of them together.
+    classes.append(np.vstack([own / own.std(axis=0) for own in classes]))
+    return all(columns_look_gaussian(own, _DOUBT / len(classes)) for own in classes)
 
 
 def _regrouped(structure: Structure, numbers: Indices) -> tuple[ClassParts, ClassRows]:

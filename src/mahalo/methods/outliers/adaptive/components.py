@@ -7,6 +7,7 @@ import numpy as np
 from mahalo.covariance import FULL, Stack
 from mahalo.methods.mixtures import Design, Start
 from mahalo.methods.mixtures.incomplete import expected_rows, improve_incomplete
+from mahalo.methods.mixtures.profiles import longest_axis
 from mahalo.methods.outliers.adaptive.scale import RIDGE, Scale, rounding_floor, steps
 from mahalo.model.laws import Student
 from mahalo.rows.arrays import Floats, Indices
@@ -22,7 +23,6 @@ _CORE_STEPS = 6
 # Fewer rows than this may be typos, which a component of their own would excuse.
 _LEAST_SIZE = 3
 _CLEAN_RIDGE = 1e-4
-_WIDEST_EXACT_AXIS, _POWER_STEPS = 64, 16
 ONE_COMPONENT = Start(np.ones((1, 1)))
 
 
@@ -92,17 +92,8 @@ def split(points: Floats, count: int, labels: Indices | None = None) -> Floats:
     while len(parts) < count:
         parts.sort(key=lambda each: each[0])
         scatter, rows, centred = parts[-1]
-        side = centred @ _longest_axis(centred) > 0 if scatter > 1e-9 else rows < 0
+        side = centred @ longest_axis(centred) > 0 if scatter > 1e-9 else rows < 0
         if side.all() or not side.any():
             break
         parts[-1:] = part(rows[side]), part(rows[~side])
     return np.array([np.bincount(rows, minlength=len(points)) for _, rows, _ in parts], float)
-
-
-def _longest_axis(centred: Floats) -> Floats:
-    if centred.shape[1] <= _WIDEST_EXACT_AXIS:
-        return np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    axis = centred[np.einsum("ij,ij->i", centred, centred).argmax()]
-    for _ in range(_POWER_STEPS):
-        axis = centred @ (axis / np.abs(axis).max()) @ centred
-    return np.asarray(axis)

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy
 
+from mahalo.methods.mixtures.profiles import columns_look_gaussian
 from mahalo.methods.outliers.adaptive.components import CORE_SHARE
 from mahalo.rows.arrays import Floats, Mask
 
@@ -34,38 +35,12 @@ def gaussian_rows(points: Floats, core_squared: Floats, doubtful: Mask) -> Mask 
     if count + 1 < CORE_SHARE * len(points):
         return None
     # Skew and groups show in a column, or along the longest axis.
-    shapes = _shape_statistics(np.column_stack([inside, white[kept, -1]]))
-    if not scipy.special.chdtrc(2, shapes.max()) > DOUBT / (width + 1):
+    if not columns_look_gaussian(np.column_stack([inside, white[kept, -1]]), DOUBT):
         return None
     # Bartlett's transform gives fitted and new rows alike a χ² law.
     fitted = -np.log1p(-np.minimum(squared / (count - 1), 1 - 1e-12))
     chi = np.where(kept, fitted, np.log1p(squared / (count + 1))) * (count - width / 2 - 1)
     return None if _is_heavy_tailed(chi + 1e-9, width) else kept
-
-
-def _shape_statistics(centred: Floats) -> Floats:
-    """D'Agostino and Pearson's K² of each column, which is χ²(2) if that is Gaussian.
-
-    It joins D'Agostino's test of skewness (1970) and Anscombe and Glynn's of kurtosis (1983).
-    """
-    n, squares = len(centred), centred * centred
-    variances = squares.mean(axis=0)
-    skew = (squares * centred).mean(axis=0) / variances**1.5
-    kurtosis = (squares * squares).mean(axis=0) / variances**2
-
-    peak = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
-    shape = (2 * (peak - 1)) ** 0.5 - 1
-    skew *= ((n + 1) * (n + 3) / (6 * (n - 2)) * (shape - 1) / 2) ** 0.5
-    first = np.arcsinh(skew) / np.sqrt(np.log(shape) / 2)
-
-    kurtosis -= 3 * (n - 1) / (n + 1)
-    kurtosis /= (24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))) ** 0.5
-    lean = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
-    lean *= (6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3))) ** 0.5
-    freedom = 6 + 8 / lean * (2 / lean + (1 + 4 / lean**2) ** 0.5)
-    root = np.cbrt((1 - 2 / freedom) / (1 + kurtosis * (2 / (freedom - 4)) ** 0.5))
-    second = (1 - 2 / (9 * freedom) - root) / (2 / (9 * freedom)) ** 0.5
-    return np.asarray(first**2 + second**2)
 
 
 def _is_heavy_tailed(squared: Floats, width: int) -> bool:
