@@ -416,6 +416,15 @@ def test_a_draft_in_float32_changes_no_prediction_even_at_a_boundary(rng, shrink
     assert (model.predict(near) != model.predict(far)).mean() > 0.5
 
 
+@pytest.mark.parametrize(("rows", "width"), [(150, 10), (900, 2), (30_000, 10)])
+def test_classes_far_apart_keep_their_correlations(rng, rows, width):
+    y, centres = np.arange(rows) % 3, 20 * rng.normal(size=(3, width))
+    X = rng.multivariate_normal(np.zeros(width), 0.98 + 0.02 * np.eye(width), rows) + centres[y]
+    model, across = mahalo.fit_classifier(X, y), centres[0] + np.resize([1, -1], width)
+    assert model.distance(across)[0] == pytest.approx(np.sqrt(width / 0.02), rel=0.15)
+    assert model.predict(across, reject=0.001) is None
+
+
 def test_a_plain_fit_pickles_no_row(rng):
     X = rng.normal(size=(60, 3))
     model = mahalo.fit_classifier(X, np.arange(60) % 2, shrinkage=0)

@@ -27,6 +27,8 @@ _MOST_CELLS, _MOST_PAIRS = 1 << 17, 1 << 17
 # best for the first one is kept.
 _FINE_GRID_BUDGET = 3e7
 _LEAST_LOG_ODDS, _LEAST_POSTERIOR = -300, 1e-6
+# A difference in the summed log loss that is too small to matter.
+_NATS = 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,18 @@ class Trial:
 
 def significant(gains: Floats) -> bool:
     """Whether held-out gains add up to a standard error and 2 nats."""
-    return len(gains) > 0 and bool(gains.sum() > gains.std() * math.sqrt(len(gains)) + 2)
+    return len(gains) > 0 and bool(gains.sum() > gains.std() * math.sqrt(len(gains)) + _NATS)
+
+
+def _preferred(trials: list[Trial]) -> Trial:
+    """Of those that classify as well as the best, the first that describes the classes as well.
+
+    Any shrinkage tells far classes apart, but distances and p-values need their true shape.
+    """
+    best = min(trials, key=lambda trial: trial.loss)
+    equals = [t for t in trials if t.weights @ (t.misses - best.misses) <= _NATS]
+    top = max((trial.densities for trial in equals), key=best.weights.dot)
+    return next(t for t in equals if not significant(t.weights * (top - t.densities)))
 
 
 def tested_rows(parts: ClassParts, points: ClassRows) -> Indices:
@@ -81,7 +94,7 @@ class Tuner:
     def best(self, pooled: bool) -> Trial:
         """The best shrinkage, and then the best tails for it."""
         parts = self._parts
-        best: tuple[Trial, Distances] | None = None
+        tried: list[Trial] = []
         width, typical = len(parts.target), float(parts.counts.mean())
         wide = len(self._chosen) * width**3 > _FINE_GRID_BUDGET
         strengths, leans, unit = _STRENGTHS[:: 2 if wide else 1], _LEANS, width + 3
@@ -91,19 +104,18 @@ class Tuner:
         for strength in strengths[: 1 if pooled or typical < unit / 10 else None]:
             move = _rounded(1 / (1 + typical / (strength * unit)))
             amounts = np.array([_rounded(move * lean) for lean in leans])
-            distances = list(map(Distances, *self._left_out.distances(move, amounts, self._chosen)))
+            distances = map(Distances, *self._left_out.distances(move, amounts, self._chosen))
             trials = [
                 self._trial(Shrinkage(move, amount), each, _WHILE_TUNING)
                 for amount, each in zip(amounts.tolist(), distances, strict=True)
             ]
-            place = int(np.argmin([trial.loss for trial in trials]))
-            if best is None or trials[place].loss < best[0].loss:
-                best = trials[place], distances[place]
-            elif significant(trials[place].losses - best[0].losses):
+            tried += trials
+            latest, best = _preferred(trials), _preferred(tried)
+            gains = (latest.misses - best.misses, best.densities - latest.densities)
+            if any(significant(self._weights * gain) for gain in gains):
                 break  # Still less shrinkage will do no better.
-            leans = leans[place : place + 1] if wide else leans
-        assert best is not None
-        return self._with_best_tails(best[0].shrinkage, best[1])
+            leans = leans[[trial is latest for trial in trials]] if wide else leans
+        return self.given(best.shrinkage)
 
     def given(self, shrinkage: Shrinkage, law: Law | None = None) -> Trial:
         """With this shrinkage, and these tails or else the best."""
