@@ -431,3 +431,16 @@ def test_a_plain_fit_pickles_no_row(rng):
     saved = pickle.dumps(model)
     assert not any(cell.tobytes() in saved for cell in X.ravel())
     assert_array_equal(pickle.loads(saved).pvalue(X), model.pvalue(X))
+
+
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_the_order_of_rows_changes_nothing(decimals):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=3000)
+    X = rng.normal(size=(3000, 4)) * (1 + y[:, None] / 2) + 2 * y[:, None]
+    X[:, 0] = np.exp(X[:, 0] / 2)
+    X, order = X.round(decimals), np.argsort(y)
+    expected = mahalo.fit_classifier(X, y).posterior(X)
+    for rows in (X, (X + 100) * [1e-3, 7, 1, 1e5]):
+        found = mahalo.fit_classifier(rows[order], y[order]).posterior(rows)
+        assert_allclose(found, expected, atol=1e-6)

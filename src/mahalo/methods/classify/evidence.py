@@ -38,7 +38,8 @@ def draw_sample(table: Table) -> Sample:
 class ClassRows:
     """Distinct sampled rows, with their weights and the numbers of their classes and components.
 
-    They are shuffled and then dealt from each class in turn, so the first few are a fair sample.
+    They are sorted, shuffled and then dealt from each class in turn. So the first few are a fair
+    sample, and the same one in whatever order the rows came.
     """
 
     values: Floats
@@ -63,11 +64,13 @@ class ClassRows:
         lacking = (np.any if complete else np.all)(np.isnan(sample.values), axis=1)
         points = cls(sample.values, weights * factor, classes, classes)
         points = points.take((classes >= 0) & (weights > 0) & ~lacking)._distinct()
-        points = points.take(np.random.default_rng(0).permutation(len(points)))
+        if not len(points):
+            return points
+        order = np.random.default_rng(0).permutation(_by_size(points.values))
         turns = np.empty(len(points), np.intp)
-        for _, rows in group_rows(points.classes):
+        for _, rows in group_rows(points.classes[order]):
             turns[rows] = np.arange(len(rows))
-        return points.take(np.argsort(turns, kind="stable"))
+        return points.take(order[np.argsort(turns, kind="stable")])
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -83,9 +86,26 @@ class ClassRows:
 
     def _distinct(self) -> "ClassRows":
         """Copies become one row, so that none is held out while its twin stays in."""
+        if len(np.unique(self.values[:, 0])) == len(self):
+            return self
         cells = np.column_stack([self.values, self.classes])
+        cells += 0.0  # This makes -0 a copy of 0.
         keys = cells.view(f"V{cells.shape[1] * cells.itemsize}").ravel()
         _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-        order = np.argsort(firsts)
         weights = np.asarray(np.bincount(which, self.weights), float)
-        return replace(self.take(firsts[order]), weights=weights[order])
+        return replace(self.take(firsts), weights=weights)
+
+
+def _by_size(values: Floats) -> Indices:
+    """An order of the rows that no change of units or offsets alters: by their squared z-scores."""
+    with np.errstate(all="ignore"):
+        # Starting from a cell keeps a constant column at exactly 0.
+        steps = values - np.fmin.reduce(values, axis=0)
+        steps[missing := np.isnan(steps)] = 0
+        steps -= steps.sum(axis=0) / (len(steps) - (missing.sum(axis=0) if missing.any() else 0))
+        steps[missing] = 0
+        units = np.nan_to_num(len(steps) / np.einsum("ij,ij->j", steps, steps), posinf=0)
+        # Mirror images are of one size, so a slanted direction tells them apart.
+        slants = steps @ (np.sqrt(units) * np.sin(np.cumsum(units > 0)))
+        sizes = np.square(steps, out=steps) @ units
+    return np.lexsort([slants.round(7), sizes.round(7)])
