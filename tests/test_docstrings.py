@@ -22,7 +22,8 @@ PUBLIC |= {f"plots.{name}": getattr(mahalo.plots, name) for name in mahalo.plots
 def members(cls):
     """Those that mahalo defines, and not scikit-learn or Python."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("mahalo")]
-    return {name: getattr(cls, name) for base in ours for name in vars(base) if name[0] != "_"}
+    names = (name for base in ours for name in vars(base))
+    return {name: getattr(cls, name) for name in names if not re.match(r"_|set_.*_request", name)}
 
 
 MEMBERS = {
@@ -69,6 +70,8 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_manual():
     pages = ("reference.md", "scikit-learn.md", "report.md")
-    code = re.findall(r"`([^`]+)`", "".join((DOCS / page).read_text("utf-8") for page in pages))
+    code = re.findall(
+        r"(?<!`)`([^`\n]+)`", "".join((DOCS / page).read_text("utf-8") for page in pages)
+    )
     words = set(re.findall(r"\w+", " ".join(code)))
     assert [name for name in PUBLIC | MEMBERS if name.split(".")[-1] not in words] == []

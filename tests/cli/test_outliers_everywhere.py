@@ -60,3 +60,13 @@ def test_a_wide_table_says_which_of_its_tests_failed(run, rng):
     assert {row["row"]: row["reason"] for row in worst} == reasons
     for text in (printed, str(mahalo.outliers(X)), run("report t.csv -o -").stdout):
         assert all(reason in text for reason in reasons.values())
+
+
+def test_a_missing_cell_contributes_nothing(run, rng):
+    frame = pd.DataFrame(naive.correlated(rng, 200, 3), columns=list("abc"))
+    frame.loc[4, "a"] = np.nan
+    frame.to_csv("t.csv", index=False)
+    run("outliers t.csv --contributions -o out.csv")
+    row = pd.read_csv("out.csv").loc[4]
+    assert row["a_contribution"] == 0
+    assert_allclose(row["b_contribution"] + row["c_contribution"], row["squared_distance"])

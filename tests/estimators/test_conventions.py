@@ -2,6 +2,7 @@
 
 import pytest
 from sklearn.utils import estimator_checks as checks
+from sklearn.utils import get_tags
 
 import mahalo
 
@@ -25,12 +26,17 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
+    failures = {}
+    if not get_tags(estimator).input_tags.sparse:
+        failures["check_sample_weight_equivalence_on_sparse_data"] = (
+            "scikit-learn 1.6 runs this even on estimators that refuse sparse rows."
+        )
     if isinstance(estimator, mahalo.OutlierDetector):
-        return {
+        failures |= {
             "check_outliers_fit_predict": "fit_predict judges rows by the law for fitted rows, and "
             "predict by the law for new ones, so a row near the cutoff can differ."
         }
-    return {}
+    return failures
 
 
 @checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

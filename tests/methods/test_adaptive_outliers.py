@@ -184,3 +184,11 @@ def test_a_fitted_tail_finds_a_known_law_in_spite_of_errors(rng):
     squared = np.append(law.rvs(50_000, random_state=rng), np.full(1000, 1e9))
     tail = FittedTail.of(squared, clean=False)
     assert_allclose(tail.p_value(law.isf([0.01, 0.001]), 3), [0.01, 0.001], rtol=0.25)
+
+
+@pytest.mark.parametrize("rows", [20, 30, 50])
+@pytest.mark.parametrize("typo", [100, 500])
+def test_one_typo_in_a_small_gaussian_table_is_not_taken_for_a_tail(rng, rows, typo):
+    tables = rng.normal(50, 5, (20, rows, 2))
+    tables[:, 0, 0] = typo
+    assert sum(mahalo.outliers(X).outlier[0] for X in tables) >= 18

@@ -232,3 +232,11 @@ def test_smoothing_copes_with_a_sensor_that_was_added_late(rng):
         model = mahalo.outliers(X[:2000], 0.01, ordered=True, smoothing=0.2).model
         shares.append(model.score(X[2000:]).outlier.mean())
     assert 0.0033 < np.mean(shares) < 0.02
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+def test_the_only_spike_of_a_steady_sensor_is_flagged(rng):
+    X = np.column_stack([series(rng, 300, 2), np.full(300, 5.0)])
+    X[100, 2] = 5000
+    found = mahalo.outliers(X, ordered=True)
+    assert (found.outlier[100], found.driver[100], found.expected[100]) == (True, 2, 5)

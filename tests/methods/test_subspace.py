@@ -106,7 +106,8 @@ def test_weights_are_frequencies(rng):
 def test_constant_and_empty_columns_and_empty_rows_are_passed_over(rng):
     X = spectra(rng, 30)
     wider = np.insert(np.insert(X, [0, 0], [5.0, np.nan], axis=1), 30, np.nan, axis=0)
-    found, expected = judged(wider), judged(X)
+    with pytest.warns(mahalo.DataWarning, match="Left out columns 0, 1: constant"):
+        found, expected = judged(wider), judged(X)
     assert_allclose(found.p_value, [*expected.p_value, np.nan], 1e-6)
     assert found.driver.tolist() == [*(expected.driver + 2), None]
 
@@ -138,3 +139,12 @@ def test_the_figure_puts_flagged_rows_beyond_the_limits(rng):
         assert [text.get_text() for text in ax.texts] == ["3"]
     with pytest.raises(mahalo.DataError, match="verdicts on 10"):
         subspace_distances(X, found)
+
+
+@pytest.mark.parametrize(("rows", "width", "typos"), [(30, 20, 3), (40, 100, 2), (60, 400, 5)])
+def test_typos_in_one_column_do_not_hide_each_other(rng, rows, width, typos):
+    X = rng.normal(50, 5, (rows, width))
+    X[:typos, 0] *= 10
+    found = mahalo.outliers(X)
+    assert np.flatnonzero(found.outlier).tolist() == list(range(typos))
+    assert found.expected[:typos] == pytest.approx(50, abs=5)

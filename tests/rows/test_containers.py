@@ -58,6 +58,8 @@ def test_a_column_of_lists_is_the_measurements(X, form):
 
 @pytest.mark.parametrize("form", [form for form in EMBEDDED if "objects" not in form])
 def test_embeddings_are_not_copied(X, form):
+    if form == "polars list":
+        pytest.importorskip("polars", "2.2")
     frame = EMBEDDED[form](X.tolist())
     assert np.shares_memory(as_rows(frame).values, as_rows(frame).values)
 

@@ -41,6 +41,7 @@ class OutlierTest(ABC):
             mean, cells = self.gaussian.mean, table.select(self.used).to_host()
             filled = self.gaussian._covariance.observed(cells - mean).filled
             parts = self.gaussian.contributions(np.where(np.isnan(cells), mean + filled, cells))
+            parts[np.isnan(cells)] = 0.0
             scales = squared / np.nansum(parts, axis=1)
         out = np.zeros((table.count, table.width))
         out[:, self.used] = parts * np.where(np.isfinite(scales), scales, 1.0)[:, None]

@@ -12,6 +12,7 @@ import numpy as np
 
 from mahalo.covariance import LowRank
 from mahalo.display import counted
+from mahalo.errors import name_columns, warn
 from mahalo.methods.estimate.robust import TooFewRows
 from mahalo.methods.outliers import verdicts as codes
 from mahalo.methods.outliers.base import OutlierTest
@@ -167,6 +168,11 @@ def fit_subspace_test(rows: Rows, alpha: float = 0.001) -> SubspaceTest:
             if (clean == took_part).all() or clean.sum() < max(len(clean) / 2, FEWEST_ROWS - 2):
                 break
     used = columns[test.used]
+    if len(unused := np.setdiff1d(np.arange(rows.width), used)):
+        warn(
+            f"Left out {name_columns(unused, rows.columns)}: constant in the usual rows, or "
+            "missing in most. So few rows cannot show that another value is an error."
+        )
     names = rows.columns and tuple(rows.columns[column] for column in used)
     return replace(
         test,

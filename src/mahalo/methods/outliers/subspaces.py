@@ -135,7 +135,9 @@ def outlyingness(values: Floats, weights: Floats, precision: Floats) -> Floats:
     gaps = np.abs(projections - np.median(projections, axis=0))
     gaps /= np.maximum(np.median(gaps, axis=0), THINNEST)
     np.fill_diagonal(gaps, 0.0)
-    return np.asarray(gaps.max(axis=1))
+    # A few wild cells in one column would vouch for each other, so their rows stand out most.
+    wildest = (np.abs(values - tamed) / np.where(reach > 0, reach, np.inf)).max(axis=1)
+    return np.asarray(gaps.max(axis=1) + np.where(wildest > 0, gaps.max() + wildest, 0.0))
 
 
 def score_law(along: Floats, weights: Floats, rank: int, count: float) -> NewRow:

@@ -175,8 +175,9 @@ def _solve(graph: csr_array, penalties: Floats) -> tuple[Indices, Floats, Floats
     used, columns = np.unique(graph.indices, return_inverse=True)
     # Each row gets a column of its own, which stands for no match.
     ends, own = graph.indptr[1:], len(used) + np.arange(count)
-    parts = np.insert(graph.data, ends, penalties), np.insert(columns, ends, own)
-    graph = csr_array((*parts, graph.indptr + np.arange(count + 1)), (count, len(used) + count))
+    places = np.insert(columns, ends, own), graph.indptr + np.arange(count + 1)
+    parts = np.insert(graph.data, ends, penalties), *map(np.int32, places)
+    graph = csr_array(parts, (count, len(used) + count))
     chosen = min_weight_full_bipartite_matching(graph)[1]
     costs = graph[np.arange(count), chosen]
     prices, duals, changed = np.zeros(graph.shape[1]), costs.copy(), np.arange(count)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from mahalo.methods.mixtures.profiles import columns_look_gaussian
-from mahalo.methods.outliers.adaptive.components import CORE_SHARE
+from mahalo.methods.outliers.adaptive.components import CORE_SHARE, LAW
 from mahalo.rows.arrays import Floats, Mask
 
 # The level of each check that one Gaussian fits.
@@ -40,7 +40,10 @@ def gaussian_rows(points: Floats, core_squared: Floats, doubtful: Mask) -> Mask 
     # Bartlett's transform gives fitted and new rows alike a χ² law.
     fitted = -np.log1p(-np.minimum(squared / (count - 1), 1 - 1e-12))
     chi = np.where(kept, fitted, np.log1p(squared / (count + 1))) * (count - width / 2 - 1)
-    return None if _is_heavy_tailed(chi + 1e-9, width) else kept
+    # A row that Student components would flag too is an error under both laws, and favours neither.
+    middle, far = scipy.special.fdtri(width, LAW.freedom, [0.5, 0.999])
+    usual = squared <= np.median(squared) * far / middle
+    return None if _is_heavy_tailed(chi[usual] + 1e-9, width) else kept
 
 
 def _is_heavy_tailed(squared: Floats, width: int) -> bool:

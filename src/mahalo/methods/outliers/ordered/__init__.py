@@ -15,6 +15,7 @@ from mahalo.errors import DataError, Remedy, name_columns, quietly, warn
 from mahalo.methods.estimate import estimator_for
 from mahalo.methods.estimate.robust import MOST_ROBUST_COLUMNS
 from mahalo.methods.fitting import fit
+from mahalo.methods.mixtures.support import middles
 from mahalo.methods.outliers.gaussian_test import GaussianTest, described
 from mahalo.methods.outliers.ordered.law import RanksAndTail, completed
 from mahalo.methods.outliers.ordered.series_test import SeriesTest
@@ -171,7 +172,10 @@ def _without_gross_rows(fits: _Refits) -> _Refits:
         if not (cleared := ~kept & (squared <= _fence(squared))).any():
             break
         kept |= cleared
-    return replace(fits, kept=kept)
+    # No distance shows the only spike of a steady column, as a fit without it drops that column.
+    cells = fits.cells.to_host()
+    moves = np.abs(cells - middles(cells)) > 0
+    return replace(fits, kept=kept & ~moves[:, moves.sum(axis=0) == 1].any(axis=1))
 
 
 def _memory(test: GaussianTest, fits: _Refits) -> float:
