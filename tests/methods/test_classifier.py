@@ -444,3 +444,19 @@ def test_the_order_of_rows_changes_nothing(decimals):
     for rows in (X, (X + 100) * [1e-3, 7, 1, 1e5]):
         found = mahalo.fit_classifier(rows[order], y[order]).posterior(rows)
         assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["full", "diagonal"])
+@pytest.mark.parametrize(
+    ("rows", "spreads"),
+    [(50, [0.01] * 3), (2000, [0.001] * 3), (200, [0.001, 1, 1]), (200, [0.01, 0.01, 0])],
+)
+def test_a_tight_class_keeps_its_own_spread(rng, family, rows, spreads):
+    # The two wide classes overlap, and so gain by sharing a covariance.
+    y = np.repeat([0, 1, 2], rows)
+    X = rng.normal(size=(3 * rows, 3)) + np.array([0, 30, 31])[y, None]
+    X[:rows] *= spreads
+    model = mahalo.fit_classifier(X, y, family)
+    row = X[:rows].mean(axis=0) + 10 * X[:rows].std(axis=0) * [1, 0, 0]
+    assert model.distance(row)[0] == pytest.approx(10, rel=0.15)
+    assert model.predict(row, reject=0.001) is None

@@ -145,7 +145,8 @@ class ClassifierOptions:
             ).items():
                 members[index] += sums
         order = np.argsort(owners, kind="stable")
-        parts = ClassParts(frame, [members[i] for i in order], owners[order], floor, before.warps)
+        members = [members[i] for i in order]
+        parts = replace(before, frame=frame, members=members, owners=owners[order], floor=floor)
         shrinkage = self._given_shrinkage() or Shrinkage(**earlier.model.shrinkage)
         model = classes.model(parts, shrinkage, earlier.law)
         if membership := earlier.model._membership:

@@ -45,7 +45,8 @@ class LeftOut:
         self, toward_pooled: float, toward_diagonal: Floats, chosen: Indices
     ) -> Distances:
         """From the `chosen` components, for each amount `toward_diagonal`."""
-        parts, lean = self.parts, toward_diagonal[:, None, None]
+        parts, amounts = self.parts, toward_diagonal[:, None]
+        lean = parts.leans(toward_pooled, amounts)[:, chosen, None]
         mine = self.points.components == chosen[:, None]
         own, every = (each[chosen, None] for each in parts.row_weights(toward_pooled))
         lost = (own * mine + every) * self.removed
@@ -53,10 +54,11 @@ class LeftOut:
         squared, log_dets = measure(toward_pooled, lean, chosen, lost * self.stretch)
 
         # The pooled variances are left as they are, so only a row's own component is corrected.
-        fullness = parts.fullness(toward_pooled, lean[:, 0])[:, chosen, None] - (1 - lean) * lost
+        fullness = parts.fullness(toward_pooled, amounts)[:, chosen, None] - (1 - lean) * lost
         places, rows = np.nonzero(mine)
-        fullness[:, places, rows] -= lean[:, 0] * self._part_of_all[rows]
-        squared[:, places, rows] *= self.stretch[rows] ** 2 * (1 + lean[:, 0] * self.swell[rows])
+        own_lean = lean[:, places, 0]
+        fullness[:, places, rows] -= own_lean * self._part_of_all[rows]
+        squared[:, places, rows] *= self.stretch[rows] ** 2 * (1 + own_lean * self.swell[rows])
         others = np.maximum(parts.counts[chosen, None] - mine * self.removed, 1)
         np.maximum(fullness, _FLAT, out=fullness)
         fullness /= 1 + 1 / others
@@ -110,7 +112,7 @@ class LeftOut:
         steps, groups, shape = self._steps.T, self.points.components, (len(lean), *lost.shape)
         moves, pooled = self.parts.moves(toward_pooled), toward_pooled == 1
         if pooled:
-            axes, inverses, log_dets = self._axes(moves, lean, chosen[:1])
+            axes, inverses, log_dets = self._axes(moves, lean[:, :1], chosen[:1])
             turned, centres = axes @ steps, self._centres @ axes[0].T
         if pooled and (centres**2 @ inverses[0].T).max() < _MOST_EXPANDED:
             slopes = centres[chosen] * inverses[0][:, None]
@@ -123,7 +125,7 @@ class LeftOut:
             own, cross, gaps = np.empty((3, *shape))
             log_dets = np.empty((*shape[:2], 1))
             for span in threads.spans(len(chosen), _CACHED_CELLS // steps.size):
-                axes, inverses, log_dets[:, span] = self._axes(moves, lean, chosen[span])
+                axes, inverses, log_dets[:, span] = self._axes(moves, lean[:, span], chosen[span])
                 apart = axes @ (self._centres - self._centres[chosen[span], None]).mT
                 turned = axes @ steps
                 gaps[:, span] = (inverses @ apart**2).take(groups, axis=2).swapaxes(0, 1)
@@ -147,7 +149,7 @@ class LeftOut:
         blends = np.array([parts.blend(index, moves[index]) for index in chosen])
         blends /= np.outer(*[np.sqrt(parts.target)] * 2)
         if len(lean) == 1:  # A Cholesky factor will do, and is several times quicker.
-            blends = (1 - lean) * blends + lean * np.eye(width)
+            blends = (1 - lean[0, :, None]) * blends + lean[0, :, None] * np.eye(width)
             stack = FULL.stack(self._centres[chosen], blends, np.zeros(width))
             return stack.whiteners, np.ones((len(chosen), 1, width)), stack.log_dets[None, :, None]
         values, vectors = np.linalg.eigh(blends)
@@ -160,10 +162,11 @@ class LeftOut:
         parts, moves = self.parts, self.parts.moves(toward_pooled)
         squares, observed = np.nan_to_num(self._steps) ** 2, ~np.isnan(self._steps)
         places = self._steps + self._centres[self.points.components]
+        least = _FLAT * parts.exposures
         squared, log_dets = np.empty((2, len(lean), *lost.shape))
         for place, index in enumerate(chosen):
             blend = parts.blend(index, moves[index]) / parts.target - lost[place, :, None] * squares
-            variances = (1 - lean) * np.maximum(blend, _FLAT) + lean
+            variances = (1 - lean[:, [place]]) * np.maximum(blend, least[index]) + lean[:, [place]]
             variances = parts.frame.family.constrained(variances * parts.target) / parts.target
             offsets = np.where(observed, places - self._centres[index], 0.0)
             squared[:, place] = (offsets * offsets / variances).sum(axis=2)

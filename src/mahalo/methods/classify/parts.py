@@ -22,6 +22,9 @@ from mahalo.rows.labels import group_rows
 # A column that varies between classes but within none gets this share of its whole variance.
 _LEAST_WITHIN = 1e-6
 _MOST_APART = 1e8
+# A component is tight if, in some direction, the pooled variance is this many times its own.
+_TIGHT = 10
+_LEAST_LEAN, _LEAST_RATIO = 0.001, 1e-12
 
 
 class Shrinkage(NamedTuple):
@@ -83,6 +86,7 @@ class ClassParts:
     """Each component's sums, after any `warps`, and the class that owns it.
 
     `floor` is the variance that rounding hides in each kept column. It is added to the pooled one.
+    If `sparing`, tight components are shrunk less than the others.
     """
 
     frame: Frame
@@ -90,6 +94,7 @@ class ClassParts:
     owners: Indices
     floor: Floats | float = 0.0
     warps: Warps | None = None
+    sparing: bool = False
 
     def __len__(self) -> int:
         return len(self.members)
@@ -133,9 +138,22 @@ class ClassParts:
         totals = np.bincount(self.owners, self.counts)
         return np.asarray((of_classes / totals)[self.owners] * self.counts)
 
+    @cached_property
+    def exposures(self) -> Floats:
+        """The part of the shrinkage that each takes. The least of it would swamp a tight one."""
+        if not self.sparing:
+            return np.ones(len(self))
+        wide = self.blend(0, 1, _LEAST_LEAN)
+        return np.array([self._tightness(index, wide) ** 2 for index in range(len(self))])
+
+    def leans(self, toward_pooled: float, toward_diagonal: Floats | float) -> Floats:
+        """How far each moves toward the pooled variances."""
+        exposures = self.exposures if toward_pooled < 1 else np.ones(len(self))
+        return np.asarray(toward_diagonal * exposures)
+
     def moves(self, toward_pooled: float) -> Floats:
         """How far each moves: as asked for one of average size, and a smaller one farther."""
-        prior = toward_pooled * self.counts.mean()
+        prior = toward_pooled * self.counts.mean() * self.exposures
         return np.asarray(prior / (prior + (1 - toward_pooled) * self.counts))
 
     def blend(self, index: int, move: float, toward_diagonal: float = 0.0) -> Floats:
@@ -144,6 +162,7 @@ class ClassParts:
         spread = self.pooled if move == 1 else (1 - move) * self._own(index) + move * self.pooled
         if not toward_diagonal:
             return spread
+        toward_diagonal *= self.exposures[index] if move < 1 else 1
         return (1 - toward_diagonal) * spread + toward_diagonal * kind.uncorrelated(self.target)
 
     def row_weights(self, toward_pooled: float) -> tuple[Floats, Floats]:
@@ -160,7 +179,8 @@ class ClassParts:
         own, every = self.row_weights(toward_pooled)
         blended = own * self.freedoms + every * self.freedoms.sum()
         diagonal = self.row_weights(1.0)[1] * self.freedoms.sum()
-        return np.asarray((1 - toward_diagonal) * blended + toward_diagonal * diagonal)
+        leans = self.leans(toward_pooled, toward_diagonal)
+        return np.asarray((1 - leans) * blended + leans * diagonal)
 
     def inflations(self, shrinkage: Shrinkage) -> Floats:
         """How many times wider than each estimate a new row's spread about its mean is."""
@@ -171,12 +191,40 @@ class ClassParts:
     def _within(self) -> Sums:
         return pooled(self.members, self.frame.ddof)[0].take(self.frame.support.kept)
 
+    def _tightness(self, index: int, wide: Floats) -> float:
+        """Its least variance in any direction, over that of a tight one, and at most 1."""
+        own, family = self._own(index), self.frame.family
+        # By chance alone, the least deviation among so few rows can be this part of the true one.
+        chance = 1 - (np.sqrt(len(own) if own.ndim == 2 else 1) + 2) / np.sqrt(self.counts[index])
+        if chance <= 0:
+            return 1.0
+        # A constant column shows no scale.
+        constant = (own.diagonal() if own.ndim == 2 else own) < _LEAST_RATIO * self.target
+        own, tight = own + family.sums.uncorrelated(constant * self.target), chance**2 / _TIGHT
+        if own.ndim == 1:
+            least = (family.constrained(own) / family.constrained(wide)).min()
+        elif _is_positive(own - tight * wide):
+            return 1.0
+        else:
+            root = np.linalg.cholesky(wide)
+            least = np.linalg.eigvalsh(np.linalg.solve(root, np.linalg.solve(root, own).T))[0]
+        # One with an exact relation has no covariance without the shrinkage.
+        return float(least / tight) if _LEAST_RATIO < least < tight else 1.0
+
     def _own(self, index: int) -> Floats:
         sums, support = self.members[index], self.frame.support
         sums = sums.take(support.kept) if support.support else sums
         freedom = sums.count - self.frame.ddof
         second = sums.second * (sums.count / np.where(freedom > 0, freedom, np.inf))
         return second if sums.outer else np.where(sums.count > 0, second, self.target)
+
+
+def _is_positive(matrix: Floats) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _support(family: Family, statistics: Statistics, total: Sums, within: Sums) -> Covariance:

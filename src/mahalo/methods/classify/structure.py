@@ -6,7 +6,7 @@ import numpy as np
 
 from mahalo.methods.classify.evidence import ClassRows
 from mahalo.methods.classify.parts import ClassParts
-from mahalo.methods.classify.tuning import Trial, Tuner, significant
+from mahalo.methods.classify.tuning import Trial, Tuner, preferred, significant
 from mahalo.methods.mixtures import Design, Start, improve
 from mahalo.methods.mixtures.profiles import columns_look_gaussian, longest_axis
 from mahalo.methods.mixtures.starts import WardTree
@@ -57,7 +57,13 @@ class StructureSearch:
         return self._split(best)
 
     def _tuned(self, parts: ClassParts, points: ClassRows) -> Structure:
-        return Structure(parts, points, self._tuner(parts, points).best(self.pooled))
+        """With all components shrunk alike, or with tight ones spared if that does better."""
+        ways = [replace(parts, sparing=False)]
+        if not self.pooled and (spared := replace(parts, sparing=True)).exposures.min() < 1:
+            ways.append(spared)
+        trials = [self._tuner(way, points).best(self.pooled) for way in ways]
+        best = preferred(trials)
+        return Structure(ways[best is not trials[0]], points, best)
 
     def _tuner(self, parts: ClassParts, points: ClassRows) -> Tuner:
         return Tuner(parts, points.take(self.tested), self.shares)

@@ -60,7 +60,7 @@ def significant(gains: Floats) -> bool:
     return len(gains) > 0 and bool(gains.sum() > gains.std() * math.sqrt(len(gains)) + _NATS)
 
 
-def _preferred(trials: list[Trial]) -> Trial:
+def preferred(trials: list[Trial]) -> Trial:
     """Of those that classify as well as the best, the first that describes the classes as well.
 
     Any shrinkage tells far classes apart, but distances and p-values need their true shape.
@@ -110,7 +110,7 @@ class Tuner:
                 for amount, each in zip(amounts.tolist(), distances, strict=True)
             ]
             tried += trials
-            latest, best = _preferred(trials), _preferred(tried)
+            latest, best = preferred(trials), preferred(tried)
             gains = (latest.misses - best.misses, best.densities - latest.densities)
             if any(significant(self._weights * gain) for gain in gains):
                 break  # Still less shrinkage will do no better.
