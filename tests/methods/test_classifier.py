@@ -360,6 +360,34 @@ def test_a_far_part_of_a_class_is_no_slip(rng):
     assert (mahalo.fit_classifier(X, y).predict(X) == y).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"pooled": True}, {"family": "diagonal"}], ids=str)
+@pytest.mark.parametrize("size", [12, 250])
+def test_a_small_far_subgroup_becomes_a_component(rng, options, size):
+    y = np.repeat([0, 1], 10_000)
+    X, new = rng.normal(size=(2, 20_000, 2)) + 5 * y[:, None]
+    X[:size] += 50
+    X[-3:, 0] = [1234567, -5000, 300]
+    with pytest.warns(DataWarning, match="Left out 3 training rows"):
+        model = mahalo.fit_classifier(X, y, **options)
+    assert [label for label, _, _ in model.components] == [0, 0, 1]
+    assert (model.predict(new[:250] + 50) == 0).all()
+    assert model.distance([[0, 4], [5, 9]]).diagonal() == pytest.approx(4, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("rows", "code", "count"),
+    [(4000, False, "40"), (4000, True, "40"), (200_000, False, "about 2,000")],
+)
+def test_many_slips_are_no_subgroup_and_all_are_counted(rng, rows, code, count):
+    y = np.repeat([0, 1], rows // 2)
+    X = rng.normal(size=(rows, 2)) + 5 * y[:, None]
+    X[: rows // 100, 0] = 9999 if code else rng.uniform(1e3, 1e6, rows // 100)
+    X[1] = X[0]
+    with pytest.warns(DataWarning, match=f"Left out {count} training rows"):
+        model = mahalo.fit_classifier(X, y)
+    assert model.distance([4, 0])[0] == pytest.approx(4, rel=0.05)
+
+
 @pytest.mark.parametrize("apart", [1, 1e7])
 def test_a_pooled_model_measures_as_each_of_its_gaussians_does(rng, apart):
     y = np.arange(900) % 9

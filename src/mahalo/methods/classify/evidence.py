@@ -40,12 +40,16 @@ class ClassRows:
 
     They are sorted, shuffled and then dealt from each class in turn. So the first few are a fair
     sample, and the same one in whatever order the rows came.
+
+    Each stands for so many `copies`. Its subgroup is 0, unless it lies far from most of its class.
     """
 
     values: Floats
     weights: Floats
     classes: Indices
     components: Indices
+    copies: Indices
+    subgroups: Indices
 
     @classmethod
     def of(cls, sample: Sample, labels: list[Label], factor: float, complete: bool) -> "ClassRows":
@@ -62,7 +66,8 @@ class ClassRows:
             classes[rows] = places.get(label, -1)
         weights = np.ones(len(classes)) if sample.weights is None else sample.weights
         lacking = (np.any if complete else np.all)(np.isnan(sample.values), axis=1)
-        points = cls(sample.values, weights * factor, classes, classes)
+        ones = np.ones_like(classes)
+        points = cls(sample.values, weights * factor, classes, classes, ones, 0 * ones)
         points = points.take((classes >= 0) & (weights > 0) & ~lacking)._distinct()
         if not len(points):
             return points
@@ -93,7 +98,7 @@ class ClassRows:
         keys = cells.view(f"V{cells.shape[1] * cells.itemsize}").ravel()
         _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.asarray(np.bincount(which, self.weights), float)
-        return replace(self.take(firsts), weights=weights)
+        return replace(self.take(firsts), weights=weights, copies=np.bincount(which))
 
 
 def _by_size(values: Floats) -> Indices:

@@ -134,7 +134,7 @@ class ClassifierOptions:
         owners = np.append(owners, np.setdiff1d(np.arange(len(classes.labels)), owners))
         members = [*before.members, *[self.sums.empty(len(before.means[0]))] * len(owners)]
         if len(points):
-            points = SlipFences.of(points, len(classes.labels)).tame(points)
+            points = SlipFences.of(points, len(classes.labels)).separate(points)[0]
             table, odds = Table(points.values), np.zeros((len(owners), len(points)))
             with np.errstate(all="ignore"):
                 odds[: len(before)] = np.nan_to_num(earlier.model._components.log_odds(table))
@@ -175,9 +175,9 @@ class ClassifierOptions:
         points: Callable[[], ClassRows]
         points = functools.cache(lambda: ClassRows.of(sample, names, factor, complete))
         screened = screened and self._given_shrinkage() not in PLAIN and len(points()) > 0
-        if screened and (found := without_slips(points(), each, estimator)):
-            points, each = lambda: found[0], found[1]
-            statistics = functools.reduce(add, each)
+        if screened:
+            tame, each = without_slips(points(), each, estimator)
+            points, statistics = lambda: tame, functools.reduce(add, each)
             total = estimator.sums(statistics)
         sums, shares = list(map(estimator.sums, each)), self._shares(names, sizes)
         frame = Frame.of(FAMILIES[self.family], self.ddof, statistics, total, sums)

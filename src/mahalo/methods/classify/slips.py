@@ -1,6 +1,6 @@
 """Keep a wild training cell, such as a slip of the keyboard, out of its class's covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from mahalo.moments.accumulation import accumulate
 from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import Sums
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.labels import group_rows
 
 # A cell is wild if it lies this many times farther from its class's median than all but a few do.
 # For Gaussian rows that is about 33 deviations. More than a few far cells are a group.
 _TIMES = 15
 _FEW, _FEW_SHARE = 3, 0.03
+# So many wild rows near one another are a subgroup. It is sought around some of the wild rows.
+_MANY, _MOST_SEEDS = 10, 100
 _MOST_ROWS, _MOST_CELLS = 4000, 1 << 18
 
 
@@ -47,9 +49,15 @@ class SlipFences:
         steps = np.abs(points.values - self.centres[points.classes])
         return np.asarray(steps > self.reaches[points.classes])
 
-    def tame(self, points: ClassRows) -> ClassRows:
-        """The rows with no such cell."""
-        return points.take(np.flatnonzero(~self.wild(points).any(axis=1)))
+    def separate(self, points: ClassRows) -> tuple[ClassRows, ClassRows]:
+        """The tame rows, with their subgroups marked; and the slips: wild rows in no subgroup."""
+        wild, subgroups = self.wild(points).any(axis=1), np.zeros(len(points), np.intp)
+        for index in np.flatnonzero(np.bincount(points.classes[wild]) >= _MANY):
+            rows = points.classes == index
+            steps = (points.values[rows] - self.centres[index]) / self.reaches[index]
+            subgroups[rows] = _subgroups(steps)
+        points, slips = replace(points, subgroups=subgroups), wild & (subgroups == 0)
+        return points.take(~slips) if slips.any() else points, points.take(slips)
 
     def breached(self, members: list[Sums], tame: ClassRows) -> Mask:
         """For each class and column, whether all its rows vary so much more than the sampled
@@ -70,28 +78,62 @@ class SlipFences:
 
 def without_slips(
     points: ClassRows, classes: list[Statistics], estimator: Classical
-) -> tuple[ClassRows, list[Statistics]] | None:
-    """None if there is no wild cell. A class that has one is fitted to its other sampled rows."""
-    fences = SlipFences.of(points, len(classes))
-    rows, columns = np.nonzero(fences.wild(points))
-    tame = fences.tame(points) if len(rows) else points
-    spoilt = fences.breached(list(map(estimator.sums, classes)), tame)
-    spoilt[points.classes[rows], columns] = True
+) -> tuple[ClassRows, list[Statistics]]:
+    """A class that has a slip is fitted to its other sampled rows."""
+    fences, members = SlipFences.of(points, len(classes)), list(map(estimator.sums, classes))
+    tame, slips = fences.separate(points)
+    rows, columns = np.nonzero(fences.wild(slips))
+    spoilt = fences.breached(members, tame)
+    spoilt[slips.classes[rows], columns] = True
     if not spoilt.any():
-        return None
+        return tame, classes
     first, classes = classes[0], list(classes)
     table = Table(tame.values, first.columns, weights=tame.weights, precision=first.precision)
     for index, rows in group_rows(tame.classes):
         if spoilt[index].any():
             classes[index] = accumulate(estimator.kind, table.take(rows))
-    count = max(len(points) - len(tame), spoilt.any(axis=1).sum())
+    count = _how_many(slips, points, members, np.flatnonzero(spoilt.any(axis=1)))
     warn(
-        f"Left out {counted(count, 'training row')} with a wild value in "
+        f"Left out {count} with a wild value in "
         f"{name_columns(np.flatnonzero(spoilt.any(axis=0)), first.columns)}, far beyond the rest "
         "of its class.",
         Remedy("check for slips"),
     )
     return tame, classes
+
+
+def _how_many(slips: ClassRows, points: ClassRows, members: list[Sums], spoilt: Indices) -> str:
+    """The slips of the `spoilt` classes, in words. Only those among the `points` are seen."""
+    seen = np.maximum(np.bincount(slips.classes, slips.copies, len(members)), 1)[spoilt]
+    sampled = np.bincount(points.classes, points.weights, len(members))
+    factors = np.array([members[index].rows / sampled[index] for index in spoilt])
+    if np.allclose(factors, 1):
+        return counted(int(seen.sum()), "training row")
+    if len(slips) < _MANY:
+        return f"at least {counted(int(seen.sum()), 'training row')}"
+    estimate = max(float(f"{seen @ factors:.2g}"), seen.sum())
+    return f"about {counted(int(estimate), 'training row')}"
+
+
+def _subgroups(steps: Floats) -> Indices:
+    """Numbers from 1 for rows that lie together beyond the fences, which are at -1 and 1."""
+    found, lengths = np.zeros(len(steps), np.intp), _longest(steps)
+    wild = np.flatnonzero(lengths > 1)
+    for seed in wild[:_MOST_SEEDS]:
+        near = steps[wild[(_longest(steps[wild] - steps[seed]) < 0.5) & (found[wild] == 0)]]
+        # One wild value in every row is a code, such as 9999 for a missing cell.
+        varied = (np.abs(near - steps[seed]) > 0)[:, np.abs(steps[seed]) > 1].any()
+        if found[seed] or len(near) < _MANY or not varied:
+            continue
+        centre = np.nansum(near, axis=0) / np.maximum((~np.isnan(near)).sum(axis=0), 1)
+        # A subgroup may reach across the fence.
+        found[(_longest(steps - centre) < np.minimum(lengths, 1)) & (found == 0)] = found.max() + 1
+    return found
+
+
+def _longest(steps: Floats) -> Floats:
+    """Each row's longest observed step."""
+    return np.asarray(np.fmax.reduce(np.abs(steps), axis=1))
 
 
 def _all_but_a_few(deviations: Floats, otherwise: float) -> Floats:

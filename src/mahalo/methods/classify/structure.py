@@ -44,9 +44,13 @@ class StructureSearch:
     pooled: bool
 
     def best(self, parts: ClassParts, points: ClassRows) -> Structure:
-        best = self._tuned(replace(parts, floor=_floor(parts, points)), points)
+        parts = replace(parts, floor=_floor(parts, points))
         if len(np.unique(points.classes)) < len(parts):
-            return best  # A class has no sampled row, so nothing can be fitted anew.
+            # A class has no sampled row, so nothing can be fitted anew.
+            return self._tuned(parts, points)
+        if points.subgroups.any():
+            parts, points = _regrouped(parts, points, points.subgroups)
+        best = self._tuned(parts, points)
         if _look_gaussian(parts, points.take(self.tested)):
             return best
         if warps := _warps(parts, points):
@@ -79,7 +83,7 @@ class StructureSearch:
             finer = np.where(cut >= 0, before.max() + 1 + cut, before)
             if (cut < 0).all():
                 break
-            tuner = self._tuner(*_regrouped(best, finer))
+            tuner = self._tuner(*_regrouped(best.parts, best.points, finer))
             densities = tuner.given(best.trial.shrinkage, best.trial.law).densities
             gains = (densities - best.trial.densities) * best.trial.weights
             verdicts = {index: significant(gains[rows]) for index, rows in group_rows(classes)}
@@ -88,9 +92,8 @@ class StructureSearch:
             gained[list(verdicts)] = list(verdicts.values())
             if not gained.any():
                 break
-            split = self._tuned(
-                *_regrouped(best, np.where(gained[best.points.classes], finer, before))
-            )
+            numbers = np.where(gained[best.points.classes], finer, before)
+            split = self._tuned(*_regrouped(best.parts, best.points, numbers))
             if split.trial.loss >= best.trial.loss:
                 break
             # A gain that is not yet significant may be so after a finer cut.
@@ -99,11 +102,11 @@ class StructureSearch:
 
 
 class _Cutter:
-    """Cuts each class's Ward tree, and improves the cut by EM."""
+    """Cuts the Ward tree of each class, or of each of its subgroups, and improves the cut by EM."""
 
     def __init__(self, parts: ClassParts, points: ClassRows) -> None:
         frame = parts.frame
-        steps = frame.kept(points.values - parts.means[points.classes])
+        steps = frame.kept(points.values - parts.means[points.components])
         scale = np.sqrt(frame.family.constrained(parts.target))
         # A missing cell counts as its class's mean.
         self._steps, self._points = np.nan_to_num(steps / scale), points
@@ -115,7 +118,7 @@ class _Cutter:
     def cut(self, count: int) -> Indices:
         """A number for each row's component, or -1 where its class is too small to be cut."""
         found = np.full(len(self._points), -1)
-        for index, rows in group_rows(self._points.classes):
+        for index, rows in group_rows(self._points.components):
             steps, weights = self._steps[rows], self._points.weights[rows]
             if min(len(rows), weights.sum()) < count * self._typical:
                 continue
@@ -134,7 +137,7 @@ class _Cutter:
 def _look_gaussian(parts: ClassParts, points: ClassRows) -> bool:
     """Whether no class shows skew or groups, so that a search for them would be time lost."""
     steps, classes = parts.frame.kept(points.values) / np.sqrt(parts.target), []
-    for _, rows in group_rows(points.classes):
+    for _, rows in group_rows(points.components):
         if len(rows) < _FEWEST_TO_LOOK or np.isnan(own := steps[rows]).any():
             return False
         own -= own.mean(axis=0)
@@ -144,11 +147,13 @@ def _look_gaussian(parts: ClassParts, points: ClassRows) -> bool:
     return all(columns_look_gaussian(own, _DOUBT / len(classes)) for own in classes)
 
 
-def _regrouped(structure: Structure, numbers: Indices) -> tuple[ClassParts, ClassRows]:
+def _regrouped(
+    parts: ClassParts, points: ClassRows, numbers: Indices
+) -> tuple[ClassParts, ClassRows]:
     """With rows of equal numbers as components, in the order of their classes."""
-    keys = structure.points.classes * (numbers.max() + 1) + numbers
-    points = replace(structure.points, components=np.unique(keys, return_inverse=True)[1])
-    return structure.parts.refitted(points), points
+    keys = points.classes * (numbers.max() + 1) + numbers
+    points = replace(points, components=np.unique(keys, return_inverse=True)[1])
+    return parts.refitted(points), points
 
 
 def _floor(parts: ClassParts, points: ClassRows) -> Floats:
@@ -169,7 +174,7 @@ def _warps(parts: ClassParts, points: ClassRows) -> Warps | None:
         return None
     some = points.take(slice(min(sample_size(len(free)), 2000)))
     weights = some.weights / some.weights.mean()
-    table = Table(some.values, weights=weights, labels=some.classes, precision=frame.precision)
+    table = Table(some.values, weights=weights, labels=some.components, precision=frame.precision)
     sample = Sample.draw(table.select(free), len(some))
     warps = choose_for_sample(sample, frame.family.sums.outer).warps
     return warps and replace(warps, columns=free[warps.columns])
