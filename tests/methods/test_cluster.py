@@ -154,6 +154,40 @@ def test_few_rows_in_many_columns(rng, rows, count, width, family):
     assert adjusted_rand_score(truth, mahalo.cluster(X, family=family).labels) == 1
 
 
+@pytest.mark.parametrize(
+    ("width", "count", "options"),
+    [
+        (32, 2, {}),
+        (32, 2, {"n_clusters": 2}),
+        (32, 2, {"family": "diagonal"}),
+        (64, 2, {}),
+        (24, 3, {}),
+        (24, 4, {}),
+        (4, 4, {}),
+    ],
+)
+def test_groups_in_one_column_of_many(width, count, options):
+    X, truth = np.random.default_rng(1).normal(size=(400, width)), np.arange(400) * count // 400
+    X[:, 0] += 10 * truth
+    assert adjusted_rand_score(truth, mahalo.cluster(X, **options).labels) == 1
+
+
+def test_columns_of_few_values_hide_no_groups(rng):
+    truth = np.arange(400) % 3
+    X = np.column_stack([rng.normal(10 * truth), rng.integers(5, size=(400, 31))])
+    assert adjusted_rand_score(truth, mahalo.cluster(X).labels) == 1
+
+
+@pytest.mark.parametrize(("seed", "count"), [(0, None), (6, None), (4, 4)])
+def test_groups_of_shape_are_not_cut_by_size(seed, count):
+    rng, truth = np.random.default_rng(seed), np.arange(240) % 4
+    axes = np.linalg.qr(np.column_stack([np.ones(5), rng.normal(size=(5, 4))]))[0]
+    X = rng.normal(size=(240, 5))
+    X[:, 0] = 20 * rng.normal(size=240)
+    X[:, 1:3] += 5 * np.column_stack([truth % 2, truth // 2])
+    assert adjusted_rand_score(truth, mahalo.cluster(X @ axes.T, count).labels) > 0.95
+
+
 @pytest.mark.parametrize("width", [1, 2])
 def test_two_overlapping_groups_are_halved(rng, width):
     X = rng.normal(size=(400, width))

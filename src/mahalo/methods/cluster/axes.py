@@ -33,11 +33,7 @@ class LeadingAxes:
     ) -> "LeadingAxes":
         scaling = Scaling.of(values, weights, precision, True)
         count, width = values.shape
-        # Each column's scale is that of a Gaussian of the same entropy, by Vasicek's spacings.
-        # Unlike the deviation, it lets a column with two humps stand out from the others.
-        ordered, reach = np.sort(scaling.closed, axis=0), math.isqrt(count)
-        spacings = np.maximum((ordered[reach:] - ordered[:-reach]) * count / reach, scaling.blurs)
-        spreads = np.exp(np.log(spacings).mean(axis=0)) / math.sqrt(2 * math.pi * math.e)
+        spreads = scaling.spreads()
         closed = scaling.closed / spreads
         if width > count:
             variances, vectors = np.linalg.eigh(closed @ closed.T)

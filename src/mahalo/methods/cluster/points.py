@@ -1,11 +1,12 @@
 """The few rows that a search works on, centred and scaled, and what they count for."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from mahalo.methods.cluster.plan import Plan
-from mahalo.methods.cluster.pool import Pool
+from mahalo.methods.cluster.pool import GOLDEN, Pool
 from mahalo.rows.arrays import Floats, Indices
 
 SEARCHED_ROWS = 2000
@@ -61,6 +62,18 @@ class Scaling:
         has_gaps, cells = bool(np.any(ranked[:, -1] > widest)), float(np.log1p(real).sum())
         middle = (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) / 2
         return cls(middle, scale, closed.T / scale, has_gaps, steps / scale, blurs / scale, cells)
+
+    def spreads(self) -> Floats:
+        """For each column, the deviation of a Gaussian of the same entropy, by Vasicek's spacings.
+
+        Unlike the column's own deviation, it does not grow as the column's humps move apart.
+        """
+        count, reach = len(self.closed), math.isqrt(len(self.closed))
+        # Tied values are spread out, or each would be a hump.
+        offsets = np.outer(np.arange(count) * GOLDEN % 1, self.blurs)
+        ordered = np.sort(np.sort(self.closed, axis=0) + offsets, axis=0)
+        spacings = np.maximum((ordered[reach:] - ordered[:-reach]) * count / reach, self.blurs)
+        return np.asarray(np.exp(np.log(spacings).mean(axis=0)) / math.sqrt(2 * math.pi * math.e))
 
     def apply(self, values: Floats) -> Floats:
         return np.asfortranarray((values - self.origin) / self.scale)

@@ -10,7 +10,7 @@ from mahalo.rows import Rows, Table, add
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.sampling import Sample
 
-_GOLDEN = (5**0.5 - 1) / 2
+GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Pool:
         steps *= steps
         lengths = (steps @ (1 / (steps.mean(axis=0) + 1e-300))).round(10)
         turns = np.empty(len(values))
-        turns[np.lexsort([firsts, lengths])] = np.arange(1, len(values) + 1) * _GOLDEN % 1
+        turns[np.lexsort([firsts, lengths])] = np.arange(1, len(values) + 1) * GOLDEN % 1
         if strays is not None:
             turns[np.unique(places[np.isin(sample.positions, strays)])] -= 1
         order = np.argsort(turns)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,10 @@ _QUICK_STEPS, _STEPS = 3, 30
 _MOVED_CLUSTERS, _FEWEST_ROUNDS = 300, 2
 # An overlap in nats per row that is next to none, and a ratio of a tree's heights that tells.
 _APART, _CLEAR_DROP = 0.001, 0.8
+# An axis is thin under this part of the mean variance. Its cuts then get so many steps × clusters.
+_THIN, _THIN_WORK = 0.05, 120
+# A column with less excess variance than this has no humps that stand out.
+_LEAST_EXCESS = 0.5
 
 
 class Candidate(NamedTuple):
@@ -39,6 +43,18 @@ class Candidate(NamedTuple):
         """Whether there are several soft clusters, and they share next to no rows."""
         fit = self.fit
         return not fit.design.hard and len(fit.sizes) > 1 and fit.overlap < _APART * fit.sizes.sum()
+
+
+class _View(NamedTuple):
+    """The first `rows` as a tree of start `number` sees them.
+
+    It may have magnified `thin` axes. A `spare` one is followed only if its cut is the best so far.
+    """
+
+    number: int
+    rows: Floats
+    thin: bool = False
+    spare: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,8 +77,9 @@ class Search:
     def begun(self) -> Iterator[tuple[int, Candidate]]:
         """Each start's number and its best cut, unless an earlier start led there."""
         seen, quick = set(), dict[bytes, Candidate]()
-        for number, (tree, cut) in enumerate(self._trees() if self.plan.wanted != 1 else ()):
+        for view in self._views() if self.plan.wanted != 1 else ():
             self.plan.tick()
+            tree, cut = self._tree(view.rows, whole=view.number < len(POWERS))
             tried: list[Candidate] = []
             for count in [self.plan.wanted] if self.plan.wanted else tree.likely_counts(_MOST_CUT):
                 # Clusters that are well apart are cut finer only where the tree drops clearly.
@@ -71,13 +88,15 @@ class Search:
                     labels = cut(count)
                     firsts, same = np.unique(labels, return_index=True, return_inverse=True)[1:]
                     if (key := firsts[same].tobytes()) not in quick:
-                        quick[key] = self.descended(self._start(labels), self.design, _QUICK_STEPS)
+                        quick[key] = self._tried(labels, view.thin)
                     tried.append(quick[key])
             best = min(tried, key=_cost, default=None)
+            if view.spare and best is not min(quick.values(), key=_cost, default=None):
+                continue
             if best and _mark(best) not in seen:
                 finished = self.finished(best)
                 if _mark(finished) not in seen:
-                    yield number, finished
+                    yield view.number, finished
                 seen |= {_mark(best), _mark(finished)}
 
     def improved(self, best: Candidate) -> Candidate:
@@ -107,13 +126,31 @@ class Search:
         nats, suited = self.judge(fit)
         return Candidate((points.lacking(fit.memberships.argmax(axis=0), count), nats), fit, suited)
 
-    def _trees(self) -> Iterator[tuple[WardTree, Callable[[int], Indices]]]:
-        """Each start's tree, and how it divides the first rows into a number of groups.
+    def _tried(self, labels: Indices, thin: bool) -> Candidate:
+        """A cut after a few steps, or after more if its groups may differ along `thin` axes.
 
-        Once each power has had its turn, a tree sees only a few random rows.
+        The usual prior is rounder than such groups, and would blur them before they show.
         """
-        points, wanted = self.points, self.plan.wanted
-        closed = points.scaling.closed[: max(TREE_ROWS, 4 * (wanted or 0))]
+        if not thin:
+            return self.descended(self._start(labels), self.design, _QUICK_STEPS)
+        design = replace(self.design, prior_rows=self.design.prior_rows / 10)
+        steps = max(_QUICK_STEPS, _THIN_WORK // (labels.max() + 1))
+        return self.descended(self._start(labels), design, steps)
+
+    def _tree(self, view: Floats, whole: bool) -> tuple[WardTree, Callable[[int], Indices]]:
+        """A tree of the `whole` view or of a few random rows, and how it divides them all."""
+        points, wanted, rows = self.points, self.plan.wanted, np.arange(len(view))
+        if not whole:
+            each = self.plan.rng.integers(1, 6)
+            rows = self.plan.rng.permutation(rows)[: each * (wanted or 20)]
+        tree = WardTree(view[rows], points.least * len(rows) / points.counts.sum())
+        if len(tree.branches) + 1 < (wanted or 0):
+            tree = WardTree(view[rows], 1)
+        return tree, functools.partial(_spread, tree, view, rows)
+
+    def _views(self) -> Iterator[_View]:
+        scaling = self.points.scaling
+        closed = scaling.closed[: max(TREE_ROWS, 4 * (self.plan.wanted or 0))]
         wide = closed.shape[1] > len(closed)
         variances, axes = np.linalg.eigh(closed @ closed.T if wide else closed.T @ closed)
         variances = np.maximum(variances, 0)
@@ -121,15 +158,16 @@ class Search:
         variances += 1e-3 * variances.mean() + len(closed) * self.design.floor @ (
             np.full((closed.shape[1], len(axes)), 1 / closed.shape[1]) if wide else axes**2
         )
+        thin = not self.design.hard and variances.min() < _THIN * variances.mean()
         for number, power in zip(range(self.plan.starts), itertools.cycle(POWERS)):
-            rows, view = np.arange(len(closed)), rotated / variances**power
-            if number >= len(POWERS):
-                each = self.plan.rng.integers(1, 6)
-                rows = self.plan.rng.permutation(rows)[: each * (wanted or 20)]
-            tree = WardTree(view[rows], points.least * len(rows) / points.counts.sum())
-            if len(tree.branches) + 1 < (wanted or 0):
-                tree = WardTree(view[rows], 1)
-            yield tree, functools.partial(_spread, tree, view, rows)
+            yield _View(number, rotated / variances**power, thin and power == POWERS[-1])
+            if number == len(POWERS) - 1:
+                # Every power leaves a column with humps as one of many. Here each counts by the
+                # variance that it has beyond a Gaussian of its entropy.
+                spreads = scaling.spreads()
+                excess = np.maximum(scaling.closed.var(axis=0) / spreads**2 - 1, 0)
+                if excess.max() > _LEAST_EXCESS:
+                    yield _View(number, closed / spreads * excess, spare=True)
 
     def _start(self, labels: Indices) -> Start:
         """Rows pull by their distance from their group's median, so that a wild one is harmless."""
