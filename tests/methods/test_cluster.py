@@ -279,6 +279,18 @@ def test_identical_rows_get_the_variance_of_their_step(family):
     assert found.cost == pytest.approx(naive_cost(X, found.labels, lambda rows: 25 * np.eye(2)))
 
 
+@pytest.mark.parametrize("tight", [1e-2, 1e-5])
+@pytest.mark.parametrize("ties", [0, 10])
+def test_a_tight_cluster_keeps_its_scale_beside_a_wide_one(rng, tight, ties):
+    X = np.vstack([rng.normal(0, tight, (200, 2)), rng.normal(3000, 100, (199, 2))])
+    X[:ties, 0] = 0
+    for gaussian, rows in zip(mahalo.cluster(X).model.gaussians, np.split(X, [200]), strict=True):
+        # The Student scale of Gaussian rows is 0.9 of their deviation.
+        np.testing.assert_allclose(
+            gaussian.covariance.diagonal() ** 0.5, 0.9 * rows.std(0), rtol=0.1
+        )
+
+
 def test_a_cluster_on_a_line_is_thickened_only_across_it():
     steps = np.arange(20.0)
     X = np.vstack([np.column_stack([steps, steps]), np.column_stack([steps[5:] + 99, -steps[5:]])])

@@ -7,7 +7,7 @@ import numpy as np
 
 from mahalo.methods.cluster.labelling import FREEDOM, wild_square
 from mahalo.methods.cluster.plan import Plan
-from mahalo.methods.cluster.points import Points
+from mahalo.methods.cluster.points import Points, not_heavy
 from mahalo.methods.cluster.search import POWERS, Candidate, Search
 from mahalo.methods.mixtures import Design, MixtureFit
 from mahalo.model.laws import Student
@@ -16,7 +16,8 @@ from mahalo.rows.arrays import Floats
 # Rows added to each cluster's size. They keep two overlapping groups from ending as 95% and 5%.
 _SHARE_ROWS = 20
 # The prior's possible strengths, against its usual one of 4 (d + 3) rows.
-_STRENGTHS = 10.0 ** np.arange(-3, 4)
+# The weakest leave a tight cluster its own scale beside a wide one.
+_STRENGTHS = 10.0 ** np.array([-9, -7, -5, *range(-3, 4)])
 _log_gamma = np.frompyfunc(math.lgamma, 1, 1)
 
 
@@ -24,9 +25,7 @@ def student_search(plan: Plan, points: Points) -> Search:
     prior_rows = 4 * (points.values.shape[1] + 3)
     design = Design(points.scaling.blurs**2 / 6, Student(FREEDOM), prior_rows, _SHARE_ROWS)
     # One heavy row is no cluster, however tightly its copies lie.
-    weights = np.minimum(
-        points.weights, 2 * np.sort(points.weights)[len(points.weights) * 19 // 20]
-    )
+    weights = not_heavy(points.weights)
     points = replace(points, weights=weights * (points.weights.sum() / weights.sum()))
     return Search(plan, points, design, _StudentCost(points.weights, design, not plan.wanted))
 

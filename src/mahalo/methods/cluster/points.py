@@ -53,11 +53,20 @@ class Scaling:
         np.put_along_axis(closed, order, np.minimum(gaps, widest[:, None]).cumsum(axis=1), 1)
         closed -= closed.mean(axis=1, keepdims=True)
         deviations = closed.std(axis=1) + (real == 0)
-        # The chance that two rows tie. A Gaussian rounded to twice the blur has as many ties.
+        # The share of the rows that each one ties with. Only a heavy row ties with itself.
+        shares = weights / weights.sum()
         levels = (gaps > 0).cumsum(axis=1) + count * each[:, None]
-        shares = np.bincount(levels.ravel(), weights[order].ravel(), gaps.size) / weights.sum()
-        ties = (shares.reshape(width, count) ** 2).sum(axis=1)
-        blurs = np.maximum(steps, np.sqrt(np.pi) * deviations * ties)
+        ties = np.bincount(levels.ravel(), shares[order].ravel(), gaps.size)[levels]
+        ties -= not_heavy(shares)[order]
+        # A Gaussian rounded to twice the blur has as many ties.
+        blurs = np.sqrt(np.pi) * deviations * (ties * shares[order]).sum(axis=1)
+        for column in np.flatnonzero(blurs > steps):
+            rows = order[column]
+            # Where rows lie denser than that, ties blur less. So a wide group blurs no tight one.
+            widths = 2 * _sparsities(closed[column, rows], shares[rows])
+            widths = np.minimum(widths, np.sqrt(np.pi) * deviations[column])
+            blurs[column] = shares[rows] @ (ties[column] * widths)
+        blurs = np.maximum(steps, blurs)
         scale = deviations if unit_free else np.ones(width)
         has_gaps, cells = bool(np.any(ranked[:, -1] > widest)), float(np.log1p(real).sum())
         middle = (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) / 2
@@ -77,6 +86,22 @@ class Scaling:
 
     def apply(self, values: Floats) -> Floats:
         return np.asfortranarray((values - self.origin) / self.scale)
+
+
+def not_heavy(weights: Floats) -> Floats:
+    """With the few that are far above the others cut down."""
+    return np.asarray(np.minimum(weights, 2 * np.sort(weights)[len(weights) * 19 // 20]))
+
+
+def _sparsities(ordered: Floats, shares: Floats) -> Floats:
+    """For each value, 1 / the density of the other values on its denser side."""
+    count, reach, below = len(ordered), math.isqrt(len(ordered)), np.append(0, shares.cumsum())
+    firsts, ends = ordered.searchsorted(ordered), ordered.searchsorted(ordered, "right")
+    low, high = np.maximum(firsts - reach, 0), np.minimum(ends + reach, count)
+    lengths = np.array([ordered - ordered[low], ordered[high - 1] - ordered])
+    masses = np.array([below[firsts] - below[low], below[high] - below[ends]])
+    sides = np.divide(lengths, masses, out=np.full_like(masses, np.inf), where=masses > 0)
+    return np.asarray(sides.min(axis=0))
 
 
 @dataclass(frozen=True)
