@@ -488,3 +488,15 @@ def test_a_tight_class_keeps_its_own_spread(rng, family, rows, spreads):
     row = X[:rows].mean(axis=0) + 10 * X[:rows].std(axis=0) * [1, 0, 0]
     assert model.distance(row)[0] == pytest.approx(10, rel=0.15)
     assert model.predict(row, reject=0.001) is None
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_value_far_beyond_a_warped_scale_is_rejected(rng, sign):
+    y = np.arange(6000) % 2
+    logs = 0.3 * rng.standard_t(2, (6000, 6)).clip(-9, 9) + 1.7 * y[:, None]
+    X = sign * np.exp(logs).round().clip(1, 10)
+    model = mahalo.fit_classifier(X[:700], y[:700])
+    assert 2 in model.warps
+    assert 0.33 < (model.pvalue(X[700:]) < 0.05).mean() / 0.05 < 2
+    X[:, 2] = sign * 100
+    assert (model.pvalue(X) < 0.001).mean() > 0.99

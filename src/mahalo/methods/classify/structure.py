@@ -23,6 +23,7 @@ _TREE_ROWS, _STEPS = 400, 5
 _SMALLEST, _TYPICAL = 3, 6  # Rows in a component: the least, and the least on average.
 # In more columns, the search for warps would take longer than all the rest.
 _MOST_WARPED = 128
+_LAST_FEW = 10
 _FEWEST_TO_LOOK, _DOUBT = 20, 0.001
 
 
@@ -177,4 +178,17 @@ def _warps(parts: ClassParts, points: ClassRows) -> Warps | None:
     table = Table(some.values, weights=weights, labels=some.components, precision=frame.precision)
     sample = Sample.draw(table.select(free), len(some))
     warps = choose_for_sample(sample, frame.family.sums.outer).warps
-    return warps and replace(warps, columns=free[warps.columns])
+    return warps and _straightened(replace(warps, columns=free[warps.columns]), points.values)
+
+
+def _straightened(warps: Warps, values: Floats) -> Warps:
+    """Those that turn straight soon after the last of the `values` on their long side.
+
+    A logarithm would make a modest step of a value far beyond them, which would not be rejected.
+    """
+    ratios = np.sort(np.nan_to_num((values[:, warps.columns] - warps.pole) / warps.usual), axis=0)
+    # New values pass the last by about as much as the last few are spread: not at all at a bound.
+    farthest = ratios[-1] ** 2 / np.maximum(ratios[-_LAST_FEW:][0], 1)
+    ends, rising = warps.pole + farthest * warps.usual, warps.usual > 0
+    low = np.where(rising, warps.low, np.maximum(warps.low, ends))
+    return replace(warps, low=low, high=np.where(rising, np.minimum(warps.high, ends), warps.high))
