@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -130,6 +131,31 @@ def test_the_default_is_a_student_mixture_that_predicts_its_labels(rng, route):
     assert list(found.sizes) == list(np.bincount(found.labels))
     if len(X) <= driver.SAMPLE_ROWS:
         assert found.cost == pytest.approx(-np.max(scores, axis=0).mean())
+
+
+@pytest.mark.parametrize("freedom", [1e9, 6])
+@pytest.mark.parametrize(("rows", "width"), [(2000, 3), (600, 80)])
+def test_new_rows_are_rejected_at_the_level(rng, rows, width, freedom, tmp_path):
+    def draw(count):
+        sizes = np.sqrt(rng.chisquare(freedom, (count, 1)) / freedom)
+        return rng.normal(size=(count, width)) / sizes + 30 * (np.arange(count) % 2)[:, None]
+
+    # One fit sees only a row or two beyond the last level, so that holds on average over fits.
+    p_values = np.empty((4, 15_000))
+    for each in p_values:
+        mahalo.save(mahalo.cluster(draw(rows)).model, tmp_path / "model.npz")
+        each[:] = mahalo.load(tmp_path / "model.npz").pvalue(draw(len(each)))
+    for level in (0.05, 0.01, 0.001):
+        assert 0.33 < np.mean(p_values < level) / level < 2
+
+
+def test_a_row_six_deviations_out_is_rejected(rng):
+    X = rng.normal(size=(400, 2))
+    X[:150, 0] += 30
+    model, rows = mahalo.cluster(X).model, weakref.ref(X)
+    del X
+    assert rows() is None
+    assert list(model.predict([[0, 6], [0, 2], [30, 0]], reject=0.001)) == [None, 0, 1]
 
 
 @pytest.mark.parametrize("family", ["auto", "full", "diagonal"])

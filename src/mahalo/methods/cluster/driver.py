@@ -13,6 +13,7 @@ from mahalo.covariance import DIAGONAL, FULL
 from mahalo.errors import DataError
 from mahalo.methods.cluster.axes import is_wide
 from mahalo.methods.cluster.labelling import labelled, renumbered, wild_rows
+from mahalo.methods.cluster.last_step import membership
 from mahalo.methods.cluster.plain import plain_clusters, searched_rows
 from mahalo.methods.cluster.plan import Plan
 from mahalo.methods.cluster.pool import Pool, sample_of
@@ -154,12 +155,16 @@ def _clustered(plan: Plan, shape: Shape | None, on_axes: bool) -> Clustering:
     # Clusters of equal size are ordered by their means, which no start or unit changes.
     means = np.array([sums.mean[plan.kept] for sums in census.sums])
     order = np.lexsort([*means.T[::-1], -np.round(census.sizes / plan.count, 12)])
+    model = renumbered(model, order)
+    if not shape:
+        # Student's law suits the fit, but is far too cautious for clusters with light tails.
+        model._calibration = functools.partial(membership, model._components, students.held_out)
     incomplete = plan.overall.statistics.incomplete
     return Clustering(
         labels=rows.map(census.rule.renumbered(order), None, np.dtype(np.int64)),
         wild=rows.map(functools.partial(_wild, students.model), None, np.dtype(bool)),
         cost=history[-1],
-        model=renumbered(model, order),
+        model=model,
         family=name,
         sizes=census.sizes[order],
         history=np.array(history),

@@ -1,6 +1,7 @@
 """The default clusters: Student components whose covariances lean on one that they share."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +10,15 @@ from mahalo.covariance import FULL
 from mahalo.methods.cluster.axes import LeadingAxes
 from mahalo.methods.cluster.evidence import cheapest, student_search
 from mahalo.methods.cluster.labelling import wild_rows, wild_square
+from mahalo.methods.cluster.last_step import HeldOutRows, LastStep
 from mahalo.methods.cluster.lumps import lumps
 from mahalo.methods.cluster.plan import Plan
 from mahalo.methods.cluster.points import SEARCHED_ROWS, Points
 from mahalo.methods.cluster.pool import Pool, sample_of
 from mahalo.methods.cluster.search import TREE_ROWS
-from mahalo.methods.mixtures import improve
 from mahalo.methods.mixtures.em import assigned, blurred_distances, log_joint
 from mahalo.model.mixture import Mixture
-from mahalo.rows import Table
+from mahalo.rows import Table, as_rows
 from mahalo.rows.arrays import Mask
 
 _FEWEST, _MOST_STRAYS = 5, 100
@@ -25,12 +26,13 @@ _FEWEST, _MOST_STRAYS = 5, 100
 
 @dataclass(frozen=True)
 class StudentClusters:
-    """`cost` and `parameters` are as in `Clustering`."""
+    """`cost` and `parameters` are as in `Clustering`. `held_out` measures rows on demand."""
 
     pool: Pool
     model: Mixture
     cost: float
     parameters: int
+    held_out: Callable[[], HeldOutRows]
 
 
 def fewest_rows(plan: Plan) -> int:
@@ -65,11 +67,8 @@ def _strays(model: Mixture, table: Table) -> Mask:
 def _fitted(plan: Plan, pool: Pool, on_axes: bool, only_wild: bool) -> StudentClusters:
     size = max(SEARCHED_ROWS, 20 * (plan.wanted or 0))
     cells, precision = pool.values[:, plan.kept], pool.sample.precision[plan.kept]
-    axes = (
-        LeadingAxes.of(cells[:size], pool.weights[:size], precision, plan.wanted)
-        if on_axes
-        else None
-    )
+    leading = functools.partial(LeadingAxes.of, precision=precision, wanted=plan.wanted)
+    axes = leading(cells[:size], pool.weights[:size]) if on_axes else None
     if axes:
         cells = axes.project(cells)
         precision = np.full(cells.shape[1], 1e-12)
@@ -89,21 +88,12 @@ def _fitted(plan: Plan, pool: Pool, on_axes: bool, only_wild: bool) -> StudentCl
     start = assigned(fit.gaussians, fit.sizes, squared, fit.design)[0]
     weights = pool.weights * (squared.min(axis=0) <= wild_square(cells.shape[1]))
     count = max(points.weights.sum(), len(values))
-    fit = improve(values, weights * (count / weights.sum()), start, fit.design, 1)
-
-    pulls = start.memberships * start.pulls * weights + 1e-200 * (weights > 0)
-    pulls /= pulls.sum(axis=1, keepdims=True)
+    weights *= count / weights.sum()
     anchor = pool.values[squared.min(axis=0).argmin()]
-    means, scale = anchor + pulls @ (pool.values - anchor), points.scaling.scale
-    matrices = fit.gaussians.covariances * np.outer(scale, scale)
-    if axes:
-        rows, centres = pool.values[:, plan.kept], means[:, plan.kept]
-        covariances = axes.lifted(matrices, rows, centres, pulls, fit.sizes)
-    else:
-        covariances = [FULL.fit(matrix, 0 * scale) for matrix in matrices]
-    sizes, shares = fit.sizes * (plan.count / count), fit.sizes + fit.design.share_rows
-    model = plan.mixture(means, covariances, sizes, shares, fit.design.law, owners)
+    last = LastStep(plan, pool.values, anchor, weights, start, fit.design, owners)
+    fit, model = last.taken(values, points.scaling.scale, axes)
 
+    shares, scale = fit.sizes + fit.design.share_rows, points.scaling.scale
     scores = log_joint(
         fit.gaussians, shares, fit.gaussians.squared_distances(values), fit.design.law
     )
@@ -111,5 +101,8 @@ def _fitted(plan: Plan, pool: Pool, on_axes: bool, only_wild: bool) -> StudentCl
         np.log(scale).sum()
         - weights @ model._by_group(scores, np.logaddexp).max(axis=0) / weights.sum()
     )
-    parameters = len(means) * (1 + len(scale) + FULL.parameters(len(scale))) - 1
-    return StudentClusters(pool, model, float(cost), parameters)
+    parameters = len(shares) * (1 + len(scale) + FULL.parameters(len(scale))) - 1
+    # The model keeps this until it is first needed, and must not keep the caller's rows alive.
+    last = replace(last, plan=replace(plan, rows=as_rows(anchor[None])))
+    held_out = functools.partial(last.held_out, points.scaling, leading if axes else None)
+    return StudentClusters(pool, model, float(cost), parameters, held_out)
