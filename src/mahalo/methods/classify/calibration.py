@@ -3,23 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from mahalo.methods.classify.evidence import ClassRows
 from mahalo.methods.classify.left_out import LeftOut
 from mahalo.methods.classify.parts import PLAIN, ClassParts, Shrinkage
+from mahalo.methods.mixtures.held_out import log_densities, ranking, student_law
 from mahalo.model.components import Components
-from mahalo.model.laws import Law, NewRow, Predictive
-from mahalo.model.membership import Membership, Ranking, Whole, surprise
+from mahalo.model.laws import Law, NewRow
+from mahalo.model.membership import Membership, Whole, surprise
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats
 
 # The rows are bounded in number, in rows × components, and in multiply-adds.
 _MOST_ROWS, _MOST_PAIRS, _BUDGET, _FEWEST_ROWS = 4000, 1 << 20, 2e9, 400
-_TAILS = 2.0 ** np.arange(1, 15, 0.5)
-_QUANTILES, _FEWEST_IN_TAIL = 64, 10
-# Under a true law, -ln p has an exponential tail with mean 1. That is worth so many rows.
-_TRUST = 10
 _WARPED_EXCESS = 1.5
 
 
@@ -48,9 +44,9 @@ def calibrated(
     largest, least = without.nearest(squared, ranks)
     # The warps were fitted to these very rows, so new rows will stray a little farther.
     expected = _WARPED_EXCESS if parts.warps else 1.0
-    far, relative = _ranking(surprise(largest), weights, _TRUST, expected), None
+    far, relative = ranking(surprise(largest), weights, expected), None
     if membership.whole:
-        relative = _ranking(least - _without_each(membership, left_out), weights)
+        relative = ranking(least - _without_each(membership, left_out), weights)
     return replace(membership, far=far, relative=relative)
 
 
@@ -108,34 +104,9 @@ def _fitted_law(
 
     None if there is an exact law, and that fits them within one nat as well.
     """
-    # Few rows cannot show that tails are light, though more columns make it easier to see.
-    freedoms = np.minimum(_TAILS, len(own) * max(ranks.max() / 10, 1))[:, None]
-    order = np.argsort(own / ranks)
-    median = (own / ranks)[order[np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]]
-    scales = max(median, 1e-9) / scipy.special.fdtri(np.median(ranks), freedoms, 0.5)
-    fits = _log_densities(own, ranks, freedoms, freedoms * scales) * weights
-    best = fits.sum(axis=1).argmax()
+    law, likelihood = student_law(own, ranks, weights)
     if exact := _exact_laws(parts, shrinkage, 1):
         rows = np.array([law.freedom for law in exact])[points.components]
-        if fits[best].sum() < weights @ _log_densities(own, ranks, rows - ranks + 1, rows) + 1:
+        if likelihood < weights @ log_densities(own, ranks, rows - ranks + 1, rows) + 1:
             return None
-    return Predictive(float(freedoms[best, 0]), float(scales[best, 0]))
-
-
-def _log_densities(squared: Floats, ranks: Floats, freedoms: Floats, scales: Floats) -> Floats:
-    """Those of rows whose density falls as (1 + D² / scale)^(-(freedom + r) / 2)."""
-    power, gammaln = (freedoms + ranks) / 2, scipy.special.gammaln
-    constant = gammaln(power) - gammaln(freedoms / 2) - ranks / 2 * np.log(scales)
-    return np.asarray(constant - power * np.log1p(squared / scales))
-
-
-def _ranking(scores: Floats, weights: Floats, trust: float = 0, expected: float = 0) -> Ranking:
-    """The tail's mean is drawn toward an `expected` one, which is worth `trust` rows."""
-    order, count = np.argsort(-scores), len(scores)
-    ranked, weights = scores[order], weights[order]
-    tails = np.cumsum(weights) / (count + 1)
-    beyond = min(max(_FEWEST_IN_TAIL, count // 200), count - 1)
-    excess = weights[:beyond] @ (ranked[:beyond] - ranked[beyond]) + trust * expected + 1e-100
-    places = np.unique(np.geomspace(beyond + 1, count, _QUANTILES).round().astype(int))[::-1] - 1
-    known = float(weights[:beyond].sum() + trust)
-    return Ranking(ranked[places], np.log(tails[places]), float(excess / known), known)
+    return law

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mahalo.covariance import FULL
-from mahalo.methods.classify.calibration import _TRUST, _ranking
 from mahalo.methods.cluster.axes import LeadingAxes
 from mahalo.methods.cluster.plan import Plan
 from mahalo.methods.cluster.points import SEARCHED_ROWS, Scaling
 from mahalo.methods.mixtures import Design, MixtureFit, Start, improve
+from mahalo.methods.mixtures.held_out import ranking, student_law
 from mahalo.model.components import Components
-from mahalo.model.laws import Predictive, Student
 from mahalo.model.membership import Membership, surprise
 from mahalo.model.mixture import Mixture
 from mahalo.rows import Table
@@ -88,11 +87,6 @@ def membership(components: Components, held_out: Callable[[], HeldOutRows]) -> M
         return None
     squared, weights = found[0], found[1] / found[1].mean()
     rank, count = float(components.gaussians[0].rank), len(components)
-    median = float(np.quantile(squared, 0.5, weights=weights, method="inverted_cdf")) + 1e-9
-    laws = [
-        Predictive(freedom, float(median / Student(freedom).radius(np.array(0.5), rank) ** 2))
-        for freedom in np.geomspace(2, len(squared) * max(rank / 10, 1), 30).tolist()
-    ]
-    law = max(laws, key=lambda law: weights @ law.log_density(squared.copy(), rank, 0.0))
-    far = _ranking(surprise(law.p_value(squared, rank)), weights, _TRUST, 1.0)
+    law = student_law(squared, np.full(len(squared), rank), weights)[0]
+    far = ranking(surprise(law.p_value(squared, rank)), weights, 1.0)
     return Membership(components, (law,) * count, np.ones(count), far)
