@@ -47,7 +47,8 @@ class Estimate:
 
     @property
     def scatter(self) -> Scatter:
-        return Scatter(self.sums.second, self.sums.rows - float(np.max(self.means)), self.products)
+        means = self.means if isinstance(self.means, float) else float(np.max(self.means))
+        return Scatter(self.sums.second, self.sums.rows - means, self.products)
 
     def through(self, warps: Warps, origin: Floats | None) -> "Estimate":
         """This estimate of warped rows, rescaled so that the warps leave its origin in place."""
