@@ -19,7 +19,9 @@ from mahalo.rows.kernels.maps import AffineMap, LinearMap
 _NARROWEST = 96
 _PARTS = (8, 4, 2)
 # The screen is used if it is expected to leave no more than this part of the work.
-_MOST_WORK = 0.7
+_MOST_WORK = 0.8
+# A new row's D² from its own class, over the rank. Chance and the estimate's error raise it.
+_OWN = (1.0, 1.2, 1.4)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class ComponentScreen:
         def work(terms: int) -> float:
             # For typical rows of each component, which add about 1 to D² with each term.
             bounds = slopes * (terms + (gaps[..., :terms] ** 2).sum(axis=2)) + intercepts
-            return float((terms / rank) ** 2 + np.mean(bounds >= (slopes * rank + intercepts).T))
+            rivals = [bounds >= (slopes * own * rank + intercepts).T for own in _OWN]
+            return float((terms / rank) ** 2 + np.mean(rivals))
 
         terms = min((rank // part for part in _PARTS), key=work)
         if work(terms) > _MOST_WORK:
