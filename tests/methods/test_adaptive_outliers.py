@@ -192,3 +192,19 @@ def test_one_typo_in_a_small_gaussian_table_is_not_taken_for_a_tail(rng, rows, t
     tables = rng.normal(50, 5, (20, rows, 2))
     tables[:, 0, 0] = typo
     assert sum(mahalo.outliers(X).outlier[0] for X in tables) >= 18
+
+
+# Log temperature, and then log light, of the star cluster CYG OB1 (Rousseeuw and Leroy, 1987).
+STARS = """
+    4.37 4.56 4.26 4.56 4.30 4.46 3.84 4.57 4.26 4.37 3.49 4.43 4.48 4.01 4.29 4.42 4.23 4.42
+    4.23 3.49 4.29 4.29 4.42 4.49 4.38 4.42 4.29 4.38 4.22 3.48 4.38 4.56 4.45 3.49 4.23 4.62
+    4.53 4.45 4.53 4.43 4.38 4.45 4.50 4.45 4.55 4.45 4.42
+    5.23 5.74 4.93 5.74 5.19 5.46 4.65 5.27 5.57 5.12 5.73 5.45 5.42 4.05 4.26 4.58 3.94 4.18
+    4.18 5.89 4.38 4.22 4.42 4.85 5.02 4.66 4.66 4.90 4.39 6.05 4.42 5.10 5.22 6.29 4.34 5.62
+    5.10 5.22 5.18 5.57 4.62 5.06 5.34 5.34 5.54 4.98 4.50
+"""
+
+
+def test_the_four_giant_stars_are_flagged_and_the_main_sequence_is_not():
+    found = mahalo.outliers(np.array(STARS.split(), float).reshape(2, 47).T)
+    assert {10, 19, 29, 33} <= set(np.flatnonzero(found.outlier)) <= {6, 10, 13, 19, 29, 33}

@@ -40,10 +40,12 @@ def gaussian_rows(points: Floats, core_squared: Floats, doubtful: Mask) -> Mask 
     # Bartlett's transform gives fitted and new rows alike a χ² law.
     fitted = -np.log1p(-np.minimum(squared / (count - 1), 1 - 1e-12))
     chi = np.where(kept, fitted, np.log1p(squared / (count + 1))) * (count - width / 2 - 1)
-    # A row that Student components would flag too is an error under both laws, and favours neither.
+    # A row that Student components would flag too is an error under both laws. So heavy tails must
+    # show without such rows, as well as with them.
     middle, far = scipy.special.fdtri(width, LAW.freedom, [0.5, 0.999])
     usual = squared <= np.median(squared) * far / middle
-    return None if _is_heavy_tailed(chi[usual] + 1e-9, width) else kept
+    heavy = all(_is_heavy_tailed(each + 1e-9, width) for each in (chi, chi[usual]))
+    return None if heavy else kept
 
 
 def _is_heavy_tailed(squared: Floats, width: int) -> bool:
