@@ -129,19 +129,19 @@ def _added(found: Outliers, output: Path) -> AddedColumns:
     # An array file holds no text, so there the driver and the reason are numbers.
     positions = found._verdicts["driver"]
     drivers = pl.Series(positions, dtype=pl.Int64).scatter(np.flatnonzero(positions < 0), None)
-    reasons = pl.Series(found._verdicts["reason"] * found.outlier)
-    if output.suffix.lower() != ".npy":
-        drivers = pl.Series(found.model.columns).gather(drivers)
-        reasons = pl.Series(REASONS).gather(reasons)
-    return {
+    as_text = output.suffix.lower() != ".npy"
+    added: AddedColumns = {
         "distance": found.distance,
         "squared_distance": found.squared_distance,
         "df": pl.Series(found.df, nan_to_null=True).cast(pl.Int64),
         "p_value": found.p_value,
         "outlier": pl.Series(found.outlier).scatter(untested, None),
-        "driver": drivers,
-        **({"reason": reasons} if found.model._is_wide else {}),
+        "driver": pl.Series(found.model.columns).gather(drivers) if as_text else drivers,
     }
+    if not found.model._is_wide:
+        return added
+    reasons = pl.Series(found._verdicts["reason"] * found.outlier)
+    return {**added, "reason": pl.Series(REASONS).gather(reasons) if as_text else reasons}
 
 
 def say_findings(

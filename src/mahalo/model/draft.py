@@ -43,9 +43,11 @@ class Draft:
             shape.cancellation * (1 + np.abs((g.mean - centre) / shape.deviations).max())
             for g, shape in zip(gaussians, shapes, strict=True)
         )
+        if error > _MOST_ERROR:
+            return None
         moved = tuple(g._with(replace(g._coordinates, origin=g.mean - centre)) for g in gaussians)
         types = {g._scorer.whitening.working_type(np.empty(0, SINGLE)) for g in moved}
-        if error > _MOST_ERROR or types != {SINGLE}:
+        if types != {SINGLE}:
             return None
         return cls(moved, centre, error, intercepts.max(), -slopes.min() * width)
 

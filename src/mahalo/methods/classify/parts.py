@@ -9,6 +9,7 @@ import numpy as np
 from mahalo.covariance import DIAGONAL, Covariance, Family
 from mahalo.covariance.extension import extended
 from mahalo.errors import DataError, warn
+from mahalo.linalg.triangles import cholesky
 from mahalo.methods.classify.evidence import ClassRows
 from mahalo.model.warps import Warps
 from mahalo.moments.accumulation import accumulate
@@ -203,7 +204,7 @@ class ClassParts:
         own, tight = own + family.sums.uncorrelated(constant * self.target), chance**2 / _TIGHT
         if own.ndim == 1:
             least = (family.constrained(own) / family.constrained(wide)).min()
-        elif _is_positive(own - tight * wide):
+        elif cholesky(own - tight * wide) is not None:
             return 1.0
         else:
             root = np.linalg.cholesky(wide)
@@ -217,14 +218,6 @@ class ClassParts:
         freedom = sums.count - self.frame.ddof
         second = sums.second * (sums.count / np.where(freedom > 0, freedom, np.inf))
         return second if sums.outer else np.where(sums.count > 0, second, self.target)
-
-
-def _is_positive(matrix: Floats) -> bool:
-    try:
-        np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return False
-    return True
 
 
 def _support(family: Family, statistics: Statistics, total: Sums, within: Sums) -> Covariance:
