@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import frozen
 import naive
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mahalo
+from mahalo.files.saved import read
 
 
 @pytest.fixture
@@ -115,6 +117,41 @@ def test_every_kind_of_released_model_opens_whole_and_can_be_saved_again(name, t
                 assert_allclose(answer, expected, rtol=1e-9, atol=1e-12)
             else:
                 assert np.asarray(answer).tolist() == expected
+
+
+FROZEN = {
+    f"{path.stem}-{name}": record
+    for path in sorted(SAVED.glob("format[2-9].json"))
+    for name, record in json.loads(path.read_text()).items()
+}
+
+
+def assert_same(answer, expected, question):
+    if isinstance(expected, list):
+        assert len(answer) == len(expected), question
+        for pair in zip(answer, expected, strict=True):
+            assert_same(*pair, question)
+    elif isinstance(expected, float):
+        tiny = 0 if "value" in question and "log" not in question else 1e-10
+        assert answer == pytest.approx(expected, rel=1e-7, abs=tiny, nan_ok=True), question
+    else:
+        assert answer == expected, question
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_a_frozen_model_answers_as_it_did_also_when_saved_again(name, tmp_path):
+    record, released = FROZEN[name], mahalo.load(SAVED / f"{name}.npz")
+    mahalo.save(released, tmp_path / "again.npz")
+    for model in (released, mahalo.load(tmp_path / "again.npz")):
+        given = frozen.answers(model, record)
+        for question, expected in record["answers"].items():
+            assert_same(given[question], expected, question)
+
+
+@pytest.mark.parametrize("job", ["rescale", "outliers", "classify"])
+def test_a_frozen_command_still_knows_how_its_file_was_read(job):
+    reading = read(SAVED / f"format2-command-{job}.npz")[1]
+    assert reading == {"patch": None, "na": ["-99"]}
 
 
 def leaves(tree, path=()):
