@@ -13,8 +13,10 @@ LAYERS = (
     {"checks", "linalg"},
     {"moments"},
     {"covariance"},
+    {"sketch"},
     {"model"},
-    {"methods"},
+    {"fitting"},
+    {"tasks"},
     {"estimators", "plots", "files"},
     {""},  # The package's own __init__.
     {"report"},

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mahalo.methods.estimate.robust import cutoffs, search
+from mahalo.fitting.estimate.robust import cutoffs, search
 
 WIDTHS = [1, 2, 3, 5, 8, 12, 18, 26, 40, 64, 100, 200, 400]
 ROWS_PER_PARAMETER = [2, 2.5, 3, 4, 5.5, 8, 12, 20, 40, 80]

@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 from mahalo.errors import DataError, DataWarning
-from mahalo.methods.comparison import Comparison, compare
-from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.model.neighbours.index import NeighborIndex
 from mahalo.moments.moments import Moments
+from mahalo.tasks.comparison import Comparison, compare
+from mahalo.tasks.fit import fit
 
 if TYPE_CHECKING:
     from mahalo import plots
@@ -18,28 +18,28 @@ if TYPE_CHECKING:
     from mahalo.estimators.detector import OutlierDetector
     from mahalo.estimators.rescaler import Rescaler
     from mahalo.files.saved import load, save
-    from mahalo.methods.classify import fit_classifier
-    from mahalo.methods.cluster import Clustering, cluster
-    from mahalo.methods.outliers import Episode, OutlierModel, Outliers, outliers
-    from mahalo.methods.pairs import Pairs, match_pairs
-    from mahalo.methods.rolling import rolling_distance
-    from mahalo.methods.stacking import fit_stack
     from mahalo.model.gaussian_stack import GaussianStack
+    from mahalo.tasks.classify import fit_classifier
+    from mahalo.tasks.cluster import Clustering, cluster
+    from mahalo.tasks.outliers import Episode, OutlierModel, Outliers, outliers
+    from mahalo.tasks.pairs import Pairs, match_pairs
+    from mahalo.tasks.rolling import rolling_distance
+    from mahalo.tasks.stacking import fit_stack
 
 # These load on first use, so that a job pays only for the libraries that it needs.
 _HOMES = {
-    "Clustering": "methods.cluster",
-    "cluster": "methods.cluster",
-    "Episode": "methods.outliers",
-    "OutlierModel": "methods.outliers",
-    "Outliers": "methods.outliers",
-    "outliers": "methods.outliers",
-    "Pairs": "methods.pairs",
-    "match_pairs": "methods.pairs",
-    "rolling_distance": "methods.rolling",
-    "fit_stack": "methods.stacking",
+    "Clustering": "tasks.cluster",
+    "cluster": "tasks.cluster",
+    "Episode": "tasks.outliers",
+    "OutlierModel": "tasks.outliers",
+    "Outliers": "tasks.outliers",
+    "outliers": "tasks.outliers",
+    "Pairs": "tasks.pairs",
+    "match_pairs": "tasks.pairs",
+    "rolling_distance": "tasks.rolling",
+    "fit_stack": "tasks.stacking",
     "GaussianStack": "model.gaussian_stack",
-    "fit_classifier": "methods.classify",
+    "fit_classifier": "tasks.classify",
     "CrossEntropyClustering": "estimators.clusterer",
     "GaussianClassifier": "estimators.classifier",
     "OutlierDetector": "estimators.detector",

@@ -19,9 +19,9 @@ from mahalo.errors import DataError, name_columns
 from mahalo.files import saved
 from mahalo.files.options import NO_CODES, ReadOptions
 from mahalo.files.times import Times
-from mahalo.methods.outliers import OutlierModel
-from mahalo.methods.outliers.scan import Scan
 from mahalo.model.scoring import OFF_SUPPORT
+from mahalo.tasks.outliers import OutlierModel
+from mahalo.tasks.outliers.scan import Scan
 
 
 @dataclass(frozen=True)

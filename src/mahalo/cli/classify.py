@@ -16,9 +16,9 @@ from mahalo.display import listed
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, write_rows
-from mahalo.methods.classify import ClassifierOptions
-from mahalo.methods.classify.validation import FOLDS, Validation, cross_validate
 from mahalo.model.laws import Student
+from mahalo.tasks.classify import ClassifierOptions
+from mahalo.tasks.classify.validation import FOLDS, Validation, cross_validate
 
 _MOST_CLASSES_SHOWN = 15
 

@@ -10,8 +10,8 @@ from mahalo.cli import flags
 from mahalo.cli.data import read
 from mahalo.cli.terminal import say, say_table
 from mahalo.files.options import ReadOptions
-from mahalo.methods.classify.validation import NEIGHBOURS, neighbour_accuracies
 from mahalo.rows import as_rows
+from mahalo.tasks.classify.validation import NEIGHBOURS, neighbour_accuracies
 
 
 @flags.command(weighted=True)

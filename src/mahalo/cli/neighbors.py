@@ -16,7 +16,7 @@ from mahalo.errors import DataError, name_columns, warn
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, is_among, write_rows
-from mahalo.methods.nearest import match_rows
+from mahalo.tasks.nearest import match_rows
 
 
 @flags.command()

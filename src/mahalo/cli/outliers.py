@@ -18,11 +18,11 @@ from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.times import Times
 from mahalo.files.write.table import AddedColumns, Result, write_rows
-from mahalo.methods.outliers import OutlierOptions, Outliers
-from mahalo.methods.outliers.ordered.episodes import headline, longest
-from mahalo.methods.outliers.ordered.hint import SERIAL
-from mahalo.methods.outliers.scan import Scan
-from mahalo.methods.outliers.verdicts import REASONS
+from mahalo.tasks.outliers import OutlierOptions, Outliers
+from mahalo.tasks.outliers.ordered.episodes import headline, longest
+from mahalo.tasks.outliers.ordered.hint import SERIAL
+from mahalo.tasks.outliers.scan import Scan
+from mahalo.tasks.outliers.verdicts import REASONS
 
 
 @flags.command(weighted=True)

@@ -16,9 +16,9 @@ from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, is_among, write_rows
-from mahalo.methods.fitting import family_named
 from mahalo.model.coordinates import check_reduction, usual_rotation
 from mahalo.rows import Rows
+from mahalo.tasks.fit import family_named
 
 
 @flags.command(weighted=True)

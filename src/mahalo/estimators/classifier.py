@@ -14,9 +14,6 @@ from sklearn.utils.validation import _check_feature_names_in, column_or_1d
 
 from mahalo.errors import DataError, quietly
 from mahalo.estimators.base import Adapter, NotYetFitted
-from mahalo.methods.classify import ClassifierOptions, Priors, labelled_rows
-from mahalo.methods.classify.evidence import Evidence
-from mahalo.methods.classify.fitting import Solution
 from mahalo.model.mixture import Mixture
 from mahalo.moments.sums import Sums
 from mahalo.rows import Table, add
@@ -24,6 +21,9 @@ from mahalo.rows.arrays import AnyArray, Array, Labels
 from mahalo.rows.labels import Label, group_rows, in_order, label_array
 from mahalo.rows.sources.tables import as_vector
 from mahalo.rows.types import Data, PerRow
+from mahalo.tasks.classify import ClassifierOptions, Priors, labelled_rows
+from mahalo.tasks.classify.evidence import Evidence
+from mahalo.tasks.classify.fitting import Solution
 
 # The logarithm of the probability of a class that has no rows yet. It is finite in float32.
 _IMPOSSIBLE = -1e38

@@ -8,10 +8,10 @@ from sklearn.base import ClusterMixin
 
 from mahalo import checks
 from mahalo.estimators.base import Adapter
-from mahalo.methods.cluster import cluster
 from mahalo.rows import Table
 from mahalo.rows.arrays import Array, namespace
 from mahalo.rows.types import Data, PerRow, Seed
+from mahalo.tasks.cluster import cluster
 
 # A score for density 0 that is finite, and stays so in a sum of float32.
 _LOWEST = -1e25

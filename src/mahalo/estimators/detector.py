@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from mahalo import checks
 from mahalo.estimators.base import Adapter
-from mahalo.methods.outliers import OutlierModel, OutlierOptions, Outliers
 from mahalo.model.scoring import OFF_SUPPORT
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import DOUBLE, AnyArray, Array, DType, Floats, to_device
 from mahalo.rows.types import Data, PerRow
+from mahalo.tasks.outliers import OutlierModel, OutlierOptions, Outliers
 
 _INTEGER = np.dtype(np.int64)
 # Above the logarithm of every finite float64.

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from mahalo import checks
 from mahalo.covariance import LOW_RANK, ROTATIONS
 from mahalo.estimators.base import Adapter, two_dimensional
-from mahalo.methods.fitting import family_named, fit
 from mahalo.model.coordinates import check_reduction, usual_rotation
 from mahalo.model.gaussian import Gaussian
 from mahalo.moments.moments import Moments
@@ -23,6 +22,7 @@ from mahalo.rows.arrays import Array, to_host
 from mahalo.rows.sources.cells import is_sparse, sparse_refusal
 from mahalo.rows.sources.frames import names_of
 from mahalo.rows.types import Data, Origin, PerRow
+from mahalo.tasks.fit import family_named, fit
 
 _FIT_OPTIONS = (
     "family",

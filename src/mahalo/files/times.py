@@ -9,8 +9,8 @@ import polars as pl
 from mahalo.errors import warn
 from mahalo.files.layout.columns import DATES
 from mahalo.files.read.table import InputTable
-from mahalo.methods.outliers import Episode, OutlierModel
 from mahalo.rows.labels import group_rows
+from mahalo.tasks.outliers import Episode, OutlierModel
 
 _TIME_NAME = re.compile(r"(?i)^t$|(\b|_)(time|year|month|week|day|hour|minute|second)s?(\b|_)")
 

@@ -78,6 +78,11 @@ def factorise(
     noise = rounded + 4 * max(EPSILON, accuracy) * variances
     if len(kept) < width:
         root[~varying] = 0.0
+        # An imposed choice may give up a column that only later ones explain.
+        whole = correlation @ whitener.T
+        early, left = 1 - (root**2).sum(axis=1), 1 - (whole**2).sum(axis=1)
+        later = varying & (early > np.maximum(2 * left, _SUMMING_ERROR * floor.max()))
+        root[later] = whole[later]
         unexplained = variances - (root**2).sum(axis=1) * scale**2
         unexplained[kept] = 0.0
         noise += np.maximum(unexplained, 0.0)

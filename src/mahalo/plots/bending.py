@@ -4,7 +4,6 @@ import numpy as np
 
 from mahalo import checks
 from mahalo.errors import DataError, quietly
-from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
@@ -12,6 +11,7 @@ from mahalo.plots.ellipsoids import draw_density
 from mahalo.rows import Table, as_rows
 from mahalo.rows.arrays import AnyArray
 from mahalo.rows.types import ColumnChoice, Data
+from mahalo.tasks.fit import fit
 
 MOST_WARPS = 4
 

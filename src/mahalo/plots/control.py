@@ -9,10 +9,10 @@ from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike
 
 from mahalo.errors import DataError, Remedy
-from mahalo.methods.outliers import Episode, Outliers
-from mahalo.methods.outliers.ordered.series_test import SeriesTest
 from mahalo.plots import canvas
 from mahalo.rows.arrays import AnyArray, Floats
+from mahalo.tasks.outliers import Episode, Outliers
+from mahalo.tasks.outliers.ordered.series_test import SeriesTest
 
 MOST_POINTS = 3000
 # With rows this many times the limit, a straight axis would flatten all the others.

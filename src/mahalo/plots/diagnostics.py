@@ -8,10 +8,6 @@ from matplotlib.lines import Line2D
 from mahalo import checks
 from mahalo.display import counted
 from mahalo.errors import DataError, quietly
-from mahalo.methods.outliers import Outliers, outliers
-from mahalo.methods.outliers.adaptive.mixture_test import MixtureTest
-from mahalo.methods.outliers.gaussian_test import GaussianTest
-from mahalo.methods.outliers.textbook import SHRUNK
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, FittedRow, NewRow
 from mahalo.plots import canvas
@@ -19,6 +15,10 @@ from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
 from mahalo.rows.types import Data, PerRow
+from mahalo.tasks.outliers import Outliers, outliers
+from mahalo.tasks.outliers.adaptive.mixture_test import MixtureTest
+from mahalo.tasks.outliers.gaussian_test import GaussianTest
+from mahalo.tasks.outliers.textbook import SHRUNK
 
 _EVEN, _TAIL = 2000, 300
 _MOST_LEFT_OUT = 0.05  # Of Gaussian rows; a fit that leaves out more has met outliers.

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.errors import DataError, quietly
-from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
@@ -18,6 +17,7 @@ from mahalo.rows import Rows, as_rows
 from mahalo.rows.arrays import AnyArray, Floats
 from mahalo.rows.sources.view import View, selected
 from mahalo.rows.types import ColumnChoice, Data
+from mahalo.tasks.fit import fit
 
 _PAIRED, _MOST_PAIRED = 5, 12
 

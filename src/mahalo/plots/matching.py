@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mahalo.errors import DataError
-from mahalo.methods.pairs.result import BALANCED, Pairs
 from mahalo.plots import canvas
+from mahalo.tasks.pairs.result import BALANCED, Pairs
 
 _MOST_COVARIATES = 25
 

@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 
 from mahalo import checks
 from mahalo.errors import DataError, quietly
-from mahalo.methods.cluster import Clustering
 from mahalo.model.mixture import Mixture
 from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
@@ -19,6 +18,7 @@ from mahalo.rows import Table, as_rows
 from mahalo.rows.arrays import Floats
 from mahalo.rows.labels import group_rows
 from mahalo.rows.types import ColumnChoice, Data, PerRow
+from mahalo.tasks.cluster import Clustering
 
 _MOST_NAMED, _PIXELS = 20, 300
 

@@ -7,9 +7,6 @@ from matplotlib.axes import Axes
 
 from mahalo.covariance import FAMILIES
 from mahalo.errors import DataError, quietly
-from mahalo.methods import origins
-from mahalo.methods.comparison import Comparison, compare, origin_label
-from mahalo.methods.fitting import fit
 from mahalo.model.gaussian import Gaussian
 from mahalo.moments.moments import Moments
 from mahalo.plots import canvas
@@ -19,6 +16,9 @@ from mahalo.rows import as_rows
 from mahalo.rows.arrays import AnyArray, Floats
 from mahalo.rows.sources.view import selected
 from mahalo.rows.types import ColumnChoice, Data, Origin
+from mahalo.tasks import origins
+from mahalo.tasks.comparison import Comparison, compare, origin_label
+from mahalo.tasks.fit import fit
 
 _HATCHES = ("", "////", "....", "xxxx")
 

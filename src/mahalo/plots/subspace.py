@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mahalo.errors import DataError
-from mahalo.methods.outliers import OutlierModel, Outliers
-from mahalo.methods.outliers.subspace_test import SubspaceTest, fit_subspace_test
 from mahalo.plots import canvas
 from mahalo.rows import as_rows
 from mahalo.rows.types import Data
+from mahalo.tasks.outliers import OutlierModel, Outliers
+from mahalo.tasks.outliers.subspace_test import SubspaceTest, fit_subspace_test
 
 _ALPHA = 0.001
 _MOST_NAMED = 12

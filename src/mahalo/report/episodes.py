@@ -3,15 +3,15 @@
 import numpy as np
 
 from mahalo.files.times import Times
-from mahalo.methods.outliers import OutlierOptions
-from mahalo.methods.outliers.ordered.episodes import headline, longest
-from mahalo.methods.outliers.scan import Scan
 from mahalo.plots.canvas import short
 from mahalo.plots.control import MOST_POINTS, draw_control, peaks
 from mahalo.report.commands import as_words, command
 from mahalo.report.page import PANEL, Part
 from mahalo.report.study import Study
 from mahalo.rows import as_rows
+from mahalo.tasks.outliers import OutlierOptions
+from mahalo.tasks.outliers.ordered.episodes import headline, longest
+from mahalo.tasks.outliers.scan import Scan
 
 _LISTED = 10
 

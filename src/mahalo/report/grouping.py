@@ -4,8 +4,6 @@ import numpy as np
 
 from mahalo import plots
 from mahalo.display import counted
-from mahalo.methods.classify.validation import FOLDS
-from mahalo.methods.cluster import Clustering
 from mahalo.moments.moments import Moments
 from mahalo.plots.canvas import percent, short
 from mahalo.report.commands import as_words, command
@@ -13,6 +11,8 @@ from mahalo.report.page import Part
 from mahalo.report.separation import PLAINLY_APART, widest_gap
 from mahalo.report.study import Study
 from mahalo.rows import Table
+from mahalo.tasks.classify.validation import FOLDS
+from mahalo.tasks.cluster import Clustering
 
 _MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10
 

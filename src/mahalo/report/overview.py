@@ -8,14 +8,14 @@ from mahalo import plots
 from mahalo.covariance import FAMILIES
 from mahalo.display import counted
 from mahalo.errors import quietly
-from mahalo.methods.comparison import MEANING, compare, origin_label
-from mahalo.methods.fitting import fit
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.sums import MOST_FULL_COLUMNS, ColumnSums
 from mahalo.plots.bending import warps as warps_figure
 from mahalo.report.commands import as_words, command, unused
 from mahalo.report.page import Part, number
 from mahalo.report.study import Study
+from mahalo.tasks.comparison import MEANING, compare, origin_label
+from mahalo.tasks.fit import fit
 
 _MOST_COLUMNS = 20
 

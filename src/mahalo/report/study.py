@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from mahalo.files.read.table import InputTable
-from mahalo.methods.classify import ClassifierOptions
-from mahalo.methods.classify.validation import Validation, cross_validate
-from mahalo.methods.cluster import Clustering, cluster
-from mahalo.methods.outliers import Outliers, outliers
 from mahalo.model.mixture import Mixture
 from mahalo.report.page import Attempt
 from mahalo.report.separation import is_plain
 from mahalo.rows import Table, as_rows
 from mahalo.rows.sampling import Sample
+from mahalo.tasks.classify import ClassifierOptions
+from mahalo.tasks.classify.validation import Validation, cross_validate
+from mahalo.tasks.cluster import Clustering, cluster
+from mahalo.tasks.outliers import Outliers, outliers
 
 MOST_ROWS, MOST_CELLS = 100_000, 1 << 22
 

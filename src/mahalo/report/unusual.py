@@ -8,10 +8,6 @@ import numpy as np
 from mahalo import plots
 from mahalo.display import counted
 from mahalo.errors import DataError
-from mahalo.methods.outliers import OutlierModel, OutlierOptions, Outliers
-from mahalo.methods.outliers.gaussian_test import GaussianTest
-from mahalo.methods.outliers.ordered.hint import SERIAL
-from mahalo.methods.outliers.scan import Scan
 from mahalo.plots.canvas import amount, percent, short
 from mahalo.plots.diagnostics import draw_distances
 from mahalo.report.commands import as_words, command
@@ -19,6 +15,10 @@ from mahalo.report.page import Part, number
 from mahalo.report.study import Study
 from mahalo.rows import Table, as_rows
 from mahalo.rows.arrays import Floats
+from mahalo.tasks.outliers import OutlierModel, OutlierOptions, Outliers
+from mahalo.tasks.outliers.gaussian_test import GaussianTest
+from mahalo.tasks.outliers.ordered.hint import SERIAL
+from mahalo.tasks.outliers.scan import Scan
 
 _LISTED = 10
 _MASSES = np.array([0.25, 0.5, 0.75, 0.9, 0.99])

@@ -59,16 +59,16 @@ def _encode(labels: Labels) -> tuple[Sequence[Label], Indices]:
     if labels.dtype.kind in "iufbmM":
         distinct, codes = np.unique(labels, return_inverse=True)
         distinct = _in_python_units(distinct) if labels.dtype.kind in "mM" else distinct
-        return [_plain(label) for label in distinct.tolist()], codes
+        return [plain_label(label) for label in distinct.tolist()], codes
     items = labels.tolist()
-    plain = {label: _plain(label) for label in dict.fromkeys(items)}
+    plain = {label: plain_label(label) for label in dict.fromkeys(items)}
     names = list(dict.fromkeys(plain.values()))
     position = {name: index for index, name in enumerate(names)}
     code = {label: position[name] for label, name in plain.items()}
     return names, np.fromiter(map(code.__getitem__, items), np.intp, len(items))
 
 
-def _plain(label: Label) -> Label:
+def plain_label(label: Label) -> Label:
     try:
         if label is None or label != label:
             return None

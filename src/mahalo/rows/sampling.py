@@ -4,9 +4,11 @@ import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mahalo.rows.arrays import Array, Floats, Indices, Labels, Mask, to_host
 from mahalo.rows.labels import group_rows
+from mahalo.rows.schema import NUMBERS, Schema
 from mahalo.rows.table import Rows, Table, add
 
 # Multiples of the golden ratio, modulo 1, spread evenly and never fall in step with a period.
@@ -30,6 +32,7 @@ class Sample:
     total: int
     size: int
     by_label: bool
+    schema: Schema = NUMBERS
 
     @classmethod
     def of(cls, rows: Rows, size: int) -> "Sample":
@@ -46,13 +49,14 @@ class Sample:
             table.refuse_infinity()
         weights = None if part.weights is None else to_host(part.weights)
         rows = (values, positions[chosen], weights, part.labels)
-        return cls(*rows, table.precision, table.count, size, by_label)
+        return cls(*rows, table.precision, table.count, size, by_label, table.schema)
 
     def table(self, columns: tuple[str, ...] | None = None) -> Table:
         """The sampled rows, with the precision that they came with."""
-        return Table(
+        table = Table(
             self.values, columns, weights=self.weights, labels=self.labels, precision=self.precision
         )
+        return table.with_schema(self.schema)
 
     def take(self, chosen: Mask | Indices) -> "Sample":
         parts = {name: getattr(self, name) for name in _PER_ROW}
@@ -80,5 +84,10 @@ def _first_in_line(positions: Indices, labels: Labels | None, size: int) -> Indi
         return np.sort(np.concatenate(kept))
     if len(positions) <= size:
         return np.arange(len(positions))
-    place = (positions.astype(np.uint64) + np.uint64(1)) * _GOLDEN
+    place = spread_evenly(positions)
     return np.flatnonzero(place <= np.partition(place, size - 1)[size - 1])
+
+
+def spread_evenly(positions: Indices) -> NDArray[np.uint64]:
+    """Keys by which any first few of these rows lie evenly among all."""
+    return (positions.astype(np.uint64) + np.uint64(1)) * _GOLDEN

@@ -27,6 +27,7 @@ from mahalo.rows.arrays import (
     type_on_device,
 )
 from mahalo.rows.columns import Columns
+from mahalo.rows.schema import NUMBERS, Schema
 
 R = TypeVar("R")
 
@@ -48,6 +49,7 @@ class Rows(ABC):
     columns: tuple[str, ...] | None
     width: int
     dtype: DType  # Of results: float32 for float32 or less, else float64.
+    schema: Schema = NUMBERS
 
     @abstractmethod
     def reduce(
@@ -101,7 +103,9 @@ class Table(Rows):
         labels: Labels | None = None,
         start: int = 0,
         precision: Floats | None = None,
+        schema: Schema = NUMBERS,
     ) -> None:
+        self.schema = schema
         self.values: Final = values
         self.weights: Final = weights
         self.labels: Final = labels
@@ -214,6 +218,9 @@ class Table(Rows):
         """Other cells for the same rows and columns, with the precision of the present ones."""
         return self._with(values=values)
 
+    def with_schema(self, schema: Schema) -> Self:
+        return self._with(schema=schema)
+
     def _with(self, **changes: object) -> Self:
         table = object.__new__(type(self))
         table.__dict__.update(self.__dict__, **changes)
@@ -267,6 +274,7 @@ class Table(Rows):
             width=len(indices),
             columns=self.columns and tuple(self.columns[index] for index in indices),
             precision=self.precision[list(indices)],
+            schema=self.schema.select(indices),
         )
 
     def to_host(self) -> Floats:

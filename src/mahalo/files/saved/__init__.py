@@ -11,12 +11,12 @@ import numpy as np
 from mahalo.errors import DataError, quietly
 from mahalo.files.atomic import replacing
 from mahalo.files.saved import format1, parts
-from mahalo.methods.outliers import OutlierModel
 from mahalo.model.coordinates import check_reduction
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.gaussian_stack import GaussianStack
 from mahalo.model.mixture import Mixture
 from mahalo.rows import Table
+from mahalo.tasks.outliers import OutlierModel
 
 Model: TypeAlias = Gaussian | GaussianStack | Mixture | OutlierModel
 

@@ -7,9 +7,9 @@ from dataclasses import asdict
 import numpy as np
 
 from mahalo.files.saved.parts import Json
-from mahalo.methods.outliers.gaussian_test import described
 from mahalo.model.laws import NewRow
 from mahalo.rows.arrays import AnyArray
+from mahalo.tasks.outliers.gaussian_test import described
 
 _ESTIMATORS = {
     "robust": "the reweighted minimum covariance determinant estimate",

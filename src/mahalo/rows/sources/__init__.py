@@ -27,7 +27,10 @@ def as_rows(
 
     Where both sides have names, `columns` are picked by name; otherwise `width` must match.
     """
-    selection = Selection(columns, width, weights, labels)
+    return selected_rows(data, Selection(columns, width, weights, labels))
+
+
+def selected_rows(data: Data, selection: Selection) -> Rows:
     if isinstance(data, (np.ndarray, Table)):
         return as_table(data, selection)
     if isinstance(data, Rows):

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from mahalo.errors import DataError, name_columns
 from mahalo.rows.arrays import DOUBLE, AnyArray, Floats
 from mahalo.rows.columns import Columns
+from mahalo.rows.schema import NUMBERS, Levels, Schema, coded
 from mahalo.rows.sources.embeddings import as_vectors, holds_vectors, read_vectors
 from mahalo.rows.sources.selection import Selection
 from mahalo.rows.sources.wrapped import WrappedTable, is_instance
@@ -61,6 +62,7 @@ def read_frame(
     keys = frame.columns
     available = [str(key) for key in keys]
     cells: Columns | AnyArray
+    schema = NUMBERS
     if (vectors := _vector_column(frame, selection)) is not None:
         cells, names = read_vectors(vectors, selection.width), None
         selection._replace(columns=None).require(available)
@@ -71,9 +73,9 @@ def read_frame(
         if not chosen:
             raise DataError("The data has no columns of measurements.")
         names = [available[index] for index in chosen]
-        cells = _cells([frame.get_column(keys[index]) for index in chosen], names)
+        cells, schema = _cells([frame.get_column(keys[i]) for i in chosen], names, selection)
         names, rewrap = names if named else None, functools.partial(_like_frame, data, frame)
-    table = WrappedTable(cells, names, start, rewrap)
+    table = WrappedTable(cells, names, start, rewrap).with_schema(schema)
     weights, labels = (
         frame.get_column(keys[available.index(extra)]) if isinstance(extra, str) else extra
         for extra in (selection.weights, selection.labels)
@@ -182,8 +184,14 @@ def _wrap(data: Native, selection: Selection) -> Frame:
     return frame
 
 
-def _cells(columns: list[Column], names: list[str]) -> Columns | AnyArray:
-    arrays = [_numbers(column) for column in columns]
+def _cells(
+    columns: list[Column], names: list[str], selection: Selection
+) -> tuple[Columns | AnyArray, Schema]:
+    arrays, levels = [_numbers(column) for column in columns], {}
+    for index, column in enumerate(columns if selection.mixed or selection.categories else ()):
+        no_number = arrays[index] is None or column.dtype == nw.Boolean
+        if names[index] in selection.categories or (selection.mixed and no_number):
+            arrays[index], levels[index] = _codes(column)
     if other := [index for index, array in enumerate(arrays) if array is None]:
         raise DataError(
             f"Only numbers can be measured, but {name_columns(other, names)} "
@@ -195,8 +203,29 @@ def _cells(columns: list[Column], names: list[str]) -> Columns | AnyArray:
     alike = cells.uniform and (cells.strides == first.strides[0]).all()
     if alike and min(cells.shape) > 1 and (np.diff(cells.addresses) == size).all():
         # The frame wraps a row-major array, which is far quicker to read as one.
-        return as_strided(first, cells.shape, (first.strides[0], size), writeable=False)
-    return cells
+        whole = as_strided(first, cells.shape, (first.strides[0], size), writeable=False)
+        return whole, Schema(levels)
+    return cells, Schema(levels)
+
+
+def _codes(column: Column) -> tuple[Floats, Levels]:
+    """Each cell's place among the column's own levels. Dates and lists have none."""
+    if column.dtype.is_temporal() or column.dtype.is_nested():
+        return np.full(len(column), np.nan), ()
+    if column.implementation.is_pandas_like():
+        try:
+            codes, distinct = column.to_native().factorize()
+        except TypeError:  # Lists cannot be hashed.
+            return np.full(len(column), np.nan), ()
+        return coded(distinct.tolist(), np.asarray(codes))
+    if column.dtype in (nw.Categorical, nw.Enum):
+        column = column.cast(nw.String)
+    if not (distinct := column.drop_nulls().unique().to_list()):
+        return np.full(len(column), np.nan), ()
+    places = column.replace_strict(
+        distinct, range(len(distinct)), default=-1, return_dtype=nw.Int64
+    )
+    return coded(distinct, places.fill_null(-1).to_numpy())
 
 
 def _numbers(column: Column) -> AnyArray | None:

@@ -49,7 +49,7 @@ class Partitions(Rows):
         self._collection, self._lengths = collection, _known_lengths(collection)
         self._empty = as_table(empty, selection)
         self.columns, self.width = self._empty.columns, self._empty.width
-        self.dtype = self._empty.dtype
+        self.dtype, self.schema = self._empty.dtype, self._empty.schema
         self._selection = selection._replace(columns=self.columns, width=self.width)
 
     def reduce(

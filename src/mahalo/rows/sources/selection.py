@@ -8,12 +8,18 @@ from mahalo.rows.types import PerRow
 
 
 class Selection(NamedTuple):
-    """The columns to measure, and each row's weight and label (or their column's name)."""
+    """The columns to measure, and each row's weight and label (or their column's name).
+
+    A frame's columns that are named in `categories` are read as codes. With `mixed`, so are all
+    that hold no numbers.
+    """
 
     columns: tuple[str, ...] | None = None
     width: int | None = None
     weights: PerRow | None = None
     labels: PerRow | None = None
+    categories: frozenset[str] = frozenset()
+    mixed: bool = False
 
     @property
     def extra_columns(self) -> list[str]:

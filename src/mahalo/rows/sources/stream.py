@@ -31,6 +31,7 @@ class Stream(Rows):
         if first is None:
             raise DataError("The iterator gave no chunks. Was it used up by an earlier call?")
         self.columns, self.width, self.dtype = first.columns, first.width, first.dtype
+        self.schema = first.schema
         self._selection = selection._replace(columns=first.columns, width=first.width)
         self._begun: Iterator[Table] | None = itertools.chain([first], tables)
 

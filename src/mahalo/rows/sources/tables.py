@@ -23,7 +23,7 @@ from mahalo.rows.types import PerRow
 
 def as_table(data: object, selection: Selection, start: int = 0) -> Table:
     """An array, a frame or a table, whose first row has the number `start` in the whole input."""
-    columns, width, weights, labels = selection
+    columns, width, weights, labels = selection[:4]
     if isinstance(data, Table):
         table = data
         if isinstance(labels, str) and data.labels is not None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from mahalo.rows.arrays import Array, DType, Indices
+from mahalo.rows.schema import NUMBERS, Schema
 from mahalo.rows.table import Rows, Table
 
 R = TypeVar("R")
@@ -18,12 +19,14 @@ class View(Rows):
         change: Callable[[Table], Table],
         width: int | None = None,
         columns: tuple[str, ...] | None = None,
+        schema: Schema = NUMBERS,
     ) -> None:
         self._rows, self._change, self.dtype = rows, change, rows.dtype
+        self.schema = rows.schema if width is None else schema
         self.columns, self.width = (rows.columns, rows.width) if width is None else (columns, width)
 
     def repeatable(self) -> Rows:
-        return View(self._rows.repeatable(), self._change, self.width, self.columns)
+        return View(self._rows.repeatable(), self._change, self.width, self.columns, self.schema)
 
     def reduce(
         self, summarise: Callable[[Table], R], merge: Callable[[R, R], R], numbered: bool = False
@@ -68,4 +71,5 @@ def selected(rows: Rows, chosen: Indices) -> Rows:
     if isinstance(rows, Table):
         return rows.select(chosen)
     names = rows.columns and tuple(rows.columns[index] for index in chosen)
-    return View(rows, lambda table: table.select(chosen), len(chosen), names)
+    schema = rows.schema.select(chosen)
+    return View(rows, lambda table: table.select(chosen), len(chosen), names, schema)

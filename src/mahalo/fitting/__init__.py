@@ -1,0 +1,1 @@
+"""How models are fitted: estimates, warps, mixtures and their errors."""

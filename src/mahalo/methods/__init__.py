@@ -1,1 +1,0 @@
-"""The jobs: fitting, comparing, finding outliers, classifying and clustering."""

@@ -1,5 +1,0 @@
-"""The one mixture engine, which outliers, clusters and classes share."""
-
-from mahalo.methods.mixtures.em import Design, MixtureFit, Start, improve
-
-__all__ = ["Design", "MixtureFit", "Start", "improve"]

@@ -1,0 +1,165 @@
+"""One robust account of each column: its range, its step, and which values are wild."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mahalo.persistence import saved_as
+from mahalo.rows.arrays import EPSILON, Floats, Indices, Mask
+
+# A value is wild beyond an empty gap this many times as wide as the values before it extend.
+WILD_GAP = 3
+# A column with no more values than this is a scale or a design, whose levels may lie far apart.
+FEW_VALUES = 12
+_WILD_GAP_OF_A_DESIGN = 20
+# Rounding is never taken to be finer than this part of a column's variance, so that all can be
+# factored.
+RIDGE = 1e-8
+# The usual range leaves out this share of the values at each end.
+_TRIMMED = 0.01
+_FARTHEST = 1e12
+SHARES = np.linspace(0, 1, 101)
+
+
+@saved_as("profile")
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Each array has an entry for each column. Wild values play no part in any but the `fences`.
+
+    Attributes
+    ----------
+    quantiles : a row for each of `SHARES`, so that the first and last are the range
+    fences : two rows, below and above which a value is wild
+    centre, deviations : the mean and standard deviation of the values, clipped to the usual range
+    steps : the grid that the values lie on, or the gap between neighbours; 0 for a constant
+    levels : how many values differ
+    missing : the share of the cells that are missing
+    """
+
+    quantiles: Floats
+    fences: Floats
+    centre: Floats
+    deviations: Floats
+    steps: Floats
+    levels: Indices
+    missing: Floats
+
+    @classmethod
+    def of(cls, values: Floats, precision: Floats | float = EPSILON) -> "Profile":
+        """Of rows that each count once. `precision` is the columns' relative rounding."""
+        ordered = np.sort(values.T, axis=1)
+        counts = (~np.isnan(ordered)).sum(axis=1)
+        ordered[counts == 0, 0] = 0.0
+        gaps = np.nan_to_num(np.diff(ordered, axis=1, append=np.nan))
+        gaps[gaps <= 2 * np.reshape(precision, (-1, 1)) * np.abs(ordered)] = 0.0
+        first, last = _tame_span(ordered, gaps, np.maximum(counts, 1))
+        each, places = np.arange(len(ordered)), np.arange(ordered.shape[1])
+        quantiles = ordered[each, np.rint(first + np.outer(SHARES, last - first)).astype(np.intp)]
+        gaps *= (places >= first[:, None]) & (places < last[:, None])
+        steps, levels = _steps(gaps, last - first), np.count_nonzero(gaps, axis=1) + 1
+
+        skip = np.minimum(((last - first) * _TRIMMED).astype(np.intp) + 1, (last - first) // 2)
+        low, high = ordered[each, first + skip], ordered[each, last - skip]
+        low, high = np.where(high > low, (low, high), quantiles[[0, -1]])
+        tame = (places >= first[:, None]) & (places <= last[:, None])
+        usual = np.clip(ordered, low[:, None], high[:, None]) - low[:, None]
+        deviations = usual.std(axis=1, where=tame) * (levels > 1)
+        # A constant has no extent, so its size stands in.
+        reach = np.where(levels > 1, quantiles[-1] - quantiles[0] + steps, np.abs(low))
+        reach = WILD_GAP * np.where(reach > 0, reach, np.inf)
+        # A fence lies that far out, or midway to the first wild value if that is nearer.
+        below, above = (
+            ordered[each, np.maximum(first - 1, 0)],
+            ordered[each, (last + 1) % len(places)],
+        )
+        lower = np.where(first > 0, np.minimum(reach, (quantiles[0] - below) / 2), reach)
+        upper = np.where(last + 1 < counts, np.minimum(reach, (above - quantiles[-1]) / 2), reach)
+        fences = np.array([quantiles[0] - lower, quantiles[-1] + upper])
+        centre, missing = low + usual.mean(axis=1, where=tame), 1 - counts / len(places)
+        return cls(quantiles, fences, centre, deviations, steps, levels, missing)
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The `deviations`, but never 0: any other value must seem far from a constant."""
+        least = np.where(self.centre != 0, np.abs(self.centre), 1.0) / _FARTHEST
+        return np.where(self.deviations > 0, self.deviations, least)
+
+    @property
+    def floor(self) -> Floats:
+        """The variance that rounding to its step adds to each standardised column."""
+        return (self.steps / self.scale) ** 2 / 12 + RIDGE
+
+    def standardise(self, values: Floats) -> Floats:
+        standard = np.subtract(values, self.centre, order="F")
+        standard /= self.scale
+        return np.clip(standard, -_FARTHEST, _FARTHEST, out=standard)
+
+    def wild(self, values: Floats) -> Mask:
+        """Which cells lie beyond the fences."""
+        return np.asarray((values < self.fences[0]) | (values > self.fences[1]))
+
+    def tamed(self, values: Floats) -> Floats:
+        """The cells clipped to the usual range, from the 1st to the 99th percentile."""
+        low, high = self.quantiles[[1, -2]]
+        return np.asarray(
+            np.clip(values, *np.where(high > low, (low, high), self.quantiles[[0, -1]]))
+        )
+
+    def select(self, columns: Indices) -> "Profile":
+        parts = (self.centre, self.deviations, self.steps, self.levels, self.missing)
+        return Profile(
+            self.quantiles[:, columns], self.fences[:, columns], *(p[columns] for p in parts)
+        )
+
+
+def _steps(gaps: Floats, count: Indices) -> Floats:
+    """With no ties, the step is the smallest of `count` gaps. The more there are, the nearer it is
+    to the median gap, so that a few values off the grid, such as an imputed mean, do not hide it.
+    """
+    ranked, real = np.sort(gaps, axis=1), np.count_nonzero(gaps, axis=1)
+    places = gaps.shape[1] - real + real * (count - real) // (2 * np.maximum(count, 1))
+    return np.asarray(ranked[np.arange(len(gaps)), np.minimum(places, gaps.shape[1] - 1)])
+
+
+def _tame_span(ordered: Floats, gaps: Floats, counts: Indices) -> tuple[Indices, Indices]:
+    """The places of each sorted column's first and last values that are not wild."""
+    first, last, each = np.zeros_like(counts), counts - 1, np.arange(len(counts))
+    middle = ordered[each, last - last // 3] - ordered[each, last // 3]
+    for column in np.flatnonzero(gaps.max(axis=1) > WILD_GAP * middle):
+        values = ordered[column, : counts[column]]
+        mirrored, third = -values[::-1], (len(values) - 1) // 3
+        # The middle third is surely tame. What it shows to be tame then widens the other's extent.
+        above, below = _wild_count(values, third), _wild_count(mirrored, third, True)
+        first[column] = below and _wild_count(mirrored, above, True)
+        last[column] -= above and _wild_count(values, below)
+    return first, last
+
+
+def _wild_count(values: Floats, start: int, mirrored: bool = False) -> int:
+    """How many of the largest values are wild, if those from `start` up are tame at first."""
+    count, places = len(values), np.flatnonzero(np.diff(values) > 0)
+    gaps, extents = values[places + 1] - values[places], values[places] - values[start]
+    # A constant has no extent, so its size stands in.
+    extents = np.where(
+        extents > 0, extents, np.abs(values[places]) + np.where(values[places], 0, np.inf)
+    )
+    ties = np.diff(places, prepend=-1)
+    for index in np.flatnonzero((gaps > WILD_GAP * extents) & (3 * (places + 1) >= 2 * count)):
+        within = places[index] + 1 - start
+        beyond, others = count - 1 - places[index], within - ties[: index + 1].max()
+        # A few values beside a mass of ties, such as zeros, say nothing of the column's extent.
+        if 0 < others < beyond and len(places) - index > 1:
+            continue
+        # A level as common as the others belongs to a design, unless it is spelled like a code.
+        level = len(places) < FEW_VALUES and beyond >= max(count / (4 * (len(places) + 1)), 5)
+        sign = -1 if mirrored else 1
+        coded = is_code(sign * values[places[index] + 1], sign * values[places[index]])
+        if not level or coded or gaps[index] > _WILD_GAP_OF_A_DESIGN * extents[index]:
+            return int(beyond)
+    return 0
+
+
+def is_code(value: float, nearest: float) -> bool:
+    """Whether a value is written as codes for "missing" are: all nines, or negative among none."""
+    return set(f"{abs(value):.15g}") <= {"9", "."} or value < 0 <= nearest

@@ -1,0 +1,1 @@
+"""A short policy for each public call."""

@@ -1,0 +1,129 @@
+"""The outlier test of one Gaussian: a distance, and the law that turns it into a p-value."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mahalo.model.drivers import Predictor
+from mahalo.model.gaussian import Gaussian
+from mahalo.model.laws import HeldOut, Law
+from mahalo.persistence import saved_as
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices, Mask, to_host
+from mahalo.tasks.outliers.base import OutlierTest
+from mahalo.tasks.outliers.explanation import (
+    mark_impossible,
+    record_breaches,
+    record_drivers,
+    record_no_drivers,
+)
+from mahalo.tasks.outliers.populations import Populations
+from mahalo.tasks.outliers.verdicts import VERDICT, Verdicts
+
+
+class FittedLaws(NamedTuple):
+    """The laws of the rows that a fit was given: those that `took_part`, and those left out."""
+
+    took_part: Callable[[Table], Mask]
+    inside: Law
+    outside: Law
+
+
+@saved_as("gaussian test")
+@dataclass(frozen=True, eq=False)
+class GaussianTest(OutlierTest):
+    """`law` is that of new rows. Without a law, rows are only ranked.
+
+    `two_valued` gives the values of columns that stay out of the distance for having only two.
+    """
+
+    gaussian: Gaussian
+    used: Indices
+    description: str
+    rows: float
+    law: Law | None
+    ddof: float = 0.0
+    two_valued: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    populations: Populations = field(default_factory=Populations)
+    _: KW_ONLY
+    fitted_laws: FittedLaws | None = None
+    robust: bool = False
+    adapted: bool = False
+
+    def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
+        if self.two_valued:
+            table.refuse_infinity()  # The kernels would miss it in the columns left out.
+        scorer, out = self.gaussian._scorer, np.zeros(table.count, VERDICT)
+
+        def fill(block: Table, _: object) -> None:
+            rows = slice(block.start - table.start, block.start - table.start + block.count)
+            part, cells = out[rows], block.select(self.used)
+            part["squared"], part["df"] = squared, ranks = scorer.with_ranks(cells)
+            part["p_value"], part["log_p_value"] = self._tails(block, squared, ranks, fitted)
+            if explain:
+                values = to_host(cells.values)
+                drivers, residuals = self._predictor.drivers(
+                    cells if cells.xp is np else Table(values)
+                )
+                expected = values[np.arange(cells.count), drivers] - residuals
+                record_drivers(values, drivers, expected, self.used, part)
+            else:
+                record_no_drivers(part)
+
+        table.fill(fill, 0, cells_per_row=max(2 * table.width, 32))
+        measured = table.select(self.used)
+        if (
+            broken := scorer.off_support(measured, off_support, names=self.used.tolist())
+        ) is not None:
+            record_breaches(self.gaussian, self.used, measured, broken, out)
+        if off_support != "ignore":
+            self._flag_third_values(table, out)
+        if not self.calibration(fitted):
+            out["p_value"] = out["log_p_value"] = np.nan
+        return out
+
+    def calibration(self, fitted: bool) -> str | None:
+        if (self.fitted_laws if fitted else self.law) is None:
+            return None
+        if isinstance(self.law, HeldOut):
+            return "the distribution of held-out distances"
+        if fitted:
+            return "the Beta distribution for rows in the fit and the F distribution for the rest"
+        return "the F distribution for new rows"
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.gaussian.mean, self.gaussian._covariance)
+
+    def _tails(self, block: Table, squared: Floats, ranks: Floats, fitted: bool) -> Floats:
+        """The p-values in the first row, and their logarithms in the second."""
+        tails = np.full((2, block.count), np.nan)
+        parts: list[tuple[Mask | slice, Law]] = [(slice(None), self.law)] if self.law else []
+        if fitted and (laws := self.fitted_laws):
+            inside = laws.took_part(block)
+            parts = [(inside, laws.inside), (~inside, laws.outside)]
+        for rows, law in parts:
+            own, own_ranks = squared[rows], ranks[rows]
+            tails[0][rows] = p_values = law.p_value(own, own_ranks)
+            tails[1][rows] = law.log_p_value(own, own_ranks, p_values)
+        if len(odd := np.flatnonzero((ranks == 0) | ~np.isfinite(squared))):
+            tails[0, odd] = np.where(np.isnan(squared[odd]), np.nan, np.isfinite(squared[odd]))
+            tails[1, odd] = np.log(tails[0, odd])
+        return tails
+
+    def _flag_third_values(self, table: Table, out: Verdicts) -> None:
+        """Any other value in a two-valued column is off the support."""
+        for column, levels in self.two_valued.items():
+            cells = table.select([column]).to_host()
+            gaps = np.abs(cells - levels)
+            rows = np.flatnonzero(gaps.min(axis=1) > 1e-6 * np.abs(levels).max())
+            mark_impossible(out, rows)
+            out["driver"][rows], out["observed"][rows] = column, cells[rows, 0]
+            out["expected"][rows] = np.take(levels, gaps[rows].argmin(axis=1))
+
+
+def described(estimator: str, ddof: float) -> str:
+    return f"{estimator} (divisor n - {ddof:g})" if ddof else estimator
