@@ -14,12 +14,12 @@ FACTS = {
     "GaussianStack": "means counts family shrinkage",
     "Mixture": "labels shares columns shrinkage",
     "OutlierModel": "alpha columns",
+    "Moments": "count dropped columns mean variances covariance",
 }
 QUESTIONS = {
     "Gaussian": "transform distance logpdf contributions",
     "GaussianStack": "distance logpdf",
     "Mixture": "predict pvalue transform posterior logpdf distance",
-    "OutlierModel": "",
 }
 VERDICTS = "distance df p_value log_p_value outlier driver observed expected reason threshold"
 
@@ -44,7 +44,7 @@ def questions(model, record):
     """By name, a function of the model for each answer."""
     kind, rows = type(model).__name__, probe_rows(record)
     asked = {name: attrgetter(name) for name in FACTS[kind].split()}
-    asked |= {name: methodcaller(name, rows) for name in QUESTIONS[kind].split()}
+    asked |= {name: methodcaller(name, rows) for name in QUESTIONS.get(kind, "").split()}
     if kind == "Gaussian":
         asked["round trip"] = lambda model: model.inverse_transform(model.transform(rows))
     if kind == "Mixture":

@@ -1,5 +1,8 @@
 import json
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import frozen
 import naive
@@ -9,7 +12,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mahalo
-from mahalo.files.saved import read
+from mahalo.files.saved import FORMAT_VERSION, format2, parts, read
+from mahalo.files.saved.checking import Mismatch
+from mahalo.persistence import STATEMENTS, saved_as
 
 
 @pytest.fixture
@@ -152,6 +157,135 @@ def test_a_frozen_model_answers_as_it_did_also_when_saved_again(name, tmp_path):
 def test_a_frozen_command_still_knows_how_its_file_was_read(job):
     reading = read(SAVED / f"format2-command-{job}.npz")[1]
     assert reading == {"patch": None, "na": ["-99"]}
+
+
+def test_the_format_is_the_one_that_is_written_out():
+    stated = {
+        f"{name}: {each.kind}" + "".join(f"; {key}: {text}" for key, text in each.types.items())
+        for name, each in STATEMENTS.items()
+    }
+    written = set((SAVED / f"format{FORMAT_VERSION}.txt").read_text().splitlines())
+    assert stated == written, "\n".join(["These are not written out:", *sorted(stated - written)])
+
+
+def shortened(path):
+    """For each field that is an array, and each axis: the field, and the arrays with it cut."""
+    arrays = dict(np.load(path))
+    for record in json.loads(arrays["header"].tobytes())["parts"]:
+        for name, value in record["fields"].items():
+            if isinstance(value, dict) and (key := value.get("array")):
+                for axis in np.flatnonzero(arrays[key].shape):
+                    yield (record["class"], name), {**arrays, key: np.delete(arrays[key], -1, axis)}
+
+
+# Format 2 did not list its arrays' shapes, and these have a length that nothing else gives.
+UNCHECKED_IN_FORMAT_2 = {
+    ("full", "independent"),
+    ("low-rank", "loadings"),
+    ("held out", "reference"),
+    ("ranks and tail", "quantiles"),
+    ("mixture test", "depths"),
+}
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_a_shortened_array_is_damage(name, tmp_path, monkeypatch):
+    released, again = SAVED / f"{name}.npz", tmp_path / "again.npz"
+    mahalo.save(mahalo.load(released), again)
+    cases = [arrays for _, arrays in shortened(again)]
+    cases += [cut for field, cut in shortened(released) if field not in UNCHECKED_IN_FORMAT_2]
+    assert cases
+    # Writing each archive, and reading it again, would take most of a minute.
+    monkeypatch.setattr(np, "load", lambda *_, **__: Archive(cases.pop()))
+    while cases:
+        with pytest.raises(mahalo.DataError, match="damaged") as refusal:
+            mahalo.load(again)
+        assert isinstance(refusal.value.__cause__, Mismatch)
+
+
+class Archive(dict, AbstractContextManager):
+    zip = SimpleNamespace(infolist=list)
+
+    def __exit__(self, *_):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("stated", "good", "bad"),
+    [
+        ("float", 1, True),
+        ("'a' | 'b' | None", None, "c"),
+        ("size[d]", 3, 4),
+        ("index[d]", 2, 3),
+        ("index[d][_]", np.array([0, 2]), np.array([-1, 2])),
+        ("float[d]", np.ones(3), np.array([1, 1, np.nan])),
+        ("float_or_nan[d]", np.full(3, np.nan), np.ones(3, int)),
+        ("float[k, k] | float[d, k]", np.ones((3, 2)), np.ones((2, 3))),
+        ("label[d]", np.array([1, "a", None], object), np.array(["a", "b"])),
+        ("tuple[float[_], 2]", (np.ones(1), np.ones(2)), (np.ones(1),)),
+        ("dict[str, float[d]]", {"a": np.ones(3)}, {1: np.ones(3)}),
+        ("gaussian[d]", mahalo.Gaussian([0, 0, 0], 1), mahalo.Gaussian([0, 0], 1)),
+        ("gaussian", mahalo.Gaussian([0], 1), mahalo.Moments.of([[1.0]])),
+    ],
+)
+def test_the_notation_of_statements(stated, good, bad, monkeypatch):
+    monkeypatch.setitem(STATEMENTS, "pair", None)
+
+    @saved_as("pair", first="float[d]", second=f"{stated} as renamed")
+    @dataclass
+    class Pair:
+        first: object
+        renamed: object
+
+    records, arrays = parts.take_apart(Pair(np.ones(3), good))
+    assert list(records[-1]["fields"]) == ["first", "second"]
+    assert repr(parts.put_together(records, arrays, STATEMENTS).renamed) == repr(good)
+    with pytest.raises(Mismatch, match="'second'"):
+        parts.take_apart(Pair(np.ones(3), bad))
+
+
+def test_a_former_record_is_built_by_its_migration(monkeypatch):
+    monkeypatch.setitem(format2._FORMER, "spherical", None)
+
+    @format2.formerly("spherical: covariance[d]", variances="float[d]", rounding="float[d]")
+    def as_diagonal(variances, rounding):
+        return STATEMENTS["diagonal"].builds(variances, rounding)
+
+    assert mahalo.load(SAVED / "format2-spherical.npz").family == "diagonal"
+
+
+@pytest.mark.parametrize("variances_only", [False, True])
+def test_saved_moments_go_on_adding_up(frame, tmp_path, variances_only):
+    frame.iloc[::7, 1] = np.nan
+    first, second, whole = (
+        mahalo.Moments.of(rows, variances_only=variances_only)
+        for rows in (frame[:25], frame[25:], frame)
+    )
+    mahalo.save(first, tmp_path / "moments")
+    total = mahalo.load(tmp_path / "moments") + second
+    assert (total.count, total.dropped, total.columns) == (
+        whole.count,
+        whole.dropped,
+        whole.columns,
+    )
+    assert_allclose([total.mean, total.variances], [whole.mean, whole.variances])
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "of_model"),
+    [
+        ("Rescaler", "transform", lambda model, rows: model.transform(rows)),
+        ("OutlierDetector", "pvalue", lambda model, rows: model.score(rows).p_value),
+        ("GaussianClassifier", "predict_proba", lambda model, rows: model.posterior(rows)),
+        ("CrossEntropyClustering", "predict", lambda model, rows: model.predict(rows)),
+    ],
+)
+def test_an_estimator_is_saved_as_its_model(name, method, of_model, frame, tmp_path):
+    estimator, path = getattr(mahalo, name)(), tmp_path / "model"
+    with pytest.raises(ValueError, match="not fitted"):
+        mahalo.save(estimator, path)
+    mahalo.save(estimator.fit(frame, np.arange(60) % 2), path)
+    assert_allclose(of_model(mahalo.load(path), frame), getattr(estimator, method)(frame))
 
 
 def leaves(tree, path=()):

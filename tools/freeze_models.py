@@ -19,7 +19,7 @@ import pandas as pd
 
 import mahalo
 from mahalo.files.saved import FORMAT_VERSION
-from mahalo.persistence import SAVED_CLASSES
+from mahalo.persistence import STATEMENTS
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
@@ -88,6 +88,8 @@ def models():
     yield "warped", fit(skewed, warp=True), skewed
     yield "reduced", fit(plain).with_rotation("pca", n_components=2, power=0.5), plain
     yield "basis", mahalo.Gaussian.from_basis([1, 2], [[1, 2], [3, 4]]), normal(9, 2)
+    yield "moments", mahalo.Moments.of(holed), plain
+    yield "variances", mahalo.Moments.of(holed, variances_only=True), plain
     yield "stack-shrunk", mahalo.fit_stack(stacked, shrinkage=0.1, ridge=0.01), stacked[:, 0]
     for family in ("full", "diagonal", "spherical"):
         yield f"stack-{family}", mahalo.fit_stack(stacked, family), stacked[:, 0]
@@ -172,7 +174,7 @@ def main():
     (TESTS / "saved" / f"format{FORMAT_VERSION}.json").write_text(
         "{\n" + ",\n".join(lines) + "\n}\n"
     )
-    print("Classes that no model held:", sorted(set(SAVED_CLASSES) - set(held)))
+    print("Classes that no model held:", sorted(set(STATEMENTS) - set(held)))
     print("Fields:", [(name, f) for name in held for f, seen in held[name].items() if not seen])
 
 

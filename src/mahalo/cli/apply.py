@@ -141,7 +141,8 @@ def apply(
         files, reading, output, inverse, by, alpha, top, off_support, reject, json, contributions
     )
     if type(fitted) not in _APPLIERS:
-        raise DataError(f"{model} holds a stack, which takes no table. Open it with mahalo.load.")
+        kind = type(fitted).__name__
+        raise DataError(f"The {kind} in {model} takes no table. Open it with mahalo.load.")
     job, own = _APPLIERS[type(fitted)]
     for name in {name for _, names in _APPLIERS.values() for name in names} - set(own):
         if (given := getattr(options, name)) is not None and given is not False:

@@ -14,7 +14,7 @@ from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
 
 
-@saved_as("diagonal")
+@saved_as("diagonal: covariance[d]", variances="float[d]", rounding="float[d]")
 class Diagonal(Covariance):
     """Σ = diag(variances). Only `dense` and `eigenvectors` build a d×d matrix."""
 

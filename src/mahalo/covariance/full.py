@@ -17,7 +17,14 @@ from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
 
 
-@saved_as("full")
+@saved_as(
+    "full: covariance[d]",
+    matrix="float[d, d]",
+    rounding="float[d]",
+    offset="float[d] | None",
+    accuracy="float",
+    independent="index[d][_] | None",
+)
 class Full(Covariance):
     """Σ = matrix + offset offsetᵀ. `independent` imposes the columns that `matrix` keeps."""
 

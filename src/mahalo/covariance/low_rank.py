@@ -24,7 +24,9 @@ MOST_CHOSEN_RANK = 100
 _BATCH_CELLS = 1 << 21
 
 
-@saved_as("low-rank")
+@saved_as(
+    "low-rank: covariance[d]", remainder="float[d]", loadings="float[d, _]", rounding="float[d]"
+)
 class LowRank(Covariance):
     """Σ = diag(remainder) + loadings loadingsᵀ, where `loadings` is d × k.
 

@@ -8,7 +8,7 @@ from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats
 
 
-@saved_as("spherical")
+@saved_as("spherical: covariance[d]", variances="float[d]", rounding="float[d]")
 class Spherical(Diagonal):
     """Σ = s I: a diagonal whose entries are equal."""
 

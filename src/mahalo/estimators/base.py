@@ -42,6 +42,12 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
             setattr(self, self._fitted_attribute, model)
         return model
 
+    def _to_save(self) -> Any:
+        """The model that does this estimator's work."""
+        self._solved()
+        names = ("model_", "mixture_", "gaussian_")
+        return next(getattr(self, name) for name in names if hasattr(self, name))
+
     def _parameters(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 

@@ -217,9 +217,6 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _to_save(self) -> Gaussian:
-        return self.gaussian_
-
     def _keeps_sparse(self) -> bool:
         at_zero = not isinstance(self.origin, str) and not np.any(to_host(self.origin))
         return at_zero and self.family in ("diagonal", "spherical") and self._adds_up()

@@ -36,7 +36,13 @@ _LEAST_REMAINDER = 1e-4
 _FEWEST_SHARED = 48
 
 
-@saved_as("components")
+@saved_as(
+    "components: components[k, d]",
+    gaussians="tuple[gaussian[d], k]",
+    shares="float[k]",
+    laws="tuple[law, k]",
+    warps="warps[d] | None",
+)
 @dataclass(frozen=True, eq=False)
 class Components:
     """The `gaussians` have the same columns and support. Each has a law for its density.

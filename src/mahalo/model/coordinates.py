@@ -19,7 +19,17 @@ from mahalo.rows.sources.cells import is_sparse
 from mahalo.rows.types import Data
 
 
-@saved_as("coordinates")
+@saved_as(
+    "coordinates: coordinates[d]",
+    origin="float[d]",
+    covariance="covariance[d]",
+    rotation="str",
+    columns="tuple[str, d] | None",
+    vectors="float[d, d] | None",
+    warps="warps[d] | None",
+    leading="int | None",
+    power="float",
+)
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     """An origin, a covariance and a rotation: one of the named ones, or the given `vectors`.

@@ -35,7 +35,13 @@ from mahalo.rows.sources.view import View
 from mahalo.rows.types import ColumnChoice, Data, HostData, Seed, ShapedT
 
 
-@saved_as("gaussian")
+@saved_as(
+    "gaussian: gaussian[d]",
+    coordinates="coordinates[d]",
+    count="float | None",
+    dropped="float",
+    shrinkage="float",
+)
 class Gaussian(Printable):
     """N(mean, covariance), and the map `z = W (y - mean)` that makes it standard.
 

@@ -38,7 +38,16 @@ from mahalo.rows.types import Data
 _FAINT = 1e-30
 
 
-@saved_as("gaussian stack")
+@saved_as(
+    "gaussian stack",
+    family="str",
+    means="float[k, d]",
+    seconds="float[k, d, d] | float[k, d]",
+    counts="float[k]",
+    shrinkage="float[k]",
+    precision="float",
+    ridge="float",
+)
 class GaussianStack(Printable):
     """k Gaussians of the same d columns, as `fit_stack` returns them.
 

@@ -23,7 +23,7 @@ from mahalo.rows.labels import group_rows
 _EVEN_COLUMNS = 50
 
 
-@saved_as("ranking")
+@saved_as("ranking", quantiles="float[q]", log_tails="float[q]", excess="float", count="float")
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """A score's law among held-out rows: some of its quantiles, and an exponential tail beyond.
@@ -43,7 +43,7 @@ class Ranking:
         return np.asarray(np.exp(logs))
 
 
-@saved_as("whole")
+@saved_as("whole: whole[k, d]", within="covariance[d]", weights="float[k]", lean="float")
 @dataclass(frozen=True, eq=False)
 class Whole:
     """All rows as one Gaussian, in a form for which a pooled model needs no second covariance.
@@ -66,7 +66,15 @@ class Whole:
         return AffineMap(centre, np.ascontiguousarray(triangle), None, np.inf)
 
 
-@saved_as("membership")
+@saved_as(
+    "membership: membership[k, d]",
+    components="components[k, d]",
+    laws="tuple[law, k] | tuple[law, 0]",
+    scales="float[k]",
+    far="ranking | None",
+    whole="whole[k, d] | None",
+    relative="ranking | None",
+)
 @dataclass(frozen=True, eq=False)
 class Membership:
     """Each of the `components` has one of the `laws`, for its D² over one of the `scales`.

@@ -38,7 +38,14 @@ from mahalo.rows.sources import map_rows
 from mahalo.rows.types import Data
 
 
-@saved_as("mixture")
+@saved_as(
+    "mixture: mixture[d]",
+    labels="label[groups]",
+    owners="index[groups][k]",
+    components="components[k, d]",
+    shrinkage="dict[str, float]",
+    membership="membership[k, d] | None",
+)
 class Mixture(Printable):
     """Groups with labels, shares and Gaussians. A row belongs to the largest share × density.
 

@@ -15,7 +15,15 @@ from mahalo.rows.sources.view import Blocks
 _NEAR_POWER = 0.25
 
 
-@saved_as("warps")
+@saved_as(
+    "warps: warps[d]",
+    columns="index[d][w]",
+    pole="float[w]",
+    low="float[w]",
+    high="float[w]",
+    usual="float[w]",
+    centre="float[w]",
+)
 @dataclass(frozen=True, eq=False)
 class Warps:
     """Each of some `columns` becomes a logarithm of the distance to its `pole`.

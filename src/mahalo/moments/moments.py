@@ -11,10 +11,12 @@ from mahalo.errors import DataError
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import ColumnSums, PairSums, Sums
+from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, frozen
 from mahalo.rows.types import Data, PerRow
 
 
+@saved_as("moments", statistics="statistics")
 class Moments:
     """The count, mean and covariance of some rows: all that a fit needs to know about them.
 
@@ -81,10 +83,10 @@ class Moments:
         -------
         Moments
         """
-        return cls._holding(statistics_of(X, ColumnSums if variances_only else PairSums, weights))
+        return cls._restore(statistics_of(X, ColumnSums if variances_only else PairSums, weights))
 
     @classmethod
-    def _holding(cls, statistics: Statistics) -> "Moments":
+    def _restore(cls, statistics: Statistics) -> "Moments":
         moments = object.__new__(cls)
         moments._statistics = statistics
         return moments
@@ -128,7 +130,7 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        return self._holding(self._statistics + other._statistics)
+        return self._restore(self._statistics + other._statistics)
 
     def __radd__(self, other: int) -> "Moments":
         """Let `sum` start from 0."""
@@ -137,7 +139,7 @@ class Moments:
     def __mul__(self, factor: float) -> "Moments":
         if not isinstance(factor, numbers.Real):
             return NotImplemented
-        return self._holding(self._statistics.scaled(checks.not_negative(factor, "The factor")))
+        return self._restore(self._statistics.scaled(checks.not_negative(factor, "The factor")))
 
     __rmul__ = __mul__
 

@@ -7,9 +7,19 @@ import numpy as np
 from mahalo import checks
 from mahalo.errors import DataError, Remedy
 from mahalo.moments.sums import IncompleteRows, Sums
+from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask
 
 
+@saved_as(
+    "statistics",
+    complete="sums[d]",
+    incomplete="incomplete_rows[d] | None",
+    columns="tuple[str, d] | None",
+    precision="float[d]",
+    squared_weight="float",
+    accuracy="float",
+)
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """The sums of the `complete` rows, and of any others.

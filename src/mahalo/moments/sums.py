@@ -7,6 +7,7 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from mahalo.errors import DataError, Remedy
+from mahalo.persistence import saved_as
 from mahalo.rows.arrays import EPSILON, Floats, Indices
 
 # A 10,000 × 10,000 matrix takes 800 MB, and a fit holds several.
@@ -116,6 +117,13 @@ def _with_dead_columns(sizes: Floats, precision: Floats) -> Floats:
     return np.where(dead, usual, precision * np.where(flushed, usual, sizes))
 
 
+@saved_as(
+    "column sums: sums[d]",
+    count="float | float[d]",
+    anchor="float[d]",
+    offset="float[d]",
+    second="float[d]",
+)
 class ColumnSums(Sums):
     """`second` holds each column's variance, over the cells that are observed in it."""
 
@@ -142,6 +150,9 @@ class ColumnSums(Sums):
         return type(self)(count, self.anchor[columns], self.offset[columns], self.second[columns])
 
 
+@saved_as(
+    "pair sums: sums[d]", count="float", anchor="float[d]", offset="float[d]", second="float[d, d]"
+)
 class PairSums(Sums):
     """`second` is the covariance matrix."""
 
@@ -175,6 +186,9 @@ class PairSums(Sums):
         return type(self)(self.count, self.anchor[columns], self.offset[columns], second)
 
 
+@saved_as(
+    "incomplete rows: incomplete_rows[d]", count="float", observed="sums[d]", only_gap="float[d]"
+)
 @dataclass(frozen=True, eq=False)
 class IncompleteRows:
     """The weight of the rows with a missing cell, and the sums of the cells that they have.

@@ -10,17 +10,21 @@ import numpy as np
 
 from mahalo.errors import DataError, quietly
 from mahalo.files.atomic import replacing
-from mahalo.files.saved import format1, parts
+from mahalo.files.saved import format1, format2, parts
+from mahalo.files.saved.checking import Json, Mismatch
 from mahalo.model.coordinates import check_reduction
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.gaussian_stack import GaussianStack
 from mahalo.model.mixture import Mixture
+from mahalo.moments.moments import Moments
+from mahalo.persistence import STATEMENTS
 from mahalo.rows import Table
+from mahalo.rows.arrays import AnyArray
 from mahalo.tasks.outliers import OutlierModel
 
-Model: TypeAlias = Gaussian | GaussianStack | Mixture | OutlierModel
+Model: TypeAlias = Gaussian | GaussianStack | Mixture | OutlierModel | Moments
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MOST_BYTES = 16 << 30
 
 
@@ -36,8 +40,9 @@ def save(model: Model | Saveable, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : Gaussian, GaussianStack, Mixture, OutlierModel or fitted Rescaler
-        A `Rescaler` is saved as its `gaussian_`, which transforms rows alike.
+    model : Gaussian, GaussianStack, Mixture, OutlierModel, Moments or a fitted estimator
+        An estimator is saved as the model that does its work, which needs no scikit-learn to
+        load: its `model_` or `mixture_` or, for a `Rescaler`, its `gaussian_`.
     path : str or path
 
     Examples
@@ -56,7 +61,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
     Returns
     -------
-    Gaussian, GaussianStack, Mixture or OutlierModel
+    Gaussian, GaussianStack, Mixture, OutlierModel or Moments
 
     Examples
     --------
@@ -70,13 +75,11 @@ def load(path: str | os.PathLike[str]) -> Model:
 def write(model: Model, path: str | os.PathLike[str], reading: Mapping[str, object]) -> None:
     """`reading` records how a command read its file, so that `mahalo apply` can do the same."""
     if not isinstance(model, Model):
-        hint = " Save its .model." if hasattr(model, "model") else ""
-        raise DataError(
-            f"Only a Gaussian, a stack, a Mixture, an outlier model or a Rescaler can be saved, "
-            f"not a {type(model).__name__}.{hint}"
-        )
+        kind, hint = type(model).__name__, " Save its .model." * hasattr(model, "model")
+        raise DataError(f"Only a model, Moments or an estimator can be saved, not a {kind}.{hint}")
     records, arrays = parts.take_apart(model)
-    header = {"format": "mahalo", "version": FORMAT_VERSION, "parts": records, "reading": reading}
+    header = {"format": "mahalo", "version": FORMAT_VERSION, "parts": records}
+    header |= {"shapes": _shapes(arrays), "reading": reading}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -94,12 +97,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, object]]:
                 if header["format"] != "mahalo" or size > _MOST_BYTES:
                     raise ValueError("not a model")
                 if header["version"] <= FORMAT_VERSION:
-                    records, arrays = (
-                        format1.migrate(header, archive)
-                        if header["version"] == 1
-                        else (header["parts"], archive)
-                    )
-                    return _tried(parts.put_together(records, arrays)), dict(header["reading"])
+                    arrays = {key: archive[key] for key in archive if key != "header"}
+                    return _tried(_model(header, arrays)), dict(header["reading"])
         # Damage can surface as nearly any error of zipfile, zlib, NumPy or json.
         except Exception as error:
             raise DataError(
@@ -111,8 +110,26 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, object]]:
     )
 
 
+def _shapes(arrays: Mapping[str, AnyArray]) -> dict[str, list[int]]:
+    """The header lists these, as some arrays have a length that no other array shares."""
+    return {key: list(array.shape) for key, array in arrays.items()}
+
+
+def _model(header: Json, arrays: Mapping[str, AnyArray]) -> object:
+    if header["version"] == FORMAT_VERSION:
+        if header["shapes"] != _shapes(arrays):
+            raise Mismatch("The arrays are not those that were saved.")
+        return parts.put_together(header["parts"], arrays, STATEMENTS)
+    is_first = header["version"] == 1
+    records, arrays = format1.migrate(header, arrays) if is_first else (header["parts"], arrays)
+    records, statements = format2.migrate(records)
+    return parts.put_together(records, arrays, statements)
+
+
 def _tried(model: object) -> Model:
-    """Apply the model to one row, which fails if its parts do not fit each other."""
+    """Apply the model to one row, which finds values that make no sense though their types do."""
+    if not isinstance(model, Model):
+        raise ValueError("not a model")
     with quietly(), np.errstate(all="ignore"):
         if isinstance(model, Gaussian):
             model.logpdf(_row(model.columns, len(model.mean)))
@@ -123,11 +140,11 @@ def _tried(model: object) -> Model:
             model.logpdf(model.means)
         elif isinstance(model, Mixture):
             model.predict(_row(model.columns, len(model._first.mean)))
-        elif isinstance(model, OutlierModel) and 0 < model.alpha < 1 and model._tests:
+        elif isinstance(model, OutlierModel):
+            if not (0 < model.alpha < 1 and model._tests):
+                raise ValueError("no test at a level")
             for test in model._tests.values():
                 test.verdicts(_row(model.columns, model._width), False, "ignore", explain=False)
-        else:
-            raise ValueError("not a model")
     return model
 
 

@@ -1,15 +1,13 @@
 """Migrate the header of a model that was saved in format 1."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
 
-from mahalo.files.saved.parts import Json
+from mahalo.files.saved.checking import Json
 from mahalo.model.laws import NewRow
 from mahalo.rows.arrays import AnyArray
-from mahalo.tasks.outliers.gaussian_test import described
 
 _ESTIMATORS = {
     "robust": "the reweighted minimum covariance determinant estimate",
@@ -19,11 +17,20 @@ _ESTIMATORS = {
     "shrunk": "the sample mean and a shrunk covariance (OAS)",
 }
 
+# By record, the fields that came with format 2, or that format 1 left out where they were unset.
+_UNSET: dict[str, dict[str, Json]] = {
+    "full": {"offset": None, "accuracy": 0.0, "independent": None},
+    "coordinates": {"warps": None, "leading": None, "power": 1.0},
+    "components": {"warps": None},
+    "mixture": {"membership": None},
+    "populations": {"shares": [], "far_groups": [], "far_p_values": []},
+}
+
 
 def migrate(
     header: Json, archive: Mapping[str, AnyArray]
 ) -> tuple[list[Json], Mapping[str, AnyArray]]:
-    """The records and arrays of the present format."""
+    """The records and arrays of format 2."""
     migration = _Migration(archive)
     readers = {
         "gaussian": migration.gaussian,
@@ -31,7 +38,7 @@ def migrate(
         "outliers": migration.outlier_model,
     }
     readers[header["kind"]](header["model"], "")
-    return migration.records, ChainMap(migration.arrays, archive)  # type: ignore[arg-type]
+    return migration.records, {**archive, **migration.arrays}
 
 
 class _Migration:
@@ -88,15 +95,17 @@ class _Migration:
             law = self._record("held out", reference={"array": prefix + "reference"}, rank=rank)
         elif fields["estimator"] != "shrunk":
             law = self._record("new row", **asdict(NewRow.of(gaussian["count"], fields["ddof"])))
+        divisor = f" (divisor n - {fields['ddof']:g})" if fields["ddof"] else ""
         return self._record(
             "gaussian test",
             gaussian=self.gaussian(gaussian, prefix),
             used=self._array(np.array(fields["used"], np.intp)),
-            description=described(_ESTIMATORS[fields["estimator"]], fields["ddof"]),
+            description=_ESTIMATORS[fields["estimator"]] + divisor,
             rows=fields["rows"],
             law=law,
             ddof=fields["ddof"],
             two_valued={"pairs": fields["two_valued"]},
+            populations=self._record("populations"),
         )
 
     def _covariance(self, family: str, arrays: dict[str, Json]) -> Json:
@@ -110,7 +119,7 @@ class _Migration:
         return self._covariances[key]
 
     def _record(self, name: str, **fields: Json) -> Json:
-        self.records.append({"class": name, "fields": fields})
+        self.records.append({"class": name, "fields": _UNSET.get(name, {}) | fields})
         return {"part": len(self.records) - 1}
 
     def _array(self, values: AnyArray) -> Json:

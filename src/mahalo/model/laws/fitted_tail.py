@@ -21,7 +21,7 @@ _STAGES = ((0.5, 0.1), (0.2, 0.04), (0.1, 0.02))
 _EXPLAINED = 0.03
 
 
-@saved_as("fitted tail")
+@saved_as("fitted tail: law", scale="float", freedom="float")
 @dataclass(frozen=True)
 class FittedTail(Law):
     """In its upper tail, D² / `scale` ~ F(20, `freedom`).

@@ -12,7 +12,7 @@ from mahalo.persistence import saved_as
 from mahalo.rows.arrays import EPSILON, Floats
 
 
-@saved_as("chi-squared")
+@saved_as("chi-squared: law")
 @dataclass(frozen=True)
 class ChiSquared(FormulaLaw):
     """With known parameters, D² ~ χ²(r)."""
@@ -30,7 +30,6 @@ class ChiSquared(FormulaLaw):
 CHI_SQUARED = ChiSquared()
 
 
-@saved_as("fitted row")
 @dataclass(frozen=True)
 class FittedRow(FormulaLaw):
     """For one of the n = `count` fitted rows, D² / (n - 1) ~ Beta(r/2, (n - r - 1)/2).
@@ -70,7 +69,7 @@ class FittedRow(FormulaLaw):
         return 1 - squared / self._farthest
 
 
-@saved_as("new row")
+@saved_as("new row: law", freedom="float", scale="float")
 @dataclass(frozen=True)
 class NewRow(FormulaLaw):
     """For a row outside the fit, Hotelling's law: D² (f - r + 1) / (r s) ~ F(r, f - r + 1).

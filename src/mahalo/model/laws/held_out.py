@@ -10,7 +10,7 @@ from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats
 
 
-@saved_as("held out")
+@saved_as("held out: law", reference="float[_]", rank="int")
 @dataclass(frozen=True, eq=False)
 class HeldOut(Law):
     """`reference` holds squared distances in `rank` dimensions, ascending.

@@ -11,7 +11,7 @@ from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Array, Floats
 
 
-@saved_as("predictive")
+@saved_as("predictive: law", freedom="float", inflation="float")
 @dataclass(frozen=True)
 class Predictive(Student):
     """Student's law, with a scale matrix that is `inflation` times the one that measures D.

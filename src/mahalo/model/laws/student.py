@@ -12,7 +12,7 @@ from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Array, Floats, namespace
 
 
-@saved_as("student")
+@saved_as("student: law", freedom="float")
 @dataclass(frozen=True)
 class Student(FormulaLaw):
     """With ν = `freedom`, the density falls as (1 + D²/ν)^(-(ν + r)/2), and D²/r ~ F(r, ν).

@@ -32,7 +32,17 @@ class FittedLaws(NamedTuple):
     outside: Law
 
 
-@saved_as("gaussian test")
+@saved_as(
+    "gaussian test: test[d]",
+    gaussian="gaussian[u]",
+    used="index[d][u]",
+    description="str",
+    rows="float",
+    law="law | None",
+    ddof="float",
+    two_valued="dict[index[d], tuple[float]]",
+    populations="populations",
+)
 @dataclass(frozen=True, eq=False)
 class GaussianTest(OutlierTest):
     """`law` is that of new rows. Without a law, rows are only ranked.

@@ -35,7 +35,15 @@ from mahalo.tasks.outliers.wording import methods_sentence
 _LISTED = 10
 
 
-@saved_as("outlier model")
+@saved_as(
+    "outlier model",
+    tests="dict[label, test[d]]",
+    columns="tuple[str, d] | None",
+    width="size[d]",
+    alpha="float",
+    fdr="bool",
+    group_column="str | None",
+)
 class OutlierModel(Printable):
     """The test that `outliers` fitted, or one for each group. It holds none of the rows.
 

@@ -6,7 +6,12 @@ from mahalo.display import percent
 from mahalo.persistence import saved_as
 
 
-@saved_as("populations")
+@saved_as(
+    "populations",
+    shares="tuple[float]",
+    far_groups="tuple[float, far]",
+    far_p_values="tuple[float, far]",
+)
 @dataclass(frozen=True)
 class Populations:
     """The `shares` of the populations, which the model describes, and those of the `far_groups`.

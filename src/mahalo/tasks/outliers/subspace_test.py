@@ -45,7 +45,16 @@ _FEWEST_FOLDS, _FOLDED_ROWS = 10, 1600
 MEASURES = np.dtype([(name, float) for name in ("squared", "along", "off", "log_along", "log_off")])
 
 
-@saved_as("subspace test")
+@saved_as(
+    "subspace test: test[d]",
+    gaussian="gaussian[u]",
+    used="index[d][u]",
+    rows="float",
+    along="new_row",
+    off="residual_law",
+    seen="float",
+    alpha="float",
+)
 @dataclass(frozen=True, eq=False)
 class SubspaceTest(OutlierTest):
     """`gaussian` is of the low-rank family. `along` and `off` are the laws of T² and Q.

@@ -156,7 +156,7 @@ def score_law(along: Floats, weights: Floats, rank: int, count: float) -> NewRow
     return NewRow(law.freedom, scale) if abs(np.log(scale / law.scale)) > 3 * error else law
 
 
-@saved_as("residual law")
+@saved_as("residual law", shift="float", centre="float", spread="float", count="float")
 @dataclass(frozen=True)
 class ResidualLaw:
     """The law of a held-out Q, where ln(Q + `shift`) is Gaussian.

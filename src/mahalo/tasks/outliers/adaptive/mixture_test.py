@@ -22,7 +22,19 @@ EDGE = 0.02
 _QUANTILES = 200
 
 
-@saved_as("mixture test")
+@saved_as(
+    "mixture test: test[d]",
+    gaussian="gaussian[d]",
+    components="soft_minimum",
+    tail="fitted_tail",
+    description="str",
+    rows="float",
+    drawn="float",
+    clean="bool",
+    strict="bool",
+    depths="float[_]",
+    populations="populations",
+)
 @dataclass(frozen=True, eq=False)
 class MixtureTest(OutlierTest):
     """Scores rows by the `components`, on the columns that `gaussian` keeps.

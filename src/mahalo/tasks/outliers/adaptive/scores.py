@@ -31,7 +31,13 @@ class Scored(NamedTuple):
     ranks: Floats
 
 
-@saved_as("soft minimum")
+@saved_as(
+    "soft minimum",
+    gaussians="tuple[gaussian[d], k]",
+    warps="warps[d] | None",
+    sizes="float[k]",
+    log_heights="float[k]",
+)
 @dataclass(frozen=True, eq=False)
 class SoftMinimum:
     """The score s solves k(s) = Σ height × k(D²), for the Student kernel k. The heights add to 1.

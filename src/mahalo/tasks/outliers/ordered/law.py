@@ -15,7 +15,9 @@ from mahalo.rows.arrays import Floats
 _SHARES = np.linspace(1, 0.1, 46)
 
 
-@saved_as("ranks and tail")
+@saved_as(
+    "ranks and tail: law", quantiles="float[_]", tail="fitted_tail", shift="float", rank="int"
+)
 @dataclass(frozen=True, eq=False)
 class RanksAndTail(Law):
     """`quantiles` of D² in `rank` dimensions describe the bulk, and the `tail` all beyond.

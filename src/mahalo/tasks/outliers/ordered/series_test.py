@@ -29,7 +29,14 @@ class Stretch(NamedTuple):
     average: Floats | float = 0.0
 
 
-@saved_as("series test")
+@saved_as(
+    "series test: test[d]",
+    gaussian="gaussian[u]",
+    used="index[d][u]",
+    whole="gaussian_test[d]",
+    smoothing="float",
+    reach="float",
+)
 @dataclass(frozen=True, eq=False)
 class SeriesTest(OutlierTest):
     """New rows get the `whole` test. Each block of fitted rows gets that of the other blocks.
