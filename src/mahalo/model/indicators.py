@@ -16,7 +16,7 @@ INDICATOR_RIDGE = 0.05
 _MOST_INDICATORS = 128
 
 
-@saved_as("indicators")
+@saved_as("indicators: indicators[d, m]", columns="index[d][m]", codes="int[m]", shares="float[m]")
 @dataclass(frozen=True, eq=False)
 class Indicators:
     """Each says whether one of the table's `columns` holds one of the `codes`.

@@ -13,7 +13,7 @@ from mahalo.rows.labels import Label, plain_label
 Levels: TypeAlias = tuple[Label, ...]
 
 
-@saved_as("schema")
+@saved_as("schema: schema[d]", levels="dict[index[d], tuple[label]]")
 @dataclass(frozen=True)
 class Schema:
     """The `levels` of each category, by its column's position. Other columns hold numbers.

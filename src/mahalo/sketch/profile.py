@@ -22,7 +22,16 @@ _FARTHEST = 1e12
 SHARES = np.linspace(0, 1, 101)
 
 
-@saved_as("profile")
+@saved_as(
+    "profile: profile[d]",
+    quantiles="float[_, d]",
+    fences="float[2, d]",
+    centre="float[d]",
+    deviations="float[d]",
+    steps="float[d]",
+    levels="int[d]",
+    missing="float[d]",
+)
 @dataclass(frozen=True, eq=False)
 class Profile:
     """Each array has an entry for each column. Wild values play no part in any but the `fences`.
