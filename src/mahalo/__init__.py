@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from mahalo.errors import DataError, DataWarning
+from mahalo.model.findings import Finding
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.model.neighbours.index import NeighborIndex
@@ -56,6 +57,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "Episode",
+    "Finding",
     "Gaussian",
     "GaussianClassifier",
     "GaussianStack",

@@ -44,7 +44,8 @@ class Indicators:
                 sizes = np.bincount(cells[known].astype(np.intp), weights, count)
                 if len(common := np.flatnonzero(sizes >= fewest)) > 1:
                     found += [
-                        (column, code, sizes[code] / sizes.sum(), sizes[code]) for code in common
+                        (column, code, sizes[code] / sizes.sum(), sizes[code])
+                        for code in common.tolist()
                     ]
         columns, codes, shares, sizes = np.array(found).reshape(-1, 4).T
         kept = (

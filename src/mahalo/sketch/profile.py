@@ -1,6 +1,6 @@
 """One robust account of each column: its range, its step, and which values are wild."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -116,10 +116,7 @@ class Profile:
         )
 
     def select(self, columns: Indices) -> "Profile":
-        parts = (self.centre, self.deviations, self.steps, self.levels, self.missing)
-        return Profile(
-            self.quantiles[:, columns], self.fences[:, columns], *(p[columns] for p in parts)
-        )
+        return Profile(*(getattr(self, each.name)[..., columns] for each in fields(self)))
 
 
 def _steps(gaps: Floats, count: Indices) -> Floats:

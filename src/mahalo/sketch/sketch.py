@@ -105,7 +105,7 @@ class Sketch:
     def repeated(self, most: int = PROFILED_ROWS) -> Indices:
         """At most so many rows, each listed about as often as its weight says."""
         count, reached = min(round(self.weights.sum()), most), self.weights.cumsum()
-        return reached.searchsorted((np.arange(count) + 0.5) * (reached[-1] / count))
+        return np.searchsorted(reached, (np.arange(count) + 0.5) * (reached[-1] / count))
 
     @cached_property
     def profile(self) -> Profile:
@@ -127,7 +127,7 @@ class Sketch:
         keys = keys.view(f"V{keys.shape[1] * keys.itemsize}").ravel()
         _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
         weights, copies = np.bincount(which, rows.weights), np.bincount(which, rows.copies)
-        rows = replace(rows.take(firsts), weights=weights, copies=copies.astype(np.intp))
+        rows = replace(rows.take(firsts), weights=1.0 * weights, copies=copies.astype(np.intp))
         ranks = ranks[:, firsts]
         depths = (ranks * ranks).sum(axis=0)
         order = _column_order(rows.values, ranks, depths)

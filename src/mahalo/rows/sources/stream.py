@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mahalo.errors import DataError
 from mahalo.rows.arrays import Array, DType, namespace
@@ -37,13 +37,16 @@ class Stream(Rows):
 
     def _read(self) -> Iterator[Table]:
         start = 0
+        unset: dict[str, Any] = dict.fromkeys(self._extras)
         for chunk in self._chunks:
-            selection = self._selection._replace(**dict.fromkeys(self._extras))
+            selection = self._selection._replace(**unset)
             table = as_table(chunk, selection, start)
             if self._extras:
                 rows = slice(start, start + table.count)
                 parts = {name: extra[rows] for name, extra in self._extras.items()}
-                table = as_table(table, Selection(None, None, **parts))
+                table = as_table(
+                    table, Selection(None, None, parts.get("weights"), parts.get("labels"))
+                )
             start += table.count
             yield table
         for name, extra in self._extras.items():

@@ -1,0 +1,129 @@
+"""Facts that a task found about some rows or columns, and the one place that words them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mahalo.display import counted, percent, printable
+from mahalo.model.traits import Trait
+from mahalo.rows.arrays import Indices
+
+# What a factor may be. The factor itself is estimated, and these only suggest a cause.
+_FAMILIAR_FACTORS = {
+    1 / 0.45359237: ("pounds", "kilograms"),
+    2.54: ("centimetres", "inches"),
+    1 / 0.3048: ("feet", "metres"),
+    1.609344: ("kilometres", "miles"),
+    12.0: ("months", "years"),
+    60.0: ("minutes", "hours"),
+}
+_NEAR_FACTOR = 0.04
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding:
+    """Something that some rows or columns have in common. It prints as a sentence.
+
+    Attributes
+    ----------
+    kind : str
+        Such as "factor", "exchange", "code" or "population". The reference lists them.
+    columns : tuple
+        The names, or else the positions, of the columns that it concerns.
+    count : int
+        How many rows it concerns.
+    figures : dict
+        The numbers that describe this kind, such as its "factor".
+    rows : array of row numbers
+        Empty where they are not kept, as for a file that is streamed.
+    traits : tuple
+        For a group, the columns that set it apart. Each has a `column`, and its median `inside`
+        and `outside` the group or, for a category, the shares of a `level`.
+    """
+
+    kind: str
+    columns: tuple[str | int, ...] = ()
+    count: int = 0
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    traits: tuple[Trait, ...] = ()
+
+    def __repr__(self) -> str:
+        return printable(_WORDS[self.kind](self))
+
+    def _json(self) -> dict[str, object]:
+        facts = {"kind": self.kind, "columns": list(self.columns), "count": self.count}
+        traits = {"traits": [trait._asdict() for trait in self.traits]} if self.traits else {}
+        return {**facts, **self.figures, **traits, "sentence": str(self)}
+
+
+def named(column: str | int) -> str:
+    return f"`{column}`" if isinstance(column, str) else f"column {column}"
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def rounded(value: float, beside: float = 0.0) -> str:
+    """To three digits, or as many as tell it from a value `beside` it."""
+    if not math.isfinite(value) or not value:
+        return f"{value:g}"
+    extra = math.log10(abs(value / (value - beside))) if value != beside else 0
+    digits = int(np.clip(extra + 2, 3, 12))
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def worded_traits(traits: Sequence[Trait]) -> str:
+    """Such as "`student` is always yes (others 12%); `income` about 20,000 (others 41,000)"."""
+
+    def words(trait: Trait) -> str:
+        column, inside, outside = named(trait.column), trait.inside, trait.outside
+        if trait.level is None:
+            return f"{column} about {rounded(inside, outside)} (others {rounded(outside, inside)})"
+        share = "always" if inside > 1 - 1e-9 else percent(inside)
+        return f"{column} {share} {trait.level} (others {percent(outside)})"
+
+    return "; ".join(map(words, traits))
+
+
+def _values(finding: Finding) -> str:
+    """Such as "45 values of `weight` are"."""
+    columns, verb = joined(list(map(named, finding.columns))), "is" if finding.count == 1 else "are"
+    return f"{counted(finding.count, 'value')} of {columns} {verb}"
+
+
+def _factor(finding: Finding) -> str:
+    factor = finding.figures["factor"]
+    size = max(abs(factor), 1 / abs(factor))
+    if size < 1 + _NEAR_FACTOR:
+        return f"{_values(finding)} of the wrong sign."
+    amount = (
+        f"about {float(f'{size:.2g}'):,.12g} times too {'large' if abs(factor) > 1 else 'small'}"
+    )
+    guesses = {
+        familiar: " for ".join(units[:: 1 if abs(factor) > 1 else -1])
+        for familiar, units in _FAMILIAR_FACTORS.items()
+    } | {10.0 ** max(round(math.log10(size)), 1): "a slipped decimal point, or another unit"}
+    nearest = min(guesses, key=lambda familiar: abs(math.log(size / familiar)))
+    guess = f" ({guesses[nearest]}?)" if abs(math.log(size / nearest)) < _NEAR_FACTOR else ""
+    return f"{_values(finding)} {amount}{guess}{', and of the wrong sign' * (factor < 0)}."
+
+
+def _group(noun: str, verdict: str) -> Callable[[Finding], str]:
+    def words(finding: Finding) -> str:
+        size = f"{counted(finding.count, 'row')} ({percent(finding.figures['share'])})"
+        return f"{noun} of {size} {verdict}{': ' * bool(finding.traits)}{worded_traits(finding.traits)}."
+
+    return words
+
+
+_WORDS: dict[str, Callable[[Finding], str]] = {
+    "factor": _factor,
+    "population": _group("A population", "lies apart, and is judged by itself"),
+    "far group": _group("A group", "lies far from the rest"),
+}
