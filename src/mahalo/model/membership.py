@@ -13,34 +13,17 @@ import numpy as np
 from mahalo.covariance import Covariance
 from mahalo.model.components import Components
 from mahalo.model.laws import Law
+from mahalo.model.laws.empirical import Ranking, surprise
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, namespace, to_device, to_host
 from mahalo.rows.kernels.maps import AffineMap
 from mahalo.rows.labels import group_rows
 
+__all__ = ["Membership", "Whole", "surprise"]
+
 # At this many columns, the two tests get equal parts of the level.
 _EVEN_COLUMNS = 50
-
-
-@saved_as("ranking", quantiles="float[q]", log_tails="float[q]", excess="float", count="float")
-@dataclass(frozen=True, eq=False)
-class Ranking:
-    """A score's law among held-out rows: some of its quantiles, and an exponential tail beyond.
-
-    The tail's mean is `excess`, known from `count` rows.
-    """
-
-    quantiles: Floats
-    log_tails: Floats
-    excess: float
-    count: float
-
-    def p_value(self, scores: Floats) -> Floats:
-        # Averaging over the uncertainty of the mean turns the exponential into this power law.
-        beyond = np.maximum(scores - self.quantiles[-1], 0) / (self.excess * self.count)
-        logs = np.interp(scores, self.quantiles, self.log_tails) - self.count * np.log1p(beyond)
-        return np.asarray(np.exp(logs))
 
 
 @saved_as("whole: whole[k, d]", within="covariance[d]", weights="float[k]", lean="float")
@@ -137,8 +120,3 @@ class Membership:
     def _by_law(self) -> list[tuple[Law, Indices]]:
         """Among components with one law, only the nearest needs a p-value."""
         return group_rows(np.fromiter(self.laws, object, len(self.laws)))
-
-
-def surprise(p_values: Floats) -> Floats:
-    """-ln p, kept finite."""
-    return np.asarray(-np.log(p_values + 1e-300))

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from operator import methodcaller
 
 import numpy as np
@@ -13,12 +14,13 @@ from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
 from mahalo.errors import DataError
 from mahalo.model.components import Components
 from mahalo.model.discriminants import discriminant_axes, merged, within_groups
+from mahalo.model.encoding import Encoding
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, NewRow, Student
 from mahalo.model.membership import Membership
 from mahalo.model.warps import Warping
 from mahalo.persistence import saved_as
-from mahalo.rows import Table
+from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import (
     DOUBLE,
     Array,
@@ -34,23 +36,27 @@ from mahalo.rows.arrays import (
 )
 from mahalo.rows.kernels.maps import AffineMap, RowMap
 from mahalo.rows.labels import Label, group_rows
+from mahalo.rows.schema import NUMBERS, Levels, Schema
 from mahalo.rows.sources import map_rows
-from mahalo.rows.types import Data
+from mahalo.rows.sources.categories import as_rows_like
+from mahalo.rows.types import Data, PerRow
 
 
 @saved_as(
-    "mixture: mixture[d]",
+    "mixture",
     labels="label[groups]",
     owners="index[groups][k]",
     components="components[k, d]",
     shrinkage="dict[str, float]",
     membership="membership[k, d] | None",
+    encoding="encoding[k] | None",
 )
 class Mixture(Printable):
     """Groups with labels, shares and Gaussians. A row belongs to the largest share × density.
 
     Methods take rows as those of `Gaussian` do. Rows with missing cells are judged on the cells
-    that they have.
+    that they have. A fitted mixture may also use categories, where a new level counts as a
+    missing cell.
 
     Parameters
     ----------
@@ -114,10 +120,11 @@ class Mixture(Printable):
         components: Components,
         shrinkage: dict[str, float],
         membership: Membership | None = None,
+        encoding: Encoding | None = None,
     ) -> "Mixture":
         """Put together parts that are known to be sound. `owners` has each component's group."""
         mixture = object.__new__(cls)
-        mixture._set(labels, owners, components, shrinkage, membership)
+        mixture._set(labels, owners, components, shrinkage, membership, encoding)
         return mixture
 
     def _set(
@@ -127,8 +134,9 @@ class Mixture(Printable):
         components: Components,
         shrinkage: dict[str, float],
         membership: Membership | None,
+        encoding: Encoding | None = None,
     ) -> None:
-        self.labels, self.shrinkage = labels, shrinkage
+        self.labels, self.shrinkage, self._encoding = labels, shrinkage, encoding
         self._owners, self._components = owners, components
         # A fit may leave a function here, which calibrates the p-values when they are first needed.
         self._calibration: Membership | Callable[[], Membership | None] | None = membership
@@ -137,11 +145,20 @@ class Mixture(Printable):
     @property
     def columns(self) -> tuple[str, ...] | None:
         """The columns' names, if they have any."""
-        return self._first.columns
+        return self._encoding.columns if self._encoding else self._first.columns
+
+    @property
+    def levels(self) -> dict[str | int, Levels]:
+        """The levels of each category, by its name or position."""
+        names = self.columns
+        return {names[j] if names else j: own for j, own in sorted(self._schema.levels.items())}
 
     @functools.cached_property
     def gaussians(self) -> tuple[Gaussian, ...]:
-        """One for each group. For a group of several components, it has their joint moments."""
+        """One for each group. For a group of several components, it has their joint moments.
+
+        With categories, their columns are the numbers, and then any indicators of levels.
+        """
         parts = self._components
         return tuple(
             parts.unwarped(merged([parts.gaussians[index] for index in own], parts.shares[own]))
@@ -159,6 +176,8 @@ class Mixture(Printable):
     def warps(self) -> dict[str | int, str]:
         """The name or position of each column that all groups warp, with its warp in words."""
         warps = self._components.warps
+        if warps and self._encoding:
+            warps = replace(warps, columns=self._encoding.numbers[warps.columns])
         return warps.descriptions(self.columns) if warps else {}
 
     def predict(self, X: Data, *, reject: float | None = None) -> Array:
@@ -219,7 +238,7 @@ class Mixture(Printable):
 
         def fill(block: Table, out: Array) -> None:
             xp = block.xp
-            scores = self._by_group(self._components.log_odds(block), xp.logaddexp)
+            scores = self._by_group(self._log_odds(block), xp.logaddexp)
             scores -= xp.max(scores, axis=0)
             scores -= xp.log(xp.astype(xp.sum(xp.exp(scores), axis=0), out.dtype))
             lowest = float(xp.finfo(out.dtype).min)
@@ -241,7 +260,7 @@ class Mixture(Printable):
         """
 
         def fill(block: Table, out: Array) -> None:
-            xp, scores = block.xp, self._components.log_densities(block)
+            xp, scores = block.xp, self._log_densities(block)
             best = xp.max(scores, axis=0)
             scores -= best
             total = xp.log(xp.sum(xp.exp(scores), axis=0)) + best
@@ -264,7 +283,9 @@ class Mixture(Printable):
 
         def fill(block: Table, out: Array) -> None:
             xp, parts = block.xp, self._components
-            squared = self._by_group(parts.squared_distances(parts.warped(block))[0], xp.minimum)
+            squared = self._by_group(
+                parts.squared_distances(parts.warped(self._seen(block)))[0], xp.minimum
+            )
             squared **= 0.5
             out[...] = xp.astype(squared.T, out.dtype, copy=False)
 
@@ -286,7 +307,7 @@ class Mixture(Printable):
         float64 array of shape (n,)
             An empty row gets NaN.
         """
-        compute = self._first._scorer.on_support(self._p_values, 0.0, off_support)
+        compute = self._on_support(self._p_values, 0.0, off_support)
         return self._map(X, compute, None, DOUBLE)
 
     def transform(self, X: Data) -> Array:
@@ -303,9 +324,8 @@ class Mixture(Printable):
         array of shape (n, min(k - 1, rank))
             For a data frame, one with the columns "ld1", "ld2" and so on. An incomplete row is NaN.
         """
-        axes, names = self._axes, self._axis_names
-        compute = methodcaller("fill", axes.apply, len(names))
-        return map_rows(X, self.columns, len(self._first.mean), compute, len(names), names=names)
+        names = self._axis_names
+        return self._map(X, self._coordinates, len(names), names=names)
 
     def __getstate__(self) -> dict[str, object]:
         """A calibration that is still to be done holds training rows, so it is done now."""
@@ -321,6 +341,60 @@ class Mixture(Printable):
     def _first(self) -> Gaussian:
         """Any component stands for the columns and support of all, which no warp changes."""
         return self._components.gaussians[0]
+
+    @property
+    def _width(self) -> int:
+        return self._encoding.width if self._encoding else len(self._first.mean)
+
+    @property
+    def _extra_cells(self) -> int:
+        """The room that a row's indicators take."""
+        return len(self._encoding.indicators) if self._encoding else 0
+
+    @property
+    def _schema(self) -> Schema:
+        return self._encoding.schema if self._encoding else NUMBERS
+
+    def _rows(self, X: Data, labels: PerRow | None = None) -> Rows:
+        """`X`, with its columns and levels matched to this mixture's."""
+        return as_rows_like(X, self.columns, self._width, self._schema, labels=labels)
+
+    def _seen(self, block: Table) -> Table:
+        """The rows in the components' columns."""
+        return self._encoding.apply(block) if self._encoding else block
+
+    def _log_odds(self, block: Table) -> Array:
+        return self._with_levels(self._components.log_odds, block)
+
+    def _log_densities(self, block: Table) -> Array:
+        return self._with_levels(self._components.log_densities, block)
+
+    def _with_levels(self, scores: Callable[[Table], Array], block: Table) -> Array:
+        if (encoding := self._encoding) is None or encoding.level_logs is None:
+            return scores(self._seen(block))
+        if encoding.only_levels:
+            return encoding.level_terms(block) + np.log(self._components.shares)[:, None]
+        seen = self._seen(block)
+        known = scores(seen)
+        # A row without numbers has no Gaussian density, but still has its levels.
+        known[:, np.isnan(seen.values).all(axis=1)] = np.log(self._components.shares)[:, None]
+        return known + encoding.level_terms(block)
+
+    def _coordinates(self, table: Table) -> Array:
+        def fill(block: Table, out: Array) -> None:
+            seen = self._seen(block)
+            if self._encoding and self._encoding.joint:
+                # An unknown level counts as the average one.
+                levels = seen.values[:, len(self._encoding.numbers) :]
+                np.copyto(levels, self._encoding.indicators.shares, where=np.isnan(levels))
+            self._axes.apply(seen, out)
+
+        return table.fill(fill, self._axes.outputs, cells_per_row=1 + self._extra_cells)
+
+    def _on_support(
+        self, compute: Callable[[Table], Array], beyond: float, rule: str
+    ) -> Callable[[Table], Array]:
+        return self._first._scorer.on_support(compute, beyond, rule, seen=self._seen)
 
     @functools.cached_property
     def _members(self) -> list[Indices]:
@@ -341,7 +415,7 @@ class Mixture(Printable):
         return [f"ld{index + 1}" for index in range(self._axes.outputs)]
 
     def _with(self, components: Components) -> "Mixture":
-        """The same groups, with each component replaced by another."""
+        """The same groups, with each component replaced by another, and without categories."""
         return self._restore(self.labels, self._owners, components, {})
 
     def _by_group(self, scores: Array, join: Callable[[Array, Array], Array]) -> Array:
@@ -353,18 +427,19 @@ class Mixture(Printable):
 
     def _odds(self, block: Table) -> Array:
         """Share × density up to a factor for each table row, with a row for each group."""
-        xp, scores = block.xp, self._components.log_odds(block)
+        xp, scores = block.xp, self._log_odds(block)
         scores -= xp.max(scores, axis=0)
         return self._by_group(xp.exp(scores), xp.add)
 
     def _assign(self, table: Table) -> Array:
         """The position of each row's most probable group."""
-        parts, divided = self._components, len(self._components) > len(self.labels)
+        parts = self._components
+        plain = len(parts) == len(self.labels) and not self._encoding
 
         def fill(block: Table, out: Array) -> None:
-            out[...] = first_largest(self._odds(block)) if divided else parts.likeliest(block)
+            out[...] = parts.likeliest(block) if plain else first_largest(self._odds(block))
 
-        return table.fill(fill, None, np.dtype(np.int64), len(parts))
+        return table.fill(fill, None, np.dtype(np.int64), len(parts) + self._extra_cells)
 
     def _predict(self, table: Table) -> Array:
         chosen = self._assign(table)
@@ -383,9 +458,9 @@ class Mixture(Printable):
         )
 
         def fill(block: Table, out: Array) -> None:
-            out[...] = to_device(membership.p_values(block), out, out.dtype)
+            out[...] = to_device(membership.p_values(self._seen(block)), out, out.dtype)
 
-        return table.fill(fill, None, DOUBLE, 2 * len(parts))
+        return table.fill(fill, None, DOUBLE, 2 * len(parts) + self._extra_cells)
 
     def _law(self, gaussian: Gaussian, law: Law) -> Law:
         """The law of a new row's distance from a component whose density has the given `law`."""
@@ -405,8 +480,9 @@ class Mixture(Printable):
         off_support: str = "ignore",
     ) -> Array:
         """The results that `fill` writes for each block, or `beyond` for rows off the support."""
-        compute = methodcaller("fill", fill, width, cells_per_row=4 * len(self._components))
-        return self._map(X, self._first._scorer.on_support(compute, beyond, off_support), width)
+        cells = 4 * len(self._components) + self._extra_cells
+        compute = methodcaller("fill", fill, width, cells_per_row=cells)
+        return self._map(X, self._on_support(compute, beyond, off_support), width)
 
     def _map(
         self,
@@ -414,8 +490,10 @@ class Mixture(Printable):
         compute: Callable[[Table], Array],
         width: int | None = None,
         dtype: DType | None = None,
+        names: Sequence[str] | None = None,
     ) -> Array:
-        return map_rows(X, self.columns, len(self._first.mean), compute, width, dtype)
+        read = self._rows if self._encoding else None
+        return map_rows(X, self.columns, self._width, compute, width, dtype, names, read)
 
     def _choices(self) -> list[str]:
         """What the fit chose, apart from the warps, in sentences."""
@@ -438,7 +516,7 @@ class Mixture(Printable):
         rows = list(zip(self.labels[:MOST_ROWS].tolist(), self.shares, strict=False))
         closing = [f"And {counted(count - len(rows), 'more group')}."] * (count > len(rows))
         heading = f"Mixture of {counted(len(self._components), self._first.family + ' Gaussian')}"
-        heading += f" on {counted(len(self._first.mean), 'column')}"
+        heading += f" on {counted(self._width, 'column')}"
         warps = ("Warped first:", *listed(self.warps)) if self.warps else ()
         return Summary(
             heading, ("label", "share"), rows, " ".join(closing + self._choices()), warps

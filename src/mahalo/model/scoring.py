@@ -110,13 +110,21 @@ class Scorer:
         return columns
 
     def on_support(
-        self, compute: Callable[[Table], Array], beyond: float, rule: str, refittable: bool = False
+        self,
+        compute: Callable[[Table], Array],
+        beyond: float,
+        rule: str,
+        refittable: bool = False,
+        seen: Callable[[Table], Table] | None = None,
     ) -> Callable[[Table], Array]:
-        """`compute`, but with the result `beyond` for the rows that are off the support."""
+        """`compute`, but with the result `beyond` for the rows that are off the support.
+
+        `seen` gives the rows in this scorer's columns, if they come in others.
+        """
         checks.choice(rule, OFF_SUPPORT, "off_support")
 
         def checked(table: Table) -> Array:
-            out = compute(table)
+            out, table = compute(table), seen(table) if seen else table
             if (broken := self.off_support(table, rule, refittable)) is not None:
                 put(out, broken >= 0, beyond)
             return out

@@ -1,5 +1,6 @@
 """Classes or clusters, with their ellipses and the regions that they win."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +15,10 @@ from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.ellipsoids import draw_density
 from mahalo.plots.planes import Plane, outline
-from mahalo.rows import Table, as_rows
+from mahalo.rows import Table
 from mahalo.rows.arrays import Floats
 from mahalo.rows.labels import group_rows
+from mahalo.rows.sources.view import View
 from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.cluster import Clustering
 
@@ -67,7 +69,11 @@ def groups(
     if not isinstance(mixture, Mixture):
         raise DataError(f"Expected a Mixture or a Clustering, not a {type(model).__name__}.")
     mass = checks.fraction(mass, "mass", ends=False)
-    rows = as_rows(X, mixture.columns, len(mixture._first.mean), labels=labels).repeatable()
+    rows = mixture._rows(X, labels).repeatable()
+    if mixture._encoding:
+        seen_by = functools.partial(_labelled_and_seen, mixture)
+        rows = View(rows, seen_by, len(mixture._first.mean), mixture._first.columns)
+        mixture = mixture._with(mixture._components)
     cloud = Cloud.of(rows, columns, mixture.columns, predict=mixture.predict)
     plane, points, seen = _view(cloud, mixture)
     shares, gaussians = zip(*(component[1:] for component in seen.components), strict=True)
@@ -104,6 +110,12 @@ def groups(
     held = f"ellipses hold {canvas.percent(mass)}" * (points.shape[1] > 1)
     canvas.remark(ax, "; ".join(filter(None, [held, cloud.remark])))
     return ax
+
+
+def _labelled_and_seen(mixture: Mixture, table: Table) -> Table:
+    """Rows with categories are drawn in the Gaussians' columns, but labelled by all of theirs."""
+    labels = mixture.predict(table) if table.labels is None else table.labels
+    return mixture._seen(table).with_labels(labels)
 
 
 def _view(cloud: Cloud, mixture: Mixture) -> tuple[Plane, Floats, Mixture]:

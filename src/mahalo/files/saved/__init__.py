@@ -139,7 +139,7 @@ def _tried(model: object) -> Model:
         elif isinstance(model, GaussianStack):
             model.logpdf(model.means)
         elif isinstance(model, Mixture):
-            model.predict(_row(model.columns, len(model._first.mean)))
+            model.predict(_row(model.columns, model._width))
         elif isinstance(model, OutlierModel):
             if not (0 < model.alpha < 1 and model._tests):
                 raise ValueError("no test at a level")

@@ -11,7 +11,9 @@ from mahalo.files.saved.checking import Json
 from mahalo.persistence import STATEMENTS, Statement, stated_in
 
 # By record, the value of each field that format 2 lacks, as the header would hold it.
-_ADDED: dict[str, dict[str, Json]] = {}
+_ADDED: dict[str, dict[str, Json]] = {
+    "mixture": {"encoding": None},
+}
 
 _FORMER: dict[str, Statement] = {}
 formerly = functools.partial(stated_in, _FORMER)

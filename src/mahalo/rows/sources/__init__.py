@@ -76,9 +76,13 @@ def map_rows(
     result_width: int | None = None,
     dtype: DType | None = None,
     names: Sequence[str] | None = None,
+    read: Callable[[Data], Rows] | None = None,
 ) -> Array:
-    """`Rows.map` on any input. A single row, given as a flat sequence, gives a single result."""
-    rows = as_rows(data, columns, width)
+    """`Rows.map` on any input. A single row, given as a flat sequence, gives a single result.
+
+    `read` takes the place of `as_rows`.
+    """
+    rows = read(data) if read else as_rows(data, columns, width)
     if not is_one_row(data, width):
         return rows.map(compute, result_width, dtype, names)
     result = rows.map(compute, result_width, dtype)
