@@ -43,13 +43,24 @@ class Stack(ABC):
     def precisions(self) -> Floats:
         """Each Σ⁻¹, in the form of the `covariances`."""
 
+    @functools.cached_property
+    def precisions_by_cell(self) -> Floats:
+        """The `precisions`, with the Gaussians along the last axis."""
+        return np.ascontiguousarray(self.precisions.T)
+
+    @functools.cached_property
+    def weighted_means(self) -> Floats:
+        """Each Σ⁻¹ mean, of shape (d, k)."""
+        form = "ijk,kj->ik" if self.covariances.ndim == 3 else "ik,ki->ik"
+        return np.ascontiguousarray(np.einsum(form, self.precisions_by_cell, self.means))
+
     @abstractmethod
     def whiten(self, points: Floats) -> Floats:
         """n rows in the coordinates of each Gaussian, of shape (k, d, n)."""
 
     def squared_distances(self, points: Floats) -> Floats:
         """From each mean to each of n rows, of shape (k, n)."""
-        out = np.empty((len(self), len(points)))
+        out = np.empty((len(self), len(points)), self.means.dtype)
         if points.shape[1] >= _WIDE or len(self) == 1:
             table = Table(points)
             for mean, whitener, row in zip(self.means, self.whiteners, out, strict=True):
@@ -133,7 +144,7 @@ class FullStack(Stack):
 
     def whiten(self, points: Floats) -> Floats:
         count, width = self.means.shape
-        whitened = (self.whiteners.reshape(-1, width) @ points.T).reshape(count, width, -1)
+        whitened = (self.whiteners.reshape(-1, width) @ points.T).reshape(count, width, len(points))
         whitened -= self.whiteners @ self.means[:, :, None]
         return whitened
 

@@ -1,7 +1,7 @@
 """EM for a mixture whose covariances lean on one that the components share.
 
-The rows are a bounded sample on the host, complete, and roughly centred and scaled. Arrays over
-components and rows have the shape (k, n).
+The rows are a bounded sample on the host, roughly centred and scaled, and may have missing cells.
+Arrays over components and rows have the shape (k, n).
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mahalo.covariance import FULL, Family, Stack
+from mahalo.covariance.holes import Holes
+from mahalo.fitting.mixtures import incomplete
+from mahalo.model.conditionals import Conditionals
 from mahalo.model.laws import CHI_SQUARED, Law
 from mahalo.rows.arrays import Floats
 
@@ -43,10 +46,14 @@ class Design:
 
 
 class Start(NamedTuple):
-    """Each row's part in each component, and its `Law.pull` there. Either may broadcast."""
+    """Each row's part in each component, and its `Law.pull` there. Either may broadcast.
+
+    For rows with missing cells, `given` is what these components expect there.
+    """
 
     memberships: Floats
     pulls: Floats | float = 1.0
+    given: Conditionals | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class MixtureFit:
     ----------
     own : each component's own second moments, before the prior
     shared : the second moments that the prior draws them toward
-    squared : each row's squared distance from each component
+    squared : each row's squared distance from each component, with 1 for each missing cell
     overlap : what the log-likelihood loses if each row must keep to its best component
     """
 
@@ -84,52 +91,77 @@ def improve(
     steps: int,
     tolerance: float = 1e-3,
 ) -> MixtureFit:
-    """Take up to so many steps, until one gains under `tolerance` nats a row."""
+    """Take up to so many steps, until one gains under `tolerance` nats a row.
+
+    The likelihood is that of the observed cells.
+    """
     family, previous = design.family, -np.inf
     rounding, thinnest = family.sums.uncorrelated(design.floor), design.thinnest + 0 * design.floor
-    enough = tolerance * weights.sum()
+    enough, holes = tolerance * weights.sum(), Holes(np.isnan(points))
+    given = start.given if start.given and start.given.points is points else None
+    if holes and not given:
+        parts = start.memberships * start.pulls * weights
+        given = incomplete.first_guesses(points, holes, parts, design.floor, family)
     for _ in range(steps):
         parts = start.memberships * weights
         sizes, pulls = parts.sum(axis=1) + 1e-9, parts * start.pulls + 1e-200
         # Dividing by the pulls and not the sizes has the same fixed point, and gets there sooner.
-        means, own = moments(points, pulls / pulls.sum(axis=1, keepdims=True), family)
+        totals = pulls.sum(axis=1, keepdims=True)
+        if given:
+            means, own = incomplete.moments(
+                given, pulls / totals, parts / totals, family.sums.outer
+            )
+        else:
+            means, own = moments(points, pulls / totals, family)
         own += rounding
         shared = _shared(own, sizes, design)
         kept = (sizes / (sizes + design.prior_rows)).reshape(-1, *[1] * shared.ndim)
         gaussians = family.stack(means, kept * own + (1 - kept) * shared, thinnest)
-        squared = blurred_distances(gaussians, points, design)
+        given = Conditionals(gaussians, points, holes) if holes else None
+        squared = blurred_distances(gaussians, points, design, given)
         before = start.memberships
-        start, best, overlap = assigned(gaussians, sizes, squared, design)
+        start, best, overlap = assigned(gaussians, sizes, squared, design, given)
         likelihood = float(weights @ (best + overlap))
-        settled = design.hard and np.array_equal(before, start.memberships)
+        settled = design.hard and not holes and np.array_equal(before, start.memberships)
         if settled or abs(likelihood - previous) <= enough:
             break
         previous = likelihood
-    lost = float(weights @ overlap)
+    lost, squared = float(weights @ overlap), squared + holes.counts if holes else squared
     return MixtureFit(design, sizes, gaussians, own, shared, squared, start, likelihood, lost)
 
 
-def blurred_distances(gaussians: Stack, points: Floats, design: Design) -> Floats:
-    """Squared distances, on average over the rounding that each cell may hide."""
-    squared = gaussians.squared_distances(points)
+def blurred_distances(
+    gaussians: Stack, points: Floats, design: Design, given: Conditionals | None = None
+) -> Floats:
+    """Squared distances, on average over the rounding that each observed cell may hide."""
+    squared = given.squared.T.copy() if given else gaussians.squared_distances(points)
     if design.floor.any():
         precisions = gaussians.precisions
         variances = precisions if precisions.ndim == 2 else precisions.diagonal(axis1=1, axis2=2)
-        squared += (variances @ design.floor)[:, None]
+        blur = variances * design.floor
+        squared += blur @ ~given.holes.missing.T if given else blur.sum(axis=1, keepdims=True)
     return squared
 
 
-def log_joint(gaussians: Stack, sizes: Floats, squared: Floats, law: Law) -> Floats:
-    """ln(share × density)."""
-    heights = np.log(sizes / sizes.sum()) - gaussians.log_dets / 2
-    return np.asarray(law.log_density(squared.copy(), gaussians.means.shape[1], heights[:, None]))
+def log_joint(
+    gaussians: Stack, sizes: Floats, squared: Floats, law: Law, given: Conditionals | None = None
+) -> Floats:
+    """ln(share × density), of the cells that are `given` or of whole rows."""
+    log_dets = given.log_dets.T if given else gaussians.log_dets[:, None]
+    heights = np.log(sizes / sizes.sum())[:, None] - log_dets / 2
+    ranks = given.ranks if given else gaussians.means.shape[1]
+    return np.asarray(law.log_density(squared.copy(), ranks, heights))
 
 
 def assigned(
-    gaussians: Stack, sizes: Floats, squared: Floats, design: Design
+    gaussians: Stack,
+    sizes: Floats,
+    squared: Floats,
+    design: Design,
+    given: Conditionals | None = None,
 ) -> tuple[Start, Floats, Floats]:
     """The E step. Also each row's best ln(share × density), and what the others add to that."""
-    odds = log_joint(gaussians, sizes + design.share_rows, squared, design.law)
+    odds = log_joint(gaussians, sizes + design.share_rows, squared, design.law, given)
     best = odds.max(axis=0)
     odds -= best
     if design.hard:
@@ -138,7 +170,8 @@ def assigned(
         np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
     total = odds.sum(axis=0)
     odds /= total
-    return Start(odds, design.law.pull(squared, gaussians.means.shape[1])), best, np.log(total)
+    pulls = design.law.pull(squared, given.ranks if given else gaussians.means.shape[1])
+    return Start(odds, pulls, given), best, np.log(total)
 
 
 def moments(points: Floats, pulls: Floats, family: Family) -> tuple[Floats, Floats]:

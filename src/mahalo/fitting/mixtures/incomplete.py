@@ -1,50 +1,58 @@
-"""The mixture engine for rows that may have missing cells."""
-
-from dataclasses import replace
+"""What EM needs for rows with missing cells. Arrays over components and rows are (k, n)."""
 
 import numpy as np
 
-from mahalo.covariance import Full, Stack
-from mahalo.fitting.mixtures.em import Design, MixtureFit, Start, assigned, improve
+from mahalo.covariance import DIAGONAL, FULL, Family
+from mahalo.covariance.holes import Holes
+from mahalo.model.conditionals import Conditionals
 from mahalo.rows.arrays import Floats
 
-# The filled cells need a few more steps to settle.
-_EXTRA_STEPS = 3
+# Steps for one covariance, before the first of EM. Each shrinks a thin direction by about the
+# share of the rows that lack one of its cells.
+_SETTLING_STEPS = 2
+_NEGLIGIBLE = 1e-6
 
 
-def improve_incomplete(points: Floats, start: Start, design: Design, steps: int) -> MixtureFit:
-    """Take so many steps with full covariances, from rows that are centred on about 0.
+def first_guesses(
+    points: Floats, holes: Holes, parts: Floats, floor: Floats, family: Family
+) -> Conditionals:
+    """From each component's observed means, and the covariance within all components."""
+    seen, zeroed = ~holes.missing, np.where(holes.missing, 0.0, points)
+    counts = parts @ seen + 1e-9
+    means = parts @ zeroed / counts
+    variances = np.maximum((parts @ zeroed**2 - counts * means**2).sum(axis=0) / counts.sum(0), 0)
+    floor = floor + _NEGLIGIBLE * np.where(variances > 0, variances, 1.0)
+    if not family.sums.outer:
+        return Conditionals(DIAGONAL.stack(means, 0 * means + variances, floor), points, holes)
+    totals = parts.sum(axis=0) + 1e-200
+    pulls, steps = totals[None] / totals.sum(), points - (parts / totals).T @ means
+    within = DIAGONAL.stack(0 * means[:1], variances[None], floor)
+    for _ in range(_SETTLING_STEPS):
+        centre, second = moments(Conditionals(within, steps, holes), pulls, pulls, True)
+        within = FULL.stack(centre, second + np.diag(floor), floor)
+    alike = within[np.zeros(len(means), np.intp)]
+    stack = type(alike)(means + alike.means, alike.covariances, alike.whiteners, alike.log_dets)
+    return Conditionals(stack, points, holes)
 
-    Each missing cell takes its conditional mean. What that leaves unknown joins the floor.
+
+def moments(
+    given: Conditionals, pulls: Floats, parts: Floats, outer: bool
+) -> tuple[Floats, Floats]:
+    """Each component's expected mean and second moments, or variances if not `outer`.
+
+    A row's completed cells count by its `pulls`, which add up to 1, and what is unknown about them
+    by its `parts`.
     """
-    missing, weights = np.isnan(points), np.ones(len(points))
-    if not missing.any():
-        return improve(points, weights, start, design, steps, 0.0)
-    filled, unknown = np.nan_to_num(points), np.zeros(points.shape[1])
-    for _ in range(steps + _EXTRA_STEPS):
-        fit = improve(filled, weights, start, replace(design, floor=design.floor + unknown), 1)
-        squared, guesses = expected_rows(fit.gaussians, points)
-        start = assigned(fit.gaussians, fit.sizes, squared, design)[0]
-        filled = np.einsum("kn,knd->nd", start.memberships, guesses)
-        residual_variances = 1 / fit.gaussians.precisions.diagonal(axis1=1, axis2=2)
-        unknown = (start.memberships @ missing * residual_variances).sum(axis=0) / len(points)
-    return fit
-
-
-def expected_rows(gaussians: Stack, points: Floats) -> tuple[Floats, Floats]:
-    """For each Gaussian: the squared distances that it expects of the rows, and the rows."""
-    missing = np.isnan(points)
-    if not len(rows := np.flatnonzero(missing.any(axis=1))):
-        return gaussians.squared_distances(points), points[None]
-    count, width = gaussians.means.shape
-    guesses = np.repeat(points[None], count, axis=0)
-    squared = gaussians.squared_distances(np.nan_to_num(points))
-    for index, (mean, matrix) in enumerate(
-        zip(gaussians.means, gaussians.covariances, strict=True)
-    ):
-        covariance = Full(matrix, np.zeros(width), independent=np.arange(width))
-        observed = covariance.observed(points[rows] - mean)
-        # Each missing cell would add 1 on average.
-        squared[index, rows] = observed.squared + width - observed.rank
-        guesses[index, rows] = mean + observed.filled
-    return squared, guesses
+    means, seconds = [], []
+    for component, pull in enumerate(pulls):
+        steps = given.completed(component)
+        means.append(pull @ steps)
+        if not (near := pull > _NEGLIGIBLE * pull.max()).all():
+            steps, pull = steps[near], pull[near]
+        steps -= means[-1]
+        steps *= np.sqrt(pull)[:, None]
+        seconds.append(steps.T @ steps if outer else np.einsum("nd,nd->d", steps, steps))
+    unknown = given.uncertainty(parts.T)
+    if outer and unknown.ndim == 2:
+        unknown = unknown[:, :, None] * np.eye(unknown.shape[1])
+    return np.array(means), np.array(seconds) + unknown

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mahalo.covariance import FULL, Stack
-from mahalo.fitting.mixtures import Design, Start
-from mahalo.fitting.mixtures.incomplete import expected_rows, improve_incomplete
+from mahalo.fitting.mixtures import Design, Start, improve
 from mahalo.fitting.mixtures.profiles import longest_axis
+from mahalo.model.conditionals import Conditionals
 from mahalo.model.laws import Student
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.tasks.outliers.adaptive.scale import RIDGE, Scale, rounding_floor, steps
@@ -41,8 +41,8 @@ def fit_core(values: Floats, scale: Scale) -> tuple[Pieces, Floats]:
     design, squared = Design(rounding_floor(points)), np.nanmean(points**2, axis=1)
     for _ in range(_CORE_STEPS):
         near = squared <= np.quantile(squared, CORE_SHARE) * (1 + 1e-9)
-        fit = improve_incomplete(points[near], ONE_COMPONENT, design, 1)
-        squared = expected_rows(fit.gaussians, points)[0][0]
+        fit = improve(points[near], np.ones(near.sum()), ONE_COMPONENT, design, 1)
+        squared = _squared(fit.gaussians, points)[0]
     return Pieces(scale, fit.gaussians, fit.sizes), squared
 
 
@@ -60,9 +60,9 @@ def fit_robustly(values: Floats, plain: Scale, populations: Indices) -> Pieces:
         whole = FULL.stack(np.zeros((1, width)), second[None], floor)
         start = Start(
             split(tamed, most, populations),
-            LAW.pull(expected_rows(whole, points)[0], width),
+            LAW.pull(_squared(whole, points), width),
         )
-        found = improve_incomplete(points, start, Design(floor, LAW, PRIOR * width), _STEPS)
+        found = improve(points, np.ones(count), start, Design(floor, LAW, PRIOR * width), _STEPS, 0)
         likelihood = found.log_likelihood + scale.log_jacobian(values)
         kept, stack = found.sizes >= _LEAST_SIZE, found.gaussians
         stack = FULL.stack(stack.means[kept], stack.covariances[kept], np.zeros(width))
@@ -76,7 +76,8 @@ def fit_closely(points: Floats, scale: Scale, most: int = _MOST_CLEAN_COMPONENTS
     count, width = points.shape
     most = min(most, count // 5, (1 << 18) // width**2)
     design = Design(np.full(width, _CLEAN_RIDGE), LAW, PRIOR * width)
-    found = improve_incomplete(points, Start(split(np.nan_to_num(points), most)), design, _STEPS)
+    start = Start(split(np.nan_to_num(points), most))
+    found = improve(points, np.ones(count), start, design, _STEPS, 0)
     return Pieces(scale, found.gaussians, found.sizes)
 
 
@@ -97,3 +98,9 @@ def split(points: Floats, count: int, labels: Indices | None = None) -> Floats:
             break
         parts[-1:] = part(rows[side]), part(rows[~side])
     return np.array([np.bincount(rows, minlength=len(points)) for _, rows, _ in parts], float)
+
+
+def _squared(gaussians: Stack, points: Floats) -> Floats:
+    """D², to which each missing cell would add 1 on average."""
+    given = Conditionals(gaussians, points)
+    return np.asarray(given.squared.T + given.holes.counts)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.fitting.mixtures import Design
-from mahalo.fitting.mixtures.incomplete import expected_rows, improve_incomplete
+from mahalo.fitting.mixtures import Design, improve
+from mahalo.model.conditionals import Conditionals
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.sketch.support import middles
 from mahalo.tasks.outliers.adaptive.components import ONE_COMPONENT, split
@@ -102,9 +102,10 @@ def _projections(values: Floats) -> tuple[Floats, Floats]:
     floor, columns, filled = step**2 / 12 + RIDGE, points, points
     if (missing := np.isnan(values)).any():
         # A missing cell must not put its row in the gap.
-        fit = improve_incomplete(np.where(missing, np.nan, tamed), ONE_COMPONENT, Design(floor), 1)
+        holed = np.where(missing, np.nan, tamed)
+        fit = improve(holed, np.ones(len(holed)), ONE_COMPONENT, Design(floor), 2)
         columns = np.where(missing, np.nan_to_num(middles(points)), points)
-        filled = expected_rows(fit.gaussians, points)[1][0]
+        filled = Conditionals(fit.gaussians, points).completed(0)
         tamed = np.where(missing, filled.clip(tamed.min(axis=0), tamed.max(axis=0)), tamed)
     axes = _discriminants(tamed, floor)
     return np.vstack([columns.T, axes @ filled.T]), np.append(step, np.sqrt(axes**2 @ step**2))

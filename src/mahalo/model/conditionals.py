@@ -1,0 +1,254 @@
+"""The law of any cell given its row's other cells, under a mixture.
+
+With precision matrix P and r = P (x - mean), a Gaussian predicts xⱼ - rⱼ / Pⱼⱼ, with variance
+1 / Pⱼⱼ, and D² without that cell is less by rⱼ² / Pⱼⱼ. A row with missing cells is first completed
+with the values that make its D² least, which is then that of its observed cells.
+
+Rows are standardised, on the host, with NaN for a missing cell. Components lie along the last
+axis: results have the shape (n, k) for rows, (n, d, k) for cells and (holes, k) for missing cells.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mahalo.covariance.holes import Holes, inverted_blocks
+from mahalo.covariance.stack import Stack
+from mahalo.model.laws import Law
+from mahalo.rows.arrays import Floats, Mask
+
+# The share of cells that are taken to be wrong before their values are seen.
+WRONG_SHARE = 0.02
+# A cell that is anything has Cauchy's law, with a scale of so many of its column's deviations.
+BROAD_SCALE = 3.0
+# Up to this many cells × components, one product for all cells is quicker than one per column.
+_FEW_CELLS = 1 << 14
+
+
+class CellLaws(NamedTuple):
+    """For each cell, a mixture of one-dimensional laws with these centres and squared scales.
+
+    They are Gaussian, or Student with as many more degrees of freedom as the row has other cells.
+    """
+
+    weights: Floats
+    centres: Floats
+    variances: Floats
+
+    @property
+    def expected(self) -> Floats:
+        return np.asarray(np.einsum("...k,...k->...", self.weights, self.centres))
+
+
+class Conditionals:
+    """What each of k Gaussians says about some rows. Pass their `holes` if those are at hand.
+
+    Attributes
+    ----------
+    squared, log_dets, ranks : D², ln det Σ and the number of each row's observed cells
+    guesses : the expected value of each of the `holes`
+    """
+
+    def __init__(self, gaussians: Stack, points: Floats, holes: Holes | None = None) -> None:
+        self.gaussians, self.points = gaussians, points
+        self.holes = holes = Holes(np.isnan(points)) if holes is None else holes
+        self.ranks = (points.shape[1] - holes.counts).astype(points.dtype)
+        self._zeroed = np.where(holes.missing, 0, points) if holes else points
+        self._means, self._precisions = gaussians.means.T, gaussians.precisions_by_cell
+        self._inverses: list[Floats] = []
+        self.squared = np.ascontiguousarray(gaussians.squared_distances(self._zeroed).T)
+        self.log_dets = np.tile(gaussians.log_dets, (len(points), 1))
+        self.guesses = np.empty((0, len(gaussians)), points.dtype)
+        if holes and self._precisions.ndim == 2:
+            self._leave_out_uncorrelated()
+        elif holes:
+            self._leave_out_correlated()
+
+    def log_densities(self, shares: Floats, law: Law) -> Floats:
+        """ln(share × density) of each row's observed cells."""
+        heights = np.log(shares) - self.log_dets / 2
+        return np.asarray(law.log_density(self.squared.copy(), self.ranks[:, None], heights))
+
+    def of_holes(self, shares: Floats, law: Law) -> CellLaws:
+        """The law of each of the `holes`."""
+        weights, rows = normalised(self.log_densities(shares, law)), self.holes.rows
+        pulls = law.pull(self.squared[rows], self.ranks[rows, None])
+        return CellLaws(weights[rows], self.guesses, self.hole_variances / pulls)
+
+    def of_cells(self, shares: Floats, law: Law) -> CellLaws:
+        """The law of every cell, missing or not, given its row's other observed cells."""
+        variances, steps, rest = self.cell_variances, self.steps, self.squared_without
+        centres = self._zeroed[..., None] - steps
+        centres[self.holes.rows, self.holes.columns] = self.guesses
+        weights = normalised(self.log_densities_without(shares, law))
+        return CellLaws(weights, centres, variances / law.pull(rest, self._ranks_without))
+
+    def log_densities_without(self, shares: Floats, law: Law) -> Floats:
+        """For each cell, ln(share × density) of its row's other observed cells."""
+        logs = np.log(self.cell_variances) * ~self.holes.missing[..., None]
+        heights = np.log(shares) + (logs - self.log_dets[:, None]) / 2
+        return np.asarray(
+            law.log_density(self.squared_without.copy(), self._ranks_without, heights)
+        )
+
+    def completed(self, component: int) -> Floats:
+        """The rows, with what one Gaussian expects in their holes."""
+        rows = self._zeroed.copy()
+        rows[self.holes.rows, self.holes.columns] = self.guesses[:, component]
+        return rows
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """P (x - mean), for the precision matrix P of each row's observed cells; 0 in a hole."""
+        if self._precisions.ndim == 2:
+            residuals = (self._zeroed[..., None] - self._means) * self._precisions
+        else:
+            residuals = self._products()
+            for batch in self.holes.batches:
+                guesses = self.guesses[batch.cells].reshape(
+                    -1, len(batch.rows), len(self.gaussians)
+                )
+                links = self._precisions[batch.patterns[:, batch.which]]
+                residuals[batch.rows] += np.einsum("ank,andk->ndk", guesses, links)
+        residuals[self.holes.rows, self.holes.columns] = 0
+        return np.asarray(residuals)
+
+    @cached_property
+    def cell_variances(self) -> Floats:
+        """Each Gaussian's variance of each cell, given the row's other observed cells."""
+        whole = self._precisions if self._precisions.ndim == 2 else self._precisions.diagonal().T
+        if not self._inverses:
+            return np.broadcast_to(1 / whole, (len(self.points), *whole.shape))
+        variances = np.tile(1 / whole, (len(self.points), 1, 1))
+        for batch, inverses in zip(self.holes.batches, self._inverses, strict=True):
+            links = self._precisions[batch.patterns]
+            lost = np.einsum("apdk,apdk->pdk", np.einsum("abpk,bpdk->apdk", inverses, links), links)
+            # Rounding aside, no cell is less sure than it is with no other cell known.
+            variances[batch.rows] = (1 / np.maximum(whole - lost, self._least))[batch.which]
+        variances[self.holes.rows, self.holes.columns] = self.hole_variances
+        return variances
+
+    @cached_property
+    def steps(self) -> Floats:
+        """How far each observed cell lies above what the row's other cells predict."""
+        return self.residuals * self.cell_variances
+
+    @cached_property
+    def squared_without(self) -> Floats:
+        """For each cell, D² of its row's other observed cells."""
+        rest = self.steps * self.residuals
+        return np.asarray(np.maximum(np.subtract(self.squared[:, None], rest, rest), 0, out=rest))
+
+    @cached_property
+    def hole_variances(self) -> Floats:
+        if not self._inverses:
+            return np.asarray(self.cell_variances[self.holes.rows, self.holes.columns])
+        parts = zip(self.holes.batches, self._inverses, strict=True)
+        own = (np.einsum("aapk->apk", inverses)[:, batch.which] for batch, inverses in parts)
+        return np.concatenate([each.reshape(-1, len(self.gaussians)) for each in own])
+
+    def uncertainty(self, weights: Floats) -> Floats:
+        """For each Gaussian, the covariance of each row's holes, summed with the rows' weights.
+
+        The result has the form of the Gaussians' covariances.
+        """
+        width, count = self._means.shape
+        if self._precisions.ndim == 2:
+            return np.asarray(weights.T @ self.holes.missing * self.gaussians.covariances)
+        total = np.zeros(width * width * count)
+        for batch, inverses in zip(self.holes.batches, self._inverses, strict=True):
+            firsts = batch.which.searchsorted(np.arange(batch.patterns.shape[1]))
+            terms = inverses * np.add.reduceat(weights[batch.rows], firsts)
+            cells = (batch.patterns[:, None] * width + batch.patterns)[..., None] * count
+            total += np.bincount((cells + np.arange(count)).ravel(), terms.ravel(), len(total))
+        return total.reshape(width, width, count).T
+
+    @cached_property
+    def _ranks_without(self) -> Floats:
+        return np.asarray(self.ranks[:, None] - ~self.holes.missing)[..., None]
+
+    @cached_property
+    def _least(self) -> Floats:
+        return 1 / self.gaussians.covariances.diagonal(axis1=1, axis2=2).T
+
+    def _products(self) -> Floats:
+        """P (x - mean) with 0 in each hole of x."""
+        products = self._zeroed @ self._precisions.reshape(len(self._means), -1)
+        products -= self.gaussians.weighted_means.ravel()
+        return products.reshape(-1, *self._means.shape)
+
+    def _leave_out_uncorrelated(self) -> None:
+        missing, variances = self.holes.missing, self.gaussians.covariances.T
+        self.guesses = self._means[self.holes.columns]
+        self.squared -= missing @ (self._means**2 / variances)
+        self.log_dets -= missing @ np.log(variances)
+        np.maximum(self.squared, 0, out=self.squared)
+
+    def _leave_out_correlated(self) -> None:
+        holes, count = self.holes, len(self.gaussians)
+        if self.points.size * count <= _FEW_CELLS:
+            pulls = self._products()[holes.rows, holes.columns]
+        else:
+            pulls = -self.gaussians.weighted_means[holes.columns]
+            for column, cells in holes.by_column:
+                pulls[cells] += self._zeroed[holes.rows[cells]] @ self._precisions[column]
+        self.guesses = np.empty_like(pulls)
+        for rows, patterns, which, cells in holes.batches:
+            inverses, log_dets = inverted_blocks(self._precisions, patterns)
+            own = pulls[cells].reshape(len(patterns), len(rows), count)
+            steps = np.einsum("abnk,bnk->ank", inverses.take(which, axis=2), own)
+            self.guesses[cells] = -steps.reshape(-1, count)
+            self.squared[rows] -= np.einsum("ank,ank->nk", steps, own)
+            self.log_dets[rows] += log_dets[which]
+            self._inverses.append(inverses)
+        np.maximum(self.squared, 0, out=self.squared)
+
+
+def normalised(logs: Floats) -> Floats:
+    """Weights along the last axis, written over their logarithms."""
+    logs -= logs.max(axis=-1, keepdims=True)
+    np.exp(logs, out=logs)
+    logs /= logs.sum(axis=-1, keepdims=True)
+    return logs
+
+
+def wrong_cells(gaussians: Stack, shares: Floats, law: Law, points: Floats) -> tuple[Mask, Floats]:
+    """For rows that are known to be odd: the cells at fault, and what the rest lead one to expect.
+
+    The worst cell is set aside, and then each next one that is likelier to be anything than to be
+    right. A cell that fits the rest once the others are gone is taken back. Also returned is
+    every cell's expected value given those of its row that are neither wrong nor itself.
+    """
+
+    def log_odds(rows: Floats) -> Floats:
+        given = Conditionals(gaussians, rows)
+        whole = np.logaddexp.reduce(given.log_densities(shares, law), axis=-1)
+        without = np.logaddexp.reduce(given.log_densities_without(shares, law), axis=-1)
+        return np.asarray(np.nan_to_num(without - whole[:, None] + _anything(rows), nan=-np.inf))
+
+    rest = points.copy()
+    rows = np.flatnonzero(~np.isnan(points).all(axis=1))
+    for turn in range(max(points.shape[1] // 2, 1)):
+        odds = log_odds(rest[rows])
+        again = (odds.max(axis=1, initial=-np.inf) > 0) | (turn == 0)
+        rest[rows[again], odds.argmax(axis=1)[again]] = np.nan
+        if not len(rows := rows[again]):
+            break
+    wrong = np.isnan(rest) & ~np.isnan(points)
+    rows, columns = np.nonzero(wrong & (wrong.sum(axis=1, keepdims=True) > 1))
+    restored = rest[rows]
+    restored[np.arange(len(rows)), columns] = points[rows, columns]
+    odds = np.full(points.shape, np.inf)
+    odds[rows, columns] = log_odds(restored)[np.arange(len(rows)), columns]
+    rows = np.flatnonzero(odds.min(axis=1, initial=np.inf) < 0)
+    columns = odds[rows].argmin(axis=1)
+    wrong[rows, columns], rest[rows, columns] = False, points[rows, columns]
+    return wrong, Conditionals(gaussians, rest).of_cells(shares, law).expected
+
+
+def _anything(points: Floats) -> Floats:
+    """ln(share × density) of standardised cells that are wrong in no particular way."""
+    height = math.log(WRONG_SHARE / math.pi / BROAD_SCALE)
+    return np.asarray(height - np.log1p((points / BROAD_SCALE) ** 2))
