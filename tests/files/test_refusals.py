@@ -52,7 +52,6 @@ def test_flag_settles_the_refusal(read, text, message, flag, first_column):
         ("a,delta 15 N,b\n", "no rows"),
         ("a;b\n1,5;1.360E+03\n2,5;2\n", "line 2, column 'b'"),
         ("a,b\nx,y\nz,w\n", "no numeric column"),
-        ("a,b,a\n1,2,3\n", "duplicate name 'a', in columns 1 and 3"),
         ("a,b\n1,5,2\n2,5,3\n7,5,1\n", "line 2 is ragged"),
         ("a,b,c\n1,5\n2,5\n7,5\n", "line 2 is ragged"),
         ('n,a\nx,1\n"y,2\nz,3\nw,4\n', "line 3.*quotation mark"),

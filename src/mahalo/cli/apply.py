@@ -20,6 +20,7 @@ from mahalo.files import saved
 from mahalo.files.options import NO_CODES, ReadOptions
 from mahalo.files.times import Times
 from mahalo.model.scoring import OFF_SUPPORT
+from mahalo.rows.schema import NUMBERS, Schema
 from mahalo.tasks.outliers import OutlierModel
 from mahalo.tasks.outliers.scan import Scan
 
@@ -45,9 +46,15 @@ class ApplyOptions:
             raise DataError("This model writes rows, so it needs -o OUT, or -o - to print them.")
         return self.output
 
-    def read(self, columns: Sequence[str] | None, width: int, label: str | None = None) -> Data:
+    def read(
+        self,
+        columns: Sequence[str] | None,
+        width: int,
+        label: str | None = None,
+        schema: Schema = NUMBERS,
+    ) -> Data:
         """Read the model's columns: by name, or by position where either side has no names."""
-        reading = replace(self.reading, model_columns=tuple(columns or ()))
+        reading = replace(self.reading, model_columns=tuple(columns or ()), model_schema=schema)
         data = read(self.files, reading.labelled_by(label))
         if data.width != width:
             raise DataError(

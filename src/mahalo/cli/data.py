@@ -16,11 +16,12 @@ from mahalo.display import counted
 from mahalo.errors import DataError, name_columns, warn
 from mahalo.files.atomic import check_place
 from mahalo.files.layout.cells import find_decimal, parse
-from mahalo.files.layout.columns import find_weights
+from mahalo.files.layout.columns import find_weights, split_names
 from mahalo.files.options import ReadOptions
+from mahalo.files.read.levels import levels_of
 from mahalo.files.read.table import InputTable, open_table
-from mahalo.files.source import Batch
-from mahalo.files.write.table import check_output
+from mahalo.files.source import Batch, as_text
+from mahalo.files.write.table import check_output, refuse_writing_over
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import AnyArray, Floats, Labels
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
     from mahalo.files.saved import Model
 
 _SMALL_CELLS = 1 << 24
-# Words such as "none" and "-" mean a missing number, but make good labels.
-_NO_LABEL = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>")
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Data:
     """The rows of the files, as chunks that the library can pass over any number of times."""
 
     table: InputTable
-    _spellings: set[str] = field(default_factory=set)
+    _spellings: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def __iter__(self) -> Iterator[Table]:
         return map(self.chunk, self.table)
@@ -49,20 +48,27 @@ class Data:
         return len(self.table.columns)
 
     @property
+    def categories(self) -> list[str]:
+        """The names of the columns whose values are codes of `table.schema`."""
+        return [self.table.columns[column] for column in self.table.schema.categories]
+
+    @property
     def label(self) -> str | None:
-        return self.table.labels[0] if self.table.labels else None
+        return self.table.label
 
     def chunk(self, batch: Batch, *, named: bool = True) -> Table:
         """One batch, with its labels if there is a label column."""
         columns = self.table.columns if named else None
         weights, labels = self._weights(batch), self._labels(batch)
-        return Table(batch.values, columns, weights=weights, labels=labels, start=batch.start)
+        table = Table(batch.values, columns, weights=weights, labels=labels, start=batch.start)
+        return table.with_schema(self.table.schema)
 
     def whole(self) -> Table:
         """All rows in memory, or a refusal if they are too many."""
         labels = self._joined(self._labels) if self.label else None
         weights = self._joined(self._weights) if self.table.options.weights else None
-        return Table(self.table.in_memory()[0], self.table.columns, weights=weights, labels=labels)
+        values, schema = self.table.in_memory()[0], self.table.schema
+        return Table(values, self.table.columns, weights=weights, labels=labels, schema=schema)
 
     def rows(self) -> Rows:
         """The rows for a job of several passes: as one table if that is small."""
@@ -89,14 +95,18 @@ class Data:
     def _labels(self, batch: Batch) -> Labels | None:
         if self.label is None:
             return None
-        cells = batch.others[self.label].cast(pl.String)
-        if fresh := set(cells.drop_nulls().unique()) - self._spellings:
-            self._spellings.update(fresh)
-            _point_out_variants(self._spellings, fresh)
-        options = self.table.options
-        codes = [*options.codes, *(_NO_LABEL if options.seeks_codes else ()), ""]
-        labels = batch.text(self.label)
-        labels[cells.str.strip_chars().is_in(codes).fill_null(True).to_numpy()] = None
+        names = split_names([self.label], batch.source)
+        labels = batch.joined_text(names)
+        for name in names:
+            cells, seen = as_text(batch.others[name]), self._spellings[name]
+            distinct = cells.drop_nulls().unique()
+            if fresh := set(distinct) - seen:
+                seen.update(fresh)
+                _point_out_variants(seen, fresh)
+            missing = [level is None for level in levels_of(distinct, self.table.options)]
+            labels[cells.is_in(distinct.filter(missing).implode()).fill_null(True).to_numpy()] = (
+                None
+            )
         return labels
 
     def say_json(self, **result: object) -> None:
@@ -136,19 +146,30 @@ def read(files: Sequence[Path], reading: ReadOptions, *, full: bool = False) -> 
     dispatch.expect(table.rows * len(table.columns), len(table.columns))
     for note in table.notes:
         terminal.note(f"Note: {note}")
-    used = name_columns(range(len(table.columns)), table.columns)
+    numbers = table.schema.numbers(len(table.columns))
+    used = name_columns(numbers, table.columns)
+    if table.schema:
+        categories = f"{name_columns(table.schema.categories, table.columns)} as categories"
+        used = f"{used}, and {categories}" if len(numbers) else categories
     left_out = f" Left out: {table.explain_left_out()}." if table.left_out else ""
     terminal.note(f"Read {counted(table.rows, 'row')}. Using {used}.{left_out}")
     return Data(table)
 
 
 def check_targets(
-    files: Sequence[Path], output: Path | None = None, model: Path | None = None, json: bool = False
+    files: Sequence[Path],
+    output: Path | None = None,
+    model: Path | None = None,
+    json: bool = False,
+    *,
+    changes_cells: bool = False,
 ) -> None:
     """Before any work, refuse files to write that cannot be written or would destroy another."""
     check_standard_output(output, json)
     if output:
         check_output(output, files)
+        if changes_cells:
+            refuse_writing_over(output, files)
     if model is None:
         return
     if realpath(model) in {realpath(path) for path in [*files, output] if path}:

@@ -1,6 +1,7 @@
 """The arguments and flags that commands share."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
@@ -27,8 +28,10 @@ output = partial(
     type=PATH,
     help="Where to write; the extension picks the format. - for standard output.",
 )
-label = partial(column, "--label", help="The column that names each row's class.")
-by = column("--by", help="Judge each row within its group.")
+# The command gets "a,b" for a flag that is given twice, as it does for --by a,b.
+_labels = partial(column, multiple=True, callback=lambda _, __, names: ",".join(names) or None)
+label = partial(_labels, "--label", help="The column, or columns, that name each row's class.")
+by = _labels("--by", help="Judge each row within its group. Several columns combine.")
 top = option("--top", type=IntRange(0), default=10, help="How many of the worst rows to list.")
 json = switch("--json", help="Print the result as JSON.")
 save = option("--save", type=PATH, metavar="MODEL", help="Save the model for `mahalo apply`.")
@@ -80,6 +83,12 @@ _READING_FLAGS = (
     Option(["--columns"], multiple=True, metavar="A,B", help="Use these columns and no others."),
     Option(["--exclude"], multiple=True, metavar="A,B", help="Leave these columns out of the fit."),
     Option(
+        ["--categories"],
+        multiple=True,
+        metavar="A,B",
+        help="Take these columns as categories, even if their cells are numbers.",
+    ),
+    Option(
         ["--weights"], metavar="COLUMN", help="How many rows each row stands for, or its share."
     ),
     Option(["--patch"], type=int, metavar="N", help="Cut images into patches of N by N pixels."),
@@ -106,18 +115,35 @@ _READING_FLAGS = (
 )
 
 
-def command(*, weighted: bool = False) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command, which also gets its `files` and the flags for `reading` them."""
-    offered = [flag for flag in _READING_FLAGS if weighted or flag.name != "weights"]
+class _Command(click.Command):
+    """Refuses a flag that takes one value and is given twice, where click would keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag, count in Counter(given).items():
+            if count > 1 and isinstance(flag, Option) and not (flag.multiple or flag.is_flag):
+                ctx.fail(f"{flag.opts[0]} takes one value, but is given {count} times.")
+        return super().parse_args(ctx, args)
+
+
+def command(
+    *, weighted: bool = False, categories: Literal["all", "named"] | None = None
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command, which also gets its `files` and the flags for `reading` them.
+
+    Its `categories` are all that the files have, or those that --columns and --categories name.
+    """
+    takes = {"weights": weighted, "categories": categories}
+    offered = [flag for flag in _READING_FLAGS if takes.get(str(flag.name), True)]
 
     def make(job: Callable[..., None]) -> click.Command:
         @wraps(job)
         def run(**arguments: Any) -> None:
             with reporting():
                 given = {str(flag.name): arguments.pop(str(flag.name)) for flag in offered}
-                job(reading=ReadOptions(**given), **arguments)
+                job(reading=ReadOptions(**given, takes_categories=categories), **arguments)
 
-        made = click.command(epilog=_ABOUT_FILES)(run)
+        made = click.command(cls=_Command, epilog=_ABOUT_FILES)(run)
         made.params += [_FILES, *offered]
         return made
 

@@ -14,11 +14,22 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICS = {
     ".sav": "sav",
     ".zsav": "sav",
+    ".por": "por",
     ".dta": "dta",
     ".sas7bdat": "sas7bdat",
     ".xpt": "xport",
 }
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
+MOST_CELLS = 50_000_000
+
+
+def check_cells(name: str, cells: int) -> None:
+    """Refuse a file that is too large for a format which must be held in memory."""
+    if cells > MOST_CELLS:
+        raise DataError(
+            f"{name} has {cells:,} cells, over the limit of {MOST_CELLS:,} for its format. Save "
+            "it as CSV or Parquet, which may have any size."
+        )
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,10 +1,13 @@
 """What a user can say about how to read a file, and the part of it that a saved model keeps."""
 
+import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mahalo.errors import DataError
+from mahalo.rows.schema import NUMBERS, Schema
 
 NO_CODES = "none"
 _NUMERIC_CODE = re.compile(
@@ -21,6 +24,10 @@ class ReadOptions:
     exclude: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     """Columns that stay out of the fit, and that `Batch.text` gives as text."""
+    categories: tuple[str, ...] = ()
+    """Columns that are categories, whatever their cells look like."""
+    takes_categories: Literal["all", "named"] | None = None
+    """Whether the job takes every category, or those that `columns` and `categories` name."""
     weights: str | None = None
     """A column that stays out of the fit, and says how much each row counts."""
     separator: str | None = None
@@ -38,6 +45,8 @@ class ReadOptions:
     """Whether the job can do without a numeric column."""
     model_columns: tuple[str, ...] | None = None
     """A saved model's columns, if it names any. A file without names gives them by position."""
+    model_schema: Schema = NUMBERS
+    """Which of a saved model's columns are categories, and their levels."""
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -47,6 +56,14 @@ class ReadOptions:
                     f"--separator takes one character, 'tab' or 'space', not {self.separator!r}."
                 )
             object.__setattr__(self, "separator", separator)
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise DataError(
+                    f"--encoding {self.encoding!r} is not a known text encoding."
+                ) from None
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
         if self.decimal not in (None, ".", ","):
             raise DataError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.patch is not None and self.patch < 1:
@@ -71,7 +88,7 @@ class ReadOptions:
         return len(self.codes) == len(self.na)
 
     def labelled_by(self, column: str | None) -> "ReadOptions":
-        """These options, with a label column if one is named."""
+        """These options, with the label columns if any are named, as in "a" or "a,b"."""
         return self if column is None else replace(self, labels=(column,))
 
     def to_saved(self) -> dict[str, object]:

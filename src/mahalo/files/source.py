@@ -1,18 +1,26 @@
 """What every kind of input file provides: its column names, and its rows in batches."""
 
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from itertools import count
 from typing import NamedTuple, TypeAlias
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
 
 BATCH_CELLS = 2**21
 SAMPLE_ROWS = 1000
+# From 1970, with a day to spare for a time zone.
+_NEAR_DAYS = (-719_161, 2_932_896)
 
 Measurements: TypeAlias = NDArray[np.floating]
 LineNumbers: TypeAlias = NDArray[np.int_]
@@ -32,7 +40,7 @@ class Batch:
     """Consecutive rows of one file."""
 
     values: Measurements
-    """The measurements, with NaN for a missing cell."""
+    """The measurements, and any categories' codes, with NaN for a missing cell."""
     others: pl.DataFrame
     """Every other column, untouched."""
     lines: LineNumbers
@@ -45,8 +53,12 @@ class Batch:
 
     def text(self, column: str) -> NDArray[np.object_]:
         """One of the other columns as an object array of trimmed strings, "" where empty."""
-        cells = self.others[column].cast(pl.String).fill_null("")
+        cells = as_text(self.others[column]).fill_null("")
         return cells.str.strip_chars().str.normalize("NFC").to_numpy()
+
+    def joined_text(self, columns: Sequence[str]) -> NDArray[np.object_]:
+        """The text of several columns as one, such as "Adelie / male"."""
+        return reduce(lambda left, right: left + " / " + right, map(self.text, columns))
 
     def empty_rows(self) -> NDArray[np.intp]:
         """The rows that have no measurement at all."""
@@ -94,6 +106,8 @@ class Source(ABC):
         """What the file holds besides its table, such as "what is above line 3"."""
         self.notes: list[str] = []
         self.style = TextStyle()
+        self.quotes_row_names = False
+        """Whether each row has its first cell in quotes and numbers without, as R writes it."""
         self.sample: pl.DataFrame | None = None
         """The first rows, or None where every column is a measurement."""
         # Reading goes on past a fault, so that one message can name them all.
@@ -127,6 +141,47 @@ class Source(ABC):
     @abstractmethod
     def originals(self) -> Iterator[pl.DataFrame]:
         """The same rows in the same batches, with every cell as the file has it."""
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report a damaged or unreadable file by its name."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (
+        *(OSError, ValueError, EOFError, SyntaxError, BadZipFile, zlib.error),
+        *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+    ) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise DataError(f"{name} cannot be read: {cause.rstrip('.')}.") from None
+
+
+def is_far(column: pl.Series) -> pl.Series:
+    """Which dates lie outside the years 1 to 9999, or durations are as long. Python has none."""
+    if column.dtype not in (pl.Date, pl.Datetime, pl.Duration):
+        return pl.repeat(False, len(column), eager=True)
+    a_day = np.timedelta64(1, "D") / np.timedelta64(1, getattr(column.dtype, "time_unit", "D"))
+    return ~(column.to_physical() / a_day).is_between(*_NEAR_DAYS).fill_null(True)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column of single values as text."""
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if not column.dtype.is_temporal() or not (far := is_far(column)).any():
+        return column.cast(pl.String)
+    unit = getattr(column.dtype, "time_unit", "D")
+    moments = column.to_physical().filter(far).to_numpy().astype(f"M8[{unit}]")
+    zone = "Z" * bool(getattr(column.dtype, "time_zone", None))
+    near = column.to_physical().set(far, None).cast(column.dtype).dt.to_string("iso:strict")
+    return near.scatter(far.arg_true(), [f"{moment}{zone}" for moment in moments])
+
+
+def numbered_name(name: str, taken: Container[str]) -> str:
+    """The first of name_2, name_3, ... that is not among `taken`, which are in lower case."""
+    return next(free for n in count(2) if (free := f"{name}_{n}").casefold() not in taken)
 
 
 def made_up_name(position: int) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from mahalo.errors import warn
 from mahalo.files.layout.columns import DATES
 from mahalo.files.read.table import InputTable
+from mahalo.files.source import as_text
 from mahalo.rows.labels import group_rows
 from mahalo.tasks.outliers import Episode, OutlierModel
 
@@ -23,7 +24,7 @@ class Times:
 
     def __init__(self, table: InputTable, model: OutlierModel) -> None:
         used = {table.columns[index] for test in model._tests.values() for index in test.used}
-        clocks = [name for name in table.columns if name not in used]
+        clocks = [name for name in table.measured if name in table.columns and name not in used]
         others = [name for name in table.left_out if name not in table.labels]
         dates = [name for name in others if table.left_out[name] == DATES]
         choices = [*dates, *filter(_TIME_NAME.search, clocks + others), *clocks]
@@ -74,8 +75,8 @@ class Times:
             return
         latest: dict[object, pl.Series] = {}
         for batch in table:
-            stamps = batch.others[column].cast(pl.String).str.extract(r"^\s*(\d{4}-\d\d-\d\d)")
-            labels = batch.text(table.labels[0]) if table.labels else np.zeros(len(stamps), int)
+            stamps = as_text(batch.others[column]).str.extract(r"^\s*(\d{4}-\d\d-\d\d)")
+            labels = batch.joined_text(table.labels) if table.labels else np.zeros(len(stamps), int)
             for label, rows in group_rows(labels):
                 days = pl.concat([latest.get(label, stamps.clear(1)), stamps.gather(rows)])
                 days = days.fill_null(strategy="forward")

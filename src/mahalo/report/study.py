@@ -25,7 +25,7 @@ class Study:
     ) -> None:
         self.ordered = ordered
         self.table, self.chunks, self.missing = table, chunks, missing
-        self.label = table.labels[0] if table.labels else None
+        self.label = table.label
         self.width = len(table.columns)
         size = max(min(MOST_ROWS, MOST_CELLS // self.width), 200)
         sample = Sample.of(as_rows(chunks), size)

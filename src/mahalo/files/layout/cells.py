@@ -12,6 +12,7 @@ _MISSING_WORDS = (
     *("", "na", "n/a", "n.a.", "nan", "-nan", "#na", "#nv", "<na>", "null", "none", "\\n"),
     *("?", ".", "-", "--", "–", "—"),
 )
+_NO_LABEL = ("NA", "N/A", "n/a", "n.a.", "NaN", "nan", "<NA>", "NULL", "null", "\\N", "?", ".")
 # A spreadsheet's errors, in lower case and any language: #div/0!, #wert!, #name?, #n/a, err:502.
 _SPREADSHEET_ERROR = r"^(?:#\S+[!?]|#\w/\w|err:5[0-9]{2})$"
 # A row of only these characters is empty, or a ruled line.
@@ -52,6 +53,11 @@ def is_number(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Whether one trimmed cell is empty, a word such as NA, or a spreadsheet's error."""
     return cell.lower() in _MISSING_WORDS or _is_error(cell.lower()) is not None
+
+
+def is_no_label(cell: str) -> bool:
+    """Whether a trimmed cell of a category is missing. "none", "Na" and "-" make good levels."""
+    return cell in _NO_LABEL or _is_error(cell.lower()) is not None
 
 
 def is_word(cell: str) -> bool:

@@ -17,6 +17,9 @@ from mahalo.files.source import SAMPLE_ROWS, Source
 TEXT, DATES, EMPTY, IDENTIFIER = "text", "dates or times", "empty", "identifier"
 PADDED, LABEL, NOT_CHOSEN = "codes with leading zeros", "label", "not chosen"
 NO_VALUES, CATEGORIES, CODES, LISTS = "all missing", "categories", "codes", "lists"
+BOOLEANS = "of type Boolean"
+# The reasons for which a column that is no measurement can be a category.
+CAN_BE_CATEGORIES = (TEXT, CATEGORIES, BOOLEANS, CODES)
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$"
@@ -44,6 +47,8 @@ class ColumnChoice(NamedTuple):
     columns: tuple[str, ...]
     left_out: dict[str, str]
     identifier: str | None
+    used: tuple[str, ...]
+    """The measurements and the columns that are to be categories, in the job's order."""
 
 
 def find_weights(source: Source) -> list[str]:
@@ -55,11 +60,12 @@ def choose_columns(source: Source) -> ColumnChoice:
     """Combine what the user asked for with what the first rows show."""
     options = source.options
     reasons, wanted = judge_columns(source), options.model_columns
-    identifier = next((name for name, why in reasons.items() if why == IDENTIFIER), None)
+    identifier = _best_identifier([name for name in reasons if reasons[name] == IDENTIFIER], source)
     barred = dict.fromkeys(split_names(options.exclude, source), NOT_CHOSEN)
-    barred |= dict.fromkeys(find_columns(options.labels, source), LABEL)
+    barred |= dict.fromkeys(split_names(options.labels, source), LABEL)
     barred |= dict.fromkeys(find_weights(source), "weights")
-    reasons |= barred
+    coded = [name for name in split_names(options.categories, source) if name not in barred]
+    reasons |= dict.fromkeys(coded, CATEGORIES) | barred
     chosen = [name for name in source.names if name not in reasons]
     # A model's columns pick vectors by the names of their entries.
     if wanted and source.vectors:
@@ -73,20 +79,43 @@ def choose_columns(source: Source) -> ColumnChoice:
         chosen = [name for name in split_names(options.columns, source) if name not in barred]
         if source.is_nameless:  # Position is all that identifies them, also in the output.
             chosen.sort(key=source.names.index)
+        if options.takes_categories:
+            kinds = (TEXT, CATEGORIES, BOOLEANS)
+            coded += [name for name in chosen if reasons.get(name) in kinds]
     elif vectors:
         chosen = vectors
     elif wanted and (named or not source.is_nameless):
         chosen = find_columns(wanted, source)
+    elif options.model_schema:
+        chosen = [n for n in source.names if reasons.get(n, TEXT).startswith(CAN_BE_CATEGORIES)]
+    used = list(dict.fromkeys([*chosen, *coded]))
+    if not (options.columns or wanted or vectors):
+        used.sort(key={name: place for place, name in enumerate(source.names)}.__getitem__)
+    if options.model_schema:
+        entries = [entry for name in used for entry in source.entries(name)]
+        coded = [name for at, name in enumerate(entries) if at in options.model_schema.levels]
+    chosen = [name for name in used if name not in coded]
     measured = set(chosen)
     left_out = {
         name: reasons.get(name, NOT_CHOSEN) for name in source.names if name not in measured
     }
-    if options.columns or wanted or vectors:
+    if options.columns or wanted or vectors or options.model_schema:
         # What was not asked for stays out, even if later rows show it to be numeric.
         left_out = {
             name: NOT_CHOSEN if why in (TEXT, EMPTY) else why for name, why in left_out.items()
         }
-    return ColumnChoice(tuple(chosen), left_out, None if identifier in measured else identifier)
+    left_out |= dict.fromkeys(coded, CATEGORIES)
+    identifier = None if identifier in used else identifier
+    return ColumnChoice(tuple(chosen), left_out, identifier, tuple(used))
+
+
+def _best_identifier(names: Sequence[str], source: Source) -> str | None:
+    """That which tells most rows apart. One that is the same in every row names none."""
+    sample = source.sample
+    if sample is None or not names:
+        return None
+    best = max(names, key=lambda name: sample[name].n_unique())
+    return best if sample[best].n_unique() > 1 or sample.height == 1 else None
 
 
 def _choose_vectors(source: Source, scalars: int, barred: dict[str, str]) -> list[str]:
@@ -165,8 +194,7 @@ def judge_columns(source: Source) -> dict[str, str]:
     first = source.names[0]
     if first in measured[:1] and len(measured) > 2 and _numbers_the_rows(sample[measured], source):
         reasons[first] = IDENTIFIER
-    declared = {name: why for name, why in source.declared.items() if reasons.get(name) != DATES}
-    reasons |= declared
+    reasons |= {name: why for name, why in source.declared.items() if reasons.get(name) != DATES}
     return {name: reasons[name] for name in source.names if name in reasons}
 
 
@@ -242,12 +270,12 @@ def find_columns(wanted: Sequence[str], source: Source) -> list[str]:
         return list(wanted)
     alike: dict[str, list[str]] = {}
     for name in source.names:
-        alike.setdefault(_folded(name), []).append(name)
-    spelled = {_folded(name) for name in wanted if name in exact}
+        alike.setdefault(folded(name), []).append(name)
+    spelled = {folded(name) for name in wanted if name in exact}
     found = []
     for name in wanted:
-        candidates = [name] if name in exact else alike.get(_folded(name), [])
-        if len(candidates) != 1 or (name not in exact and _folded(name) in spelled):
+        candidates = [name] if name in exact else alike.get(folded(name), [])
+        if len(candidates) != 1 or (name not in exact and folded(name) in spelled):
             close = get_close_matches(name, source.names[:2000], n=1)
             raise DataError(
                 f"{source.name} has no column {name!r}. "
@@ -259,12 +287,15 @@ def find_columns(wanted: Sequence[str], source: Source) -> list[str]:
 
 
 def split_names(arguments: Sequence[str], source: Source) -> list[str]:
-    """Split "a,b" into names, unless it is itself the name of a column."""
+    """Split "a,b" into names. A comma within the name of a column stays."""
     names: list[str] = []
+    with_commas = [name for name in source.names if "," in name]
+    with_commas.sort(key=len, reverse=True)
+    name = re.compile("|".join([*(f"{re.escape(name)}(?=,|$)" for name in with_commas), "[^,]+"]))
     for argument in arguments:
-        names += [argument] if argument in source.names else filter(str.strip, argument.split(","))
+        names += filter(str.strip, name.findall(argument))
     return list(dict.fromkeys(find_columns(names, source)))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).strip().casefold())

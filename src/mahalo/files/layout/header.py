@@ -12,6 +12,8 @@ from mahalo.files.source import Source
 
 _YEARS = range(1800, 2200)
 FOOTER_LINES = 200
+# Fewer numbers than this are often in order by chance.
+_FEWEST_IN_ORDER = 6
 _AMOUNT = re.compile(r"[(<>≤≥~$€£¥₹]? ?[-+−]?[0-9][0-9.,]* ?\S{0,6}")
 
 
@@ -70,7 +72,7 @@ def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     full = [row for row in above if is_full(row)]
     if width == 2 and above and not full:
         # One name over two columns is a header if the other is left empty, or names the rows.
-        one_name = len(above[-1].cells) > 1 or _has_row_names([row.cells for row in data])
+        one_name = len(above[-1].cells) > 1 or _has_row_names([row.cells for row in data], source)
         full = above[-1:] if one_name else []
     header = None
     if options.header is False:
@@ -97,7 +99,7 @@ def find_layout(records: Sequence[TextRow], source: Source) -> Layout:
     cells = [row.cells for row in below if footer is None or row.line < footer]
     # The names keep their padding, so that the output can spell them alike.
     padded = {cell.strip(): cell for cell in dict(records)[header.line] if cell.strip()}
-    names = [padded.get(name, name) for name in _names(header.cells, cells, width)]
+    names = [padded.get(name, name) for name in _names(header.cells, cells, width, source)]
     return Layout(names, first_line, numeric)
 
 
@@ -247,7 +249,7 @@ def _floats(cells: Sequence[str]) -> Iterator[float]:
     return (float(cell) for cell in plain if re.fullmatch(r"-?\d+(\.\d*)?([eE][+-]?\d+)?", cell))
 
 
-def _names(header: list[str], below: list[list[str]], width: int) -> list[str]:
+def _names(header: list[str], below: list[list[str]], width: int, source: Source) -> list[str]:
     """Line the header up with the rows. Rows that still differ from it are refused as ragged."""
     names = list(header)
     if names[0] == "#" and len(names) == width + 1:  # As numpy.savetxt writes it.
@@ -257,13 +259,31 @@ def _names(header: list[str], below: list[list[str]], width: int) -> list[str]:
         names.pop()
     if not any(any(row[len(names) :]) for row in below):
         return names + [""] * (width - len(names))
-    if all(len(row) == len(names) + 1 for row in below) and _has_row_names(below):
+    if all(len(row) == len(names) + 1 for row in below) and _has_row_names(below, source):
+        source.notes.append(
+            f"{source.name}: the header is one name short, so the first column names the rows."
+        )
         return ["", *names]
     return names
 
 
-def _has_row_names(rows: Sequence[list[str]]) -> bool:
-    """Whether rows begin with words or count up, as where R leaves the first column unnamed."""
+def _has_row_names(rows: Sequence[list[str]], source: Source) -> bool:
+    """Whether the first cells name the rows, as where R and pandas leave that column unnamed."""
     firsts = [row[0] for row in rows]
     counted = firsts == [str(number + 1) for number in range(len(rows))]
-    return counted or not any(map(is_number, firsts))
+    if counted or not any(map(is_number, firsts)):
+        return True
+    if len(set(firsts)) < len(firsts):
+        return False
+    if source.quotes_row_names or any(map(is_word, firsts)):
+        return True
+    numbers = list(_floats(firsts))
+    if len(numbers) >= _FEWEST_IN_ORDER and sorted(numbers) in (numbers, numbers[::-1]):
+        return True
+    # A row also gets a cell too many where a comma splits a number, as in 1,5 or 1,500.
+    has_points = any("." in cell and is_number(cell) for row in rows for cell in row)
+    split = re.compile(r"-?\d{1,3},\d{3}(\.\d*)?" if has_points else r"-?\d+,\d+").fullmatch
+    could_be_split = source.style.separator == "," and any(
+        all(split(",".join(row[at : at + 2])) for row in rows) for at in range(len(rows[0]) - 1)
+    )
+    return all(map(str.isdecimal, firsts)) and not could_be_split

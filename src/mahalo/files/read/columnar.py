@@ -4,35 +4,45 @@ import json
 import os
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from mahalo.files.formats import ARROW, PARQUET
+from mahalo.errors import DataError, name_columns
+from mahalo.files.formats import ARROW
 from mahalo.files.layout.columns import IDENTIFIER
 from mahalo.files.options import ReadOptions
+from mahalo.files.read.folders import find_parts, keys_of
 from mahalo.files.read.frames import FrameBlock, FrameSource, entry_type, without_lines
-from mahalo.files.source import BATCH_CELLS, SAMPLE_ROWS
+from mahalo.files.source import BATCH_CELLS, SAMPLE_ROWS, reading
 
 _CONTINUATION = b"\xff\xff\xff\xff"
 END_OF_STREAM = _CONTINUATION + bytes(4)
 _RECORD_BATCH = 3
 
+# Some rows, and the share of all that is read after them.
+_Pieces: TypeAlias = Iterator[tuple[pl.DataFrame, float]]
+
 
 class ColumnarSource(FrameSource):
-    """A table that polars can cut into slices."""
+    """A table with typed columns. `pieces(height)` gives its rows, about so many at a time."""
 
-    def __init__(self, table: pl.LazyFrame, name: str, options: ReadOptions) -> None:
+    def __init__(
+        self, schema: pl.Schema, pieces: Callable[[int], _Pieces], name: str, options: ReadOptions
+    ) -> None:
         super().__init__(name, options)
         self.pandas_metadata: str | None = None
         """How pandas describes the table that it wrote, with its index."""
-        header = table.collect_schema().names()
-        self.name_columns(header)
-        self._table = table.rename(dict(zip(header, self.names, strict=True)))
-        self.sample = self._slice(0, min(SAMPLE_ROWS, self._rows_in(2 * BATCH_CELLS)))
+        self.is_stream = False
+        """Whether this is Arrow's streaming format, as Hugging Face writes it."""
+        self.name_columns(schema.names())
+        self._pieces = pieces
+        first = next(self._frames(min(SAMPLE_ROWS, self._batch_rows())), (schema.to_frame(), 1))
+        self.sample = self._renamed(first[0].head(SAMPLE_ROWS))
         for column in self.sample:
             if column.dtype in (pl.List, pl.Array) and entry_type(column).is_numeric():
                 sizes = column.list.len() if column.dtype == pl.List else column.arr.len()
@@ -42,59 +52,65 @@ class ColumnarSource(FrameSource):
             if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", column.name):
                 self.declared[column.name] = IDENTIFIER
 
-    def _rows_in(self, cells: int) -> int:
-        return max(cells // max(len(self.names) + sum(self.vectors.values()), 1), 1)
+    @classmethod
+    def of(cls, frame: pl.DataFrame, name: str, options: ReadOptions) -> "ColumnarSource":
+        """A table that is held in memory."""
+        return cls(frame.schema, lambda height: _slices(frame.lazy(), height), name, options)
 
-    def _slice(self, start: int, height: int) -> pl.DataFrame:
-        # polars' own batches read ahead without bound, and a slice loads each column's whole
-        # row group. So take slices, a few columns at a time.
-        width = len(self.names)
-        few = max(32, width // 64)
-        groups = (pl.nth(range(at, min(at + few, width))) for at in range(0, width, few))
-        parts = (self._table.select(group).slice(start, height).collect() for group in groups)
-        return pl.DataFrame([column for part in parts for column in part])
+    def _batch_rows(self) -> int:
+        return max(2 * BATCH_CELLS // max(len(self.names) + sum(self.vectors.values()), 1), 1)
 
-    def _frames(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        """All rows, some at a time, and the share of the file read so far."""
-        total, step = self._table.select(pl.len()).collect().item(), self._rows_in(2 * BATCH_CELLS)
-        for start in range(0, total, step):
-            yield self._slice(start, step), min((start + step) / total, 1)
+    def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        frame.columns = self.names
+        return frame
+
+    def _frames(self, height: int) -> _Pieces:
+        """The pieces, with small ones joined: each batch has a fixed cost."""
+        waiting, rows = [], 0
+        for frame, progress in self._pieces(height):
+            waiting.append(frame)
+            rows += frame.height
+            if 2 * rows > height:
+                yield pl.concat(waiting, rechunk=len(waiting) > 1), progress
+                waiting, rows = [], 0
+        if waiting:
+            yield pl.concat(waiting, rechunk=True), 1.0
 
     def blocks(self, columns: Sequence[str]) -> Iterator[FrameBlock]:
         done = 0
-        for frame, progress in self._frames():
-            block = FrameBlock(frame, np.arange(done, done + frame.height) + 1, progress)
+        for frame, progress in self._frames(self._batch_rows()):
+            lines = np.arange(done, done + frame.height) + 1
+            block = FrameBlock(self._renamed(frame), lines, progress)
             yield without_lines(block, self.options.ignore_lines)
             done += frame.height
 
 
-class ArrowStreamSource(ColumnarSource):
-    """Arrow's streaming format, as Hugging Face writes it. It can be read only from the start."""
+def _slices(table: pl.LazyFrame, height: int) -> _Pieces:
+    # polars' own batches read ahead without bound, and a slice loads each column's whole
+    # row group. So take slices, a few columns at a time.
+    width, total = table.collect_schema().len(), table.select(pl.len()).collect().item()
+    few = max(32, width // 64)
+    groups = [pl.nth(range(at, min(at + few, width))) for at in range(0, width, few)]
+    for start in range(0, total, height):
+        parts = (table.select(group).slice(start, height).collect() for group in groups)
+        frame = pl.DataFrame([column for part in parts for column in part])
+        yield frame, min((start + height) / total, 1)
 
-    def __init__(self, parts: Sequence[Path], name: str, options: ReadOptions) -> None:
-        self._parts = parts
-        super().__init__(next(self._pieces())[0].lazy(), name, options)
 
-    def _pieces(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        # polars reads only whole streams, so cut each into short streams with the same schema.
-        for done, part in enumerate(self._parts):
-            with part.open("rb") as file:
-                preamble: list[bytes] = []
-                piece, start = [], 0
-                for kind, message in stream_messages(file):
-                    piece.append(message)
-                    if kind == _RECORD_BATCH and file.tell() - start > 8 * BATCH_CELLS:
-                        share = (done + file.tell() / part.stat().st_size) / len(self._parts)
-                        yield pl.read_ipc_stream(b"".join([*piece, END_OF_STREAM])), share
-                        piece, start = preamble.copy(), file.tell()
-                    elif kind != _RECORD_BATCH:
-                        preamble.append(message)
-                share = (done + 1) / len(self._parts)
+def _stream_pieces(path: Path) -> _Pieces:
+    # polars reads only whole streams, so cut this into short streams with the same schema.
+    with path.open("rb") as file:
+        preamble: list[bytes] = []
+        piece, start = [], 0
+        for kind, message in stream_messages(file):
+            piece.append(message)
+            if kind == _RECORD_BATCH and file.tell() - start > 8 * BATCH_CELLS:
+                share = file.tell() / path.stat().st_size
                 yield pl.read_ipc_stream(b"".join([*piece, END_OF_STREAM])), share
-
-    def _frames(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        for frame, progress in self._pieces():
-            yield frame.rename(dict(zip(self.header.values(), self.names, strict=True))), progress
+                piece, start = preamble.copy(), file.tell()
+            elif kind != _RECORD_BATCH:
+                preamble.append(message)
+        yield pl.read_ipc_stream(b"".join([*piece, END_OF_STREAM])), 1.0
 
 
 def stream_messages(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -116,41 +132,99 @@ def stream_messages(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         yield kind, prefix + header + body
 
 
-def _parts_in(folder: Path) -> Iterator[Path]:
-    """The Parquet or Arrow files in a folder and its keyed subfolders, part 10 after part 9."""
-    paths = sorted(folder.iterdir(), key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), p.name))
-    # Writers keep unfinished parts and their own records under such names.
-    for path in (path for path in paths if not path.name.startswith((".", "_", "cache-"))):
-        if path.is_dir() and "=" in path.name:
-            yield from _parts_in(path)
-        elif path.suffix.lower() in PARQUET + ARROW:
-            yield from _parts_in(path) if path.is_dir() else [path]
+class _Part:
+    """One Parquet or Arrow file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.is_parquet = path, path.suffix.lower() not in ARROW
+        with reading(str(path)), path.open("rb") as file:
+            self.is_stream = not self.is_parquet and file.read(4) == _CONTINUATION
+            if self.is_stream:
+                file.seek(0)
+                _, schema = next(stream_messages(file), (0, b""))
+                self.schema = pl.read_ipc_stream(schema + END_OF_STREAM).schema
+            else:
+                self.schema = self._scan().collect_schema()
+
+    def _scan(self) -> pl.LazyFrame:
+        scan = pl.scan_parquet if self.is_parquet else pl.scan_ipc
+        return scan(self.path.absolute(), glob=False, hive_partitioning=False)
+
+    def pieces(self, height: int) -> _Pieces:
+        with reading(str(self.path)):
+            yield from (
+                _stream_pieces(self.path) if self.is_stream else _slices(self._scan(), height)
+            )
+
+
+def _common_schema(parts: Sequence[_Part]) -> pl.Schema:
+    """Types that hold the cells of all parts, such as Float64 where some have Int64."""
+    first = parts[0]
+    schema = pl.Schema(first.schema)
+    for part in (part for part in parts if part.schema != first.schema):
+        if differing := sorted(set(schema) ^ set(part.schema)):
+            raise DataError(
+                f"{first.path} and {part.path} must have the same columns, but only one of them "
+                f"has {name_columns(range(len(differing)), differing)}."
+            )
+        for name, own in part.schema.items():
+            kinds, common = (schema[name], own), None
+            # polars would join a date and a number as two numbers.
+            if not (any(k.is_temporal() for k in kinds) and any(k.is_numeric() for k in kinds)):
+                with suppress(pl.exceptions.PolarsError):
+                    empty = [pl.DataFrame(schema={"cell": kind}) for kind in kinds]
+                    common = pl.concat(empty, how="vertical_relaxed").dtypes[0]
+            if common is None:
+                raise DataError(
+                    f"Column {name!r} is of type {own} in {part.path}, and {schema[name]} in the "
+                    "parts before it. Save them with one type."
+                )
+            schema[name] = common
+    return schema
+
+
+def _as_type(column: pl.Series, kind: pl.DataType, path: Path) -> pl.Series:
+    if column.dtype == kind:
+        return column
+    common = column.cast(kind)
+    can_round = kind.is_numeric() or kind.is_temporal()
+    if can_round and column.count() and not common.cast(column.dtype, strict=False).equals(column):
+        raise DataError(
+            f"Column {column.name!r} of {path} would lose digits as {kind}, which other parts "
+            "need. Save them with one type."
+        )
+    return common
 
 
 def open_columnar(path: Path, options: ReadOptions) -> ColumnarSource:
     """Open a Parquet or Arrow file, or a folder of them as one table."""
     # Otherwise polars panics at a time zone that is only an offset, such as +05:30.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    parts = list(_parts_in(path.absolute())) if path.is_dir() else [path.absolute()]
-    if not parts:
-        raise ValueError("it is a folder without Parquet or Arrow files. Name a file in it")
-    # Subfolders such as year=2024 stand for a column.
-    keyed = path.is_dir() and "=" in str(parts[0].parent.relative_to(path.absolute()))
-    if parts[0].suffix.lower() in PARQUET:
-        table = pl.scan_parquet(parts, glob=False, hive_partitioning=keyed)
-        source = ColumnarSource(table, str(path), options)
-        with parts[0].open("rb") as file:
+    notes: list[str] = []
+    paths = find_parts(path, notes) if path.is_dir() else [path]
+    parts = list(map(_Part, paths))
+    stored = _common_schema(parts)
+    # Where the parts hold a key's column too, that is the one with the true type and digits.
+    keys = [key for key in keys_of(paths, path) if key.name not in stored]
+
+    def pieces(height: int) -> _Pieces:
+        for done, part in enumerate(parts):
+            for frame, share in part.pieces(height):
+                columns = [_as_type(frame[name], kind, part.path) for name, kind in stored.items()]
+                columns += [key.new_from_index(done, frame.height) for key in keys]
+                yield pl.DataFrame(columns), (done + share) / len(parts)
+
+    schema = pl.Schema({**stored, **{key.name: key.dtype for key in keys}})
+    source = ColumnarSource(schema, pieces, str(path), options)
+    source.notes += notes
+    source.is_stream = parts[0].is_stream
+    with paths[0].open("rb") as file:
+        if parts[0].is_parquet:
             source.pandas_metadata = pl.read_parquet_metadata(file).get("pandas")
-        described = (source.pandas_metadata or "").encode()
-    else:
-        with parts[0].open("rb") as file:
-            described = file.read(2**20)  # The schema comes first, with pandas' description.
-        if described.startswith(_CONTINUATION):
-            source = ArrowStreamSource(parts, str(path), options)
+            described = (source.pandas_metadata or "").encode()
         else:
-            table = pl.scan_ipc(parts, glob=False, hive_partitioning=keyed)
-            source = ColumnarSource(table, str(path), options)
+            described = file.read(2**20)  # The schema comes first, with pandas' description.
     if index := re.search(rb'"index_columns": ?(\[.*?\]), ?"', described):
-        stored = [name for name in json.loads(index[1]) if isinstance(name, str)]
-        source.declared |= dict.fromkeys(stored, IDENTIFIER)
+        names = [name for name in json.loads(index[1]) if isinstance(name, str)]
+        source.declared |= dict.fromkeys(names, IDENTIFIER)
     return source

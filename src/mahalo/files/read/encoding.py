@@ -13,6 +13,8 @@ _SIGNATURES = {
     rb"ARROW1|\xff\xff\xff\xff": "an Arrow file, so its name must end in .arrow",
     rb"\x93NUMPY": "a NumPy array, so its name must end in .npy",
     rb"\$FL[23]@": "an SPSS file, so its name must end in .sav",
+    rb"(?s).{40}ASCII SPSS PORT FILE": "an SPSS portable file, so its name must end in .por",
+    rb"HEADER RECORD\*{7}LIB": "a SAS transport file, so its name must end in .xpt",
     rb"<stata_dta>": "a Stata file, so its name must end in .dta",
     rb"MATLAB \d\.\d MAT": "a MATLAB file, so its name must end in .mat",
     rb"\xd0\xcf\x11\xe0": "an old Office file; if it is a workbook, its name must end in .xls",
@@ -54,10 +56,6 @@ def find_encoding(head: bytes, source: Source) -> str:
         encoding = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
         if not encoding.lower().startswith("utf"):
             source.notes.append(f"{source.name} was read as {encoding} text; --encoding overrides.")
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise DataError(f"--encoding {encoding!r} is not a known text encoding.") from None
     return codecs.lookup(encoding).name
 
 

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,15 @@ from polars.datatypes import DataTypeClass
 
 from mahalo.errors import DataError, name_columns
 from mahalo.files.layout import cells
-from mahalo.files.source import BadCells, Batch, LineNumbers, Measurements, Source, made_up_name
+from mahalo.files.source import (
+    BadCells,
+    Batch,
+    LineNumbers,
+    Measurements,
+    Source,
+    made_up_name,
+    numbered_name,
+)
 
 _MOST_SPELLINGS = 20
 
@@ -43,19 +50,17 @@ class FrameSource(Source):
     def name_columns(self, header: Sequence[str]) -> None:
         """Take the names from a header, making up those that are empty."""
         names = [unicodedata.normalize("NFC", name.strip()) for name in header]
-        taken = Counter(names)
-        if duplicates := [name for name, count in taken.items() if name and count > 1]:
-            name, *repeated = duplicates
-            places = [str(at + 1) for at, other in enumerate(names) if other == name]
-            raise DataError(
-                f"{self.name}: the header has the duplicate name {name!r}, in columns "
-                f"{' and '.join(places[:2])}. "
-                + (
-                    f"It also repeats {name_columns(range(len(repeated)), repeated)}. "
-                    if repeated
-                    else ""
-                )
-                + "Give each column its own name."
+        taken, seen, renamed = {name.casefold() for name in names}, set(), []
+        for position, name in enumerate(names):
+            if name in seen and name:
+                names[position] = numbered_name(name, taken)
+                taken.add(names[position].casefold())
+                renamed.append(names[position])
+            seen.add(name)
+        if renamed:
+            self.notes.append(
+                f"{self.name}: the header repeats a name, so a later use of it gets a number: "
+                f"{name_columns(range(len(renamed)), renamed)}."
             )
         for position in (at for at, name in enumerate(names) if not name):
             made_up = made_up_name(position)

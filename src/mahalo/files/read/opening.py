@@ -3,14 +3,9 @@
 import shutil
 import sys
 import weakref
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import mkstemp
-from zipfile import BadZipFile
-
-import polars as pl
 
 from mahalo.errors import DataError
 from mahalo.files.formats import ARROW, IMAGES, PARQUET, STANDARD_STREAM, STATISTICS, WORKBOOKS
@@ -19,25 +14,10 @@ from mahalo.files.read.arrays import ArraySource
 from mahalo.files.read.columnar import open_columnar
 from mahalo.files.read.encoding import SAVE_AS
 from mahalo.files.read.text import TextSource
-from mahalo.files.source import Source
+from mahalo.files.source import Source, reading
 
 _UNREAD = (".npz", ".json", ".jsonl", ".html", ".htm", ".xml", ".rds", ".rda", ".rdata", ".pkl")
 _WORKBOOK_SIGNATURES = (b"PK", b"\xd0\xcf")
-
-
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Report a damaged or unreadable file by its name."""
-    try:
-        yield
-    except DataError:
-        raise
-    except (
-        *(OSError, ValueError, EOFError, SyntaxError, BadZipFile, zlib.error),
-        *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
-    ) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise DataError(f"{name} cannot be read: {cause.rstrip('.')}.") from None
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -63,10 +43,18 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             return SheetSource(path, options)
         if suffix in PARQUET + ARROW:
             return open_columnar(path, options)
-        if suffix in (*STATISTICS, ".arff", ".mat"):
-            from mahalo.files.read.packages import open_package_file
+        if suffix in STATISTICS:
+            from mahalo.files.read.statistics import open_statistics
 
-            return open_package_file(path, options)
+            return open_statistics(path, options)
+        if suffix == ".mat":
+            from mahalo.files.read.matlab import open_matlab
+
+            return open_matlab(path, options)
+        if suffix == ".arff":
+            from mahalo.files.read.arff import ArffSource
+
+            return ArffSource(path, options)
         if suffix == ".npy":
             return ArraySource(path, options)
         return TextSource(path, str(path), options)

@@ -1,7 +1,7 @@
 """The one reader: any files in, checked batches of measurements out."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +17,11 @@ from mahalo.files.layout.problems import ProblemList
 from mahalo.files.layout.totals import TotalsFinder
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.frames import FrameSource, LateDecimalMark
-from mahalo.files.read.opening import open_source, reading
-from mahalo.files.source import Batch, Measurements, Source
+from mahalo.files.read.levels import LevelFinder, codes_of
+from mahalo.files.read.opening import open_source
+from mahalo.files.source import Batch, Measurements, Source, reading
+from mahalo.rows.schema import NUMBERS, Schema
+from mahalo.rows.sources.categories import MOST_LEVELS, usable_levels
 
 CACHE_BYTES = 256 * 2**20
 MEMORY_BYTES = 2 * 2**30
@@ -62,8 +65,14 @@ class InputTable:
             raise DataError(f"--patch is for images, and {first.name} is not one.")
         self.names = list(first.names)
         """Every column, in the file's order."""
-        self.labels = tuple(columns.find_columns(options.labels, first))
-        measured, self.left_out, self.identifier = columns.choose_columns(first)
+        self.labels = tuple(columns.split_names(options.labels, first))
+        measured, self.left_out, self.identifier, used = columns.choose_columns(first)
+        self._asked = [name for name in used if name not in measured]
+        """The columns that the user or a model names as categories."""
+        is_chosen = bool(options.columns or options.model_columns or options.model_schema)
+        self._order = used if is_chosen else None
+        self.schema = NUMBERS
+        """Which of `columns` are categories, and their levels. A batch holds their codes."""
         self.rows = 0
         self.notes: list[str] = []
         self.dtype: np.dtype[np.floating] = np.dtype(np.float32)
@@ -73,12 +82,17 @@ class InputTable:
             if len({source.units[name] for source in self.sources if name in source.units}) > 1:
                 raise DataError(f"The files give column {name!r} in different units.")
 
+    @property
+    def label(self) -> str | None:
+        """The columns that together give each row's label, as a flag would name them."""
+        return ",".join(self.labels) or None
+
     def _measure(self, measured: tuple[str, ...]) -> None:
         first = self.sources[0]
         self.measured = measured
         """The file's columns that hold the measurements."""
         self.columns = tuple(entry for name in measured for entry in first.entries(name))
-        """The name of each measurement. A column of vectors holds many."""
+        """The name of each measurement, and of each category. A column of vectors holds many."""
         self._codes: list[tuple[int | slice, float]] = []
         for name, code in self.options.numeric_codes:
             if name is None:
@@ -96,7 +110,7 @@ class InputTable:
             rows = 0
             for batch in self._read():
                 rows += len(batch.values)
-                yield batch
+                yield self._with_codes(batch)
             if rows != self.rows or any(source.bad_cells for source in self.sources):
                 raise DataError("The input changed while it was read. Run again on a copy of it.")
             return
@@ -104,7 +118,7 @@ class InputTable:
             yield batch
             self._progress((batch.start + len(batch.values)) / self.rows)
 
-    def originals(self) -> Iterator[pl.DataFrame]:
+    def originals(self) -> Generator[pl.DataFrame, None, None]:
         """For each batch, all of its cells as the file has them."""
         for source in self.sources:
             with reading(source.name):
@@ -153,10 +167,11 @@ class InputTable:
         first, options = self.sources[0], self.options
         undecided = [n for n, why in self.left_out.items() if why in (columns.TEXT, columns.EMPTY)]
         counts = np.zeros((2, len(undecided)), dtype=int)
-        checks = _Checks(self)
+        checks, finder = _Checks(self), LevelFinder(self._possible_categories(), options)
         cache, size, self.rows, self.dtype = [], 0, 0, np.dtype(np.float32)
         for batch in self._read():
             checks.add(batch)
+            finder.add(batch.others)
             counts += columns.count_cells([batch.others[name] for name in undecided], options.codes)
             self.rows += len(batch.values)
             self.dtype = np.result_type(self.dtype, batch.values.dtype)
@@ -170,7 +185,7 @@ class InputTable:
             self.left_out[name] = columns.TEXT if filled else columns.EMPTY
             if numeric:
                 del self.left_out[name]
-        if self.rows and not (options.columns or options.model_columns):
+        if self.rows and self._order is None:
             self._leave_out_unusable(checks.observed)
             measured = tuple(name for name in self.names if name not in self.left_out)
             if measured != self.measured:
@@ -188,19 +203,62 @@ class InputTable:
             *(note for source in self.sources for note in source.notes),
             *notes,
         ]
+        self._add_categories(finder)
         if not (self.columns or options.text_suffices):
             raise DataError(
                 f"{first.name} has no numeric column. Left out: {self.explain_left_out()}. Check "
                 "--separator, --decimal and --skip, or name the measurements with --columns."
                 + "".join(f" {note}" for note in self.notes)
             )
-        self._cache = cache if size <= CACHE_BYTES else None
+        size += self.rows * self.dtype.itemsize * len(self.schema.levels)
+        if size <= CACHE_BYTES:
+            for index, batch in enumerate(cache):
+                cache[index] = self._with_codes(batch)
+            self._cache = cache
         # Trailing separators leave columns without a name or a value.
         for name in first.unnamed:
             if self.left_out.get(name) == columns.EMPTY and first.style.header:
                 del self.left_out[name]
                 self.names.remove(name)
         return True
+
+    def _possible_categories(self) -> list[str]:
+        """The columns that become categories unless they have too many levels."""
+        options, first = self.options, self.sources[0]
+        if options.model_schema:
+            return []
+        has_vectors = any(name in first.vectors for name in self.measured)
+        if options.takes_categories != "all" or self._order is not None or has_vectors:
+            return self._asked
+        kinds = (*columns.CAN_BE_CATEGORIES, columns.EMPTY)
+        return [name for name, reason in self.left_out.items() if reason.startswith(kinds)]
+
+    def _add_categories(self, finder: LevelFinder) -> None:
+        """Put the categories among the columns, with a model's levels or else with their own."""
+        given = self.options.model_schema.levels
+        levels = dict(zip(self._asked, map(given.__getitem__, sorted(given)), strict=False))
+        for name in self._possible_categories():
+            if found := usable_levels(finder.counts.get(name), name in self._asked):
+                levels[name] = found
+            elif name not in finder.counts and self.left_out[name] != columns.TEXT:
+                self.left_out[name] += f", with over {MOST_LEVELS} levels"
+        if not levels:
+            return
+        used = {*self.measured, *levels}
+        order = (name for name in self._order or self.names if name in used)
+        self.columns = tuple(entry for name in order for entry in self.sources[0].entries(name))
+        self.schema = Schema({at: levels[n] for at, n in enumerate(self.columns) if n in levels})
+        self.left_out = {name: why for name, why in self.left_out.items() if name not in levels}
+        self.dtype = self.dtype if self.measured else np.dtype(np.float64)
+
+    def _with_codes(self, batch: Batch) -> Batch:
+        if not self.schema:
+            return batch
+        values = np.empty((len(self.columns), len(batch.values)), self.dtype)
+        values[self.schema.numbers(len(self.columns))] = batch.values.T
+        for at, levels in self.schema.levels.items():
+            values[at] = codes_of(batch.others[self.columns[at]], levels, self.options)
+        return replace(batch, values=values.T)
 
     def _leave_out_unusable(self, observed: NDArray[np.bool_]) -> None:
         """Give up the columns that all the rows show to be empty, or to hold categories."""

@@ -60,6 +60,9 @@ class TextSource(FrameSource):
             self._single_spaced("".join(lines[bool(declared) :])), start, strict=False
         )
         sample = list(islice(records, SAMPLE_ROWS))
+        mark = re.escape(separator)
+        quoted = re.compile(rf'"[^"]*"{mark}(.*{mark})?[-0-9]').match
+        self.quotes_row_names = all(map(quoted, filter(str.strip, lines[len(lines) // 2 :][:20])))
         self._layout = find_layout(sample, self)
         header = self._layout.names
         self.name_columns(header)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from zipfile import ZipFile, is_zipfile
+from zipfile import ZipFile
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,15 @@ if TYPE_CHECKING:
 
 MOST_UNPACKED_BYTES = 300_000_000
 _DATE_CELL = r"^-?[0-9]{4,}-[0-9]{2}-[0-9]{2}"
+# The signs of a password: a stream's name in .xlsx, the record after the first in .xls, and a
+# word in the manifest of .ods.
+_ENCRYPTED = b"|".join(
+    [
+        "EncryptedPackage".encode("utf-16-le"),
+        rb"(?s:\x09\x08\x10\0.{16})(\x86\0\0\0)?\x2f\0",
+        b"manifest:encryption-data",
+    ]
+)
 _DAY_ZERO = datetime.date(1899, 12, 31)
 
 # The libraries log their guesses about types, which are not used here.
@@ -38,12 +47,14 @@ class SheetSource(FrameSource):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         super().__init__(str(path), options)
         fastexcel = import_extra("fastexcel", "excel")
+        data = _readable_bytes(path)
         try:
-            self._book: ExcelReader = fastexcel.read_excel(_readable_bytes(path))
+            self._book: ExcelReader = fastexcel.read_excel(data)
             self._sheet, numbers = self._choose_sheet()
             self._load(numbers)
         except fastexcel.FastExcelError as error:
-            raise ValueError(error) from None
+            locked = "it is protected by a password. Save a copy without one"
+            raise ValueError(locked if re.search(_ENCRYPTED, data) else error) from None
         del self._book
 
     def _grid(self, sheet: str, kind: Literal["string", "float", "boolean"]) -> "ExcelSheet":
@@ -161,8 +172,10 @@ class SheetSource(FrameSource):
 
 def _readable_bytes(path: Path) -> bytes:
     """The workbook, with errors such as #SPILL!, which the library does not know, as #N/A."""
-    if not is_zipfile(path):
-        return path.read_bytes()
+    with path.open("rb") as file:
+        # An .xls file is no zip archive, although Excel keeps one inside it for the theme.
+        if (start := file.read(2)) != b"PK":
+            return start + file.read()
     with ZipFile(path) as archive, ZipFile(plain := io.BytesIO(), "w") as copy:
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
             raise DataError(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
 from mahalo.files.read.frames import FrameSource
-from mahalo.files.source import Measurements
+from mahalo.files.source import Measurements, as_text, is_far
 
 
 def as_numbers(text: pl.Series, source: FrameSource) -> pl.Series:
@@ -36,8 +36,8 @@ def as_vectors(values: Measurements, name: str, *, fixed_size: bool) -> pl.Serie
     return vectors if fixed_size else vectors.arr.to_list()
 
 
-def as_flat(column: pl.Series, *, durations: bool) -> pl.Series:
-    """Spell out what a cell of text or of a sheet cannot hold. A sheet can hold `durations`."""
+def as_flat(column: pl.Series, *, for_sheet: bool) -> pl.Series:
+    """Spell out what a cell of text or of a sheet cannot hold. A sheet can hold durations."""
     kind = column.dtype
     if kind.is_nested():
         spelled = [
@@ -47,8 +47,8 @@ def as_flat(column: pl.Series, *, durations: bool) -> pl.Series:
         return pl.Series(column.name, spelled, pl.String)
     if kind == pl.Binary:
         return column.bin.encode("hex")
-    if kind == pl.Duration and not durations:
-        return column.dt.to_string("iso")
+    if (kind == pl.Duration and not for_sheet) or (kind.is_temporal() and is_far(column).any()):
+        return as_text(column)
     zone = (kind.time_zone or "") if isinstance(kind, pl.Datetime) else ""
     if offset := re.fullmatch(r"([+-]\d\d):?(\d\d)", zone):  # polars knows only named zones.
         assert isinstance(kind, pl.Datetime)

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import chain, starmap
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -16,11 +17,13 @@ from mahalo.errors import DataError, name_columns, warn
 from mahalo.files import formats
 from mahalo.files.atomic import check_place, replacing
 from mahalo.files.read.arrays import MatrixSource
-from mahalo.files.read.columnar import ArrowStreamSource, ColumnarSource
+from mahalo.files.read.columnar import ColumnarSource
 from mahalo.files.read.frames import FrameSource, entry_type
 from mahalo.files.read.table import InputTable
-from mahalo.files.source import Batch, Measurements
+from mahalo.files.source import Batch, Measurements, numbered_name
 from mahalo.files.write import cells, sinks
+from mahalo.files.write.changes import ChangedCells, with_changes
+from mahalo.rows.arrays import Mask
 
 AddedColumns: TypeAlias = Mapping[str, NDArray[np.generic] | Sequence[object] | pl.Series]
 _COLUMNAR = (*formats.PARQUET, *formats.ARROW)
@@ -29,18 +32,28 @@ _PLAIN_TEXT = ("", *formats.TEXT)
 
 
 class Result(NamedTuple):
-    """What a job makes of a batch: new values for its measurements, added columns, or both."""
+    """What a job makes of a batch: new values for its measurements or some cells, and columns."""
 
     values: Measurements | None = None
     added: AddedColumns | None = None
+    changes: ChangedCells | None = None
 
 
-_Results: TypeAlias = Iterator[tuple[Batch, Result]]
+# Each batch with its result, and the input's own cells, which are read only if they are needed.
+_Results: TypeAlias = Iterator[tuple[Batch, Result, Iterator[pl.DataFrame]]]
 
 
 def is_among(path: Path, others: Sequence[Path]) -> bool:
     """Whether `path` is one of these files, under any name."""
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
+def refuse_writing_over(path: Path, inputs: Sequence[Path]) -> None:
+    """For a job that changes cells: its input is the only record of what they were."""
+    if is_among(path, inputs):
+        raise DataError(
+            f"Writing over {path} would lose the cells as they were. Give the output another name."
+        )
 
 
 def check_output(path: str | os.PathLike[str], inputs: Sequence[Path] = ()) -> str:
@@ -88,14 +101,23 @@ def write_rows(
             f"The result has {name_columns(range(len(clash)), clash)}, and so has the input, among "
             "those that it keeps. Rename it in the input."
         )
-    results = ((batch, job(batch)) for batch in table)
+
+    def results() -> _Results:
+        # Windows replaces no file that is open, so the input is closed with its last batch.
+        with closing(table.originals()) as originals:
+            for batch in table:
+                result = job(batch)
+                if result.changes is not None:
+                    refuse_writing_over(path, table.paths)
+                yield batch, result, originals
+
     try:
         if suffix == ".npy":
             with replacing(path) as temporary:
-                sinks.write_array(temporary, _matrices(table, results, path), table.rows)
+                sinks.write_array(temporary, _matrices(table, results(), path), table.rows)
         else:
-            _write_frames(path, suffix, table, results, names)
-    except pl.exceptions.PolarsError as error:
+            _write_frames(path, suffix, table, results(), names)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise DataError(f"{path} cannot be written: {cause}.") from None
 
@@ -115,12 +137,15 @@ def _check_nothing_is_lost(path: Path, table: InputTable) -> None:
 
 def _matrices(table: InputTable, results: _Results, path: Path) -> Iterator[Measurements]:
     """The rows for a .npy file: the measurements, or all of a matrix, and then what is added."""
-    first, originals = table.sources[0], table.originals()
+    first = table.sources[0]
     keeps_all = isinstance(first, MatrixSource) and first.is_nameless
     if table.left_out and not keeps_all:
         warn(f"{path} holds measurements alone, so it leaves out {table.explain_left_out()}.")
+    if table.schema and not keeps_all:
+        categories = name_columns(table.schema.categories, table.columns)
+        warn(f"{path} holds measurements alone, so it leaves out the categories in {categories}.")
     kept = table.names if keeps_all else table.measured
-    for batch, result in results:
+    for batch, result, originals in results:
         if result.values is not None and len(kept) == len(table.measured) and not result.added:
             yield np.asarray(result.values, table.dtype)
         else:
@@ -143,11 +168,12 @@ def _kept_columns(
         measured = _unchanged(table, batch, next(originals, pl.DataFrame()), suffix)
     else:
         measured = _replaced(table, np.asarray(result.values, table.dtype), names, suffix)
-    return [
+    columns = [
         column
         for name in kept
         for column in (measured[name] if name in measured else [batch.others[name]])
     ]
+    return with_changes(columns, result.changes, batch, table) if result.changes else columns
 
 
 def _unchanged(
@@ -203,22 +229,24 @@ def _replaced(
 def _write_frames(
     path: Path, suffix: str, table: InputTable, results: _Results, names: Sequence[str] | None
 ) -> None:
-    first, originals = table.sources[0], table.originals()
-    head = next(results)
+    first, head = table.sources[0], next(results)
     added = free_names(list(head[1].added or {}), table.names)
     replaced = head[1].values is not None
     # A header is spelled as it was, but the padding of a text file is no part of a typed name.
     respelled = first.is_nameless or (suffix in _COLUMNAR and not isinstance(first, ColumnarSource))
     own = {} if respelled else first.header
     header: list[str] = []
+    marked: dict[str, Mask] = {}
 
-    def frame(batch: Batch, result: Result) -> pl.DataFrame:
+    def frame(batch: Batch, result: Result, originals: Iterator[pl.DataFrame]) -> pl.DataFrame:
         columns = _kept_columns(table, batch, result, originals, names, table.names, suffix)
         extra = (result.added or {}).items()
         columns += [pl.Series(added[name], values, nan_to_null=True) for name, values in extra]
         header[:] = [own.get(column.name, column.name) for column in columns]
+        if result.changes:
+            marked.update(zip(table.columns, result.changes.chosen.T, strict=True))
         if suffix not in _COLUMNAR:
-            return pl.DataFrame([cells.as_flat(c, durations=suffix == ".xlsx") for c in columns])
+            return pl.DataFrame([cells.as_flat(c, for_sheet=suffix == ".xlsx") for c in columns])
         # Unlike a header, these formats need a name for each column.
         named = zip(columns, header, strict=True)
         return pl.DataFrame([c.alias(name) if name.strip() else c for c, name in named])
@@ -235,12 +263,12 @@ def _write_frames(
         if suffix == ".xlsx":
             from mahalo.files.write.workbooks import write_sheet
 
-            write_sheet(temporary, frames, header, table.rows, first.untyped)
+            write_sheet(temporary, frames, header, table.rows, first.untyped, marked)
         elif suffix in formats.PARQUET:
             sinks.write_parquet(temporary, frames, _pandas_metadata(table, replaced))
         elif suffix in formats.ARROW:
             stream = suffix == ".arrows" or (
-                suffix == ".arrow" and isinstance(first, ArrowStreamSource)
+                suffix == ".arrow" and isinstance(first, ColumnarSource) and first.is_stream
             )
             sinks.write_arrow(temporary, frames, stream=stream)
         else:
@@ -267,10 +295,7 @@ def free_names(wanted: list[str], taken: Sequence[str]) -> dict[str, str]:
     """Rename added columns that the input already has: distance becomes distance_2."""
     used, names = {name.casefold() for name in taken}, {}
     for name in wanted:
-        free, number = name, 1
-        while free.casefold() in used:
-            number += 1
-            free = f"{name}_{number}"
+        free = numbered_name(name, used) if name.casefold() in used else name
         if free != name:
             warn(f"The input has a column {name!r}, so the new one is {free!r}.")
         used.add(free.casefold())

@@ -4,7 +4,7 @@ import datetime
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,10 +14,12 @@ import polars as pl
 
 from mahalo.errors import DataError
 from mahalo.files.formats import import_extra
+from mahalo.rows.arrays import Mask
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_575, 16_384, 32_767
 # Text that a number cell would show unchanged: no leading or trailing zeros, few enough digits.
 _SHOWN_ALIKE = re.compile(r"0|-?[1-9][0-9]{0,10}|(?=.{,15}$)-?(0|[1-9][0-9]*)\.[0-9]*[1-9]")
+_CHANGED_COLOUR = "#FFEB9C"
 _SHOWN = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
     datetime.date: "yyyy-mm-dd",
@@ -39,10 +41,12 @@ def write_sheet(
     header: Sequence[str],
     rows: int,
     untyped: Collection[str],
+    marked: Mapping[str, Mask],
 ) -> None:
     """Write a workbook of one sheet. Text never becomes a formula or a link.
 
     In the `untyped` columns, text that a number cell would show unchanged becomes a number.
+    `marked` has, by column, the cells of the current frame that get a colour.
     """
     if rows > MOST_ROWS or len(header) > MOST_COLUMNS:
         raise DataError(
@@ -55,12 +59,13 @@ def write_sheet(
         book = xlsxwriter.Workbook(zipped := io.BytesIO(), {**settings, "tmpdir": folder})
         sheet = book.add_worksheet()
         formats = {kind: book.add_format({"num_format": shown}) for kind, shown in _SHOWN.items()}
+        coloured = book.add_format({"bg_color": _CHANGED_COLOUR})
 
-        def write(row: int, column: int, value: object) -> None:
+        def write(row: int, column: int, value: object, style: object = None) -> None:
             if isinstance(value, bool):
-                sheet.write_boolean(row, column, value)
+                sheet.write_boolean(row, column, value, style)
             elif isinstance(value, float | int | Decimal) and _fits_a_cell(value):
-                sheet.write_number(row, column, _Exact(value))
+                sheet.write_number(row, column, _Exact(value), style)
             elif type(value) in formats and _is_plain_time(value):
                 sheet.write_datetime(row, column, value, formats[type(value)])
             elif len(text := str(value)) > LONGEST_TEXT:
@@ -70,21 +75,28 @@ def write_sheet(
                 )
             elif text.startswith("<r>") and text.endswith("</r>"):
                 # XlsxWriter would copy this into the sheet as markup.
-                sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+                sheet.write_rich_string(
+                    row, column, text[:1], text[1:2], text[2:], *filter(None, [style])
+                )
             elif text:
-                sheet.write_string(row, column, text)
+                sheet.write_string(row, column, text, style)
+            elif style:
+                sheet.write_blank(row, column, None, style)
 
         for column, name in enumerate(header):
             write(0, column, name)
         row = 0
         for frame in frames:
             guess = [column.name in untyped and column.dtype == pl.String for column in frame]
-            for values in frame.iter_rows():
+            marks = [marked.get(name) for name in frame.columns]
+            for at, values in enumerate(frame.iter_rows()):
                 row += 1
-                for column, value in enumerate(values):
-                    if value is not None and value == value:
-                        is_number = guess[column] and _SHOWN_ALIKE.fullmatch(value)
-                        write(row, column, float(value) if is_number else value)
+                for column, (value, mark) in enumerate(zip(values, marks, strict=True)):
+                    if value is None or value != value:
+                        value = ""
+                    elif guess[column] and _SHOWN_ALIKE.fullmatch(value):
+                        value = float(value)
+                    write(row, column, value, coloured if mark is not None and mark[at] else None)
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:

@@ -39,7 +39,7 @@ def as_mixed_rows(
         return rows
     rows, columns = rows.repeatable(), sorted({*rows.schema.levels, *named})
     counts = rows.reduce(functools.partial(_LevelCounts.of, columns), add).by_column
-    levels = {column: _usable(counts[column], column in named) for column in columns}
+    levels = {column: usable_levels(counts[column], column in named) for column in columns}
     kept = np.array([j for j in range(rows.width) if levels.get(j) != ()], np.intp)
     if left_out := [column for column in columns if not levels[column]]:
         cause = (
@@ -96,7 +96,7 @@ class _LevelCounts:
         return _LevelCounts({j: both(own, other.by_column[j]) for j, own in self.by_column.items()})
 
 
-def _usable(counts: Counter[Label] | None, asked: bool) -> Levels:
+def usable_levels(counts: Counter[Label] | None, asked: bool) -> Levels:
     """A column's levels, or none if most of its cells differ, as an identifier's do."""
     if not counts or (not asked and len(counts) > max(counts.total() / 2, 2)):
         return ()
