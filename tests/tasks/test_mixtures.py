@@ -4,12 +4,17 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 from scipy.cluster.hierarchy import fcluster, ward
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from mahalo.covariance import FAMILIES
-from mahalo.fitting.mixtures import Design, Start, improve
+from mahalo.fitting.mixtures import Design, Search, Start, bisect, improve
+from mahalo.fitting.mixtures.levels import Levels
 from mahalo.fitting.mixtures.starts import WardTree
+from mahalo.model.indicators import Indicators
 from mahalo.model.laws import Student
+from mahalo.rows import Table
+from mahalo.rows.schema import Schema
 from mahalo.sketch.support import shared_support
 
 
@@ -76,3 +81,41 @@ def test_a_tree_is_cut_as_scipy_cuts_it_but_a_wild_row_uses_no_cut():
     points[0] = -100
     labels = WardTree(points, 5).cut(2)
     assert set(labels[1:30]).isdisjoint(labels[30:])
+
+
+def by_bic(fit):
+    return 3 * len(fit.sizes) * np.log(fit.sizes.sum()) - fit.log_likelihood, fit.design
+
+
+def test_the_search_finds_the_count_that_a_cost_prefers(rng):
+    truth = np.arange(500) % 5
+    X = rng.normal(size=(500, 2)) + 12 * np.column_stack([truth % 3, truth // 3])
+    search = Search(X, np.ones(500), Design(np.zeros(2)), least=10)
+    assert adjusted_rand_score(truth, search.choose(by_bic).fit.memberships.argmax(axis=0)) == 1
+    assert len(search.choose(lambda fit: (len(fit.sizes), fit.design)).fit.sizes) == 1
+
+
+def test_bisection_cuts_at_the_mean_or_at_the_gap():
+    X = np.append(np.linspace(0, 1, 90), np.linspace(3, 4, 10))[:, None]
+    assert sorted(bisect(X, 2).sum(axis=1)) == [np.sum(X.mean() < X), np.sum(X.mean() >= X)]
+    assert sorted(bisect(X, 2, smallest=5).sum(axis=1)) == [10, 90]
+    assert len(bisect(np.ones((9, 2)), 3)) == 1
+
+
+def test_latent_classes_have_the_likelihood_of_their_shares(rng):
+    truth = np.arange(400) % 2
+    codes = 1.0 * (rng.random((400, 4)) < 0.1 + 0.8 * truth[:, None])
+    table = Table(codes, schema=Schema(dict.fromkeys(range(4), ("no", "yes"))))
+    levels, X = Levels.of(Indicators.of(table), table), rng.normal(size=(400, 1))
+    fit = improve(X, np.ones(400), Start(np.eye(2)[truth].T), Design(np.zeros(1)), 50, 0, levels)
+    yes = np.exp(fit.level_logs[:, 1::2])
+    assert_allclose(yes, [[0.1] * 4, [0.9] * 4], atol=0.07)
+    densities = [
+        share
+        * stats.norm(mean[0], variance[0, 0] ** 0.5).pdf(X[:, 0])
+        * stats.bernoulli(p).pmf(codes).prod(axis=1)
+        for share, mean, variance, p in zip(
+            fit.sizes / 400, fit.gaussians.means, fit.gaussians.covariances, yes, strict=True
+        )
+    ]
+    assert fit.log_likelihood == pytest.approx(np.log(sum(densities)).sum())

@@ -12,6 +12,7 @@ import numpy as np
 from mahalo.covariance import FULL, Family, Stack
 from mahalo.covariance.holes import Holes
 from mahalo.fitting.mixtures import incomplete
+from mahalo.fitting.mixtures.levels import Levels
 from mahalo.model.conditionals import Conditionals
 from mahalo.model.laws import CHI_SQUARED, Law
 from mahalo.rows.arrays import Floats
@@ -66,6 +67,7 @@ class MixtureFit:
     shared : the second moments that the prior draws them toward
     squared : each row's squared distance from each component, with 1 for each missing cell
     overlap : what the log-likelihood loses if each row must keep to its best component
+    level_logs : ln P(level) for each component and indicator, if the rows have categories
     """
 
     design: Design
@@ -77,6 +79,7 @@ class MixtureFit:
     start: Start
     log_likelihood: float
     overlap: float
+    level_logs: Floats | None = None
 
     @property
     def memberships(self) -> Floats:
@@ -90,6 +93,7 @@ def improve(
     design: Design,
     steps: int,
     tolerance: float = 1e-3,
+    levels: Levels | None = None,
 ) -> MixtureFit:
     """Take up to so many steps, until one gains under `tolerance` nats a row.
 
@@ -120,14 +124,16 @@ def improve(
         given = Conditionals(gaussians, points, holes) if holes else None
         squared = blurred_distances(gaussians, points, design, given)
         before = start.memberships
-        start, best, overlap = assigned(gaussians, sizes, squared, design, given)
+        logs = levels.logs(parts) if levels else None
+        terms = None if levels is None or logs is None else logs @ levels.cells.T
+        start, best, overlap = assigned(gaussians, sizes, squared, design, given, terms)
         likelihood = float(weights @ (best + overlap))
         settled = design.hard and not holes and np.array_equal(before, start.memberships)
         if settled or abs(likelihood - previous) <= enough:
             break
         previous = likelihood
     lost, squared = float(weights @ overlap), squared + holes.counts if holes else squared
-    return MixtureFit(design, sizes, gaussians, own, shared, squared, start, likelihood, lost)
+    return MixtureFit(design, sizes, gaussians, own, shared, squared, start, likelihood, lost, logs)
 
 
 def blurred_distances(
@@ -159,9 +165,15 @@ def assigned(
     squared: Floats,
     design: Design,
     given: Conditionals | None = None,
+    terms: Floats | None = None,
 ) -> tuple[Start, Floats, Floats]:
-    """The E step. Also each row's best ln(share × density), and what the others add to that."""
+    """The E step. Also each row's best ln(share × density), and what the others add to that.
+
+    `terms` are added to the logarithms of the densities.
+    """
     odds = log_joint(gaussians, sizes + design.share_rows, squared, design.law, given)
+    if terms is not None:
+        odds += terms
     best = odds.max(axis=0)
     odds -= best
     if design.hard:

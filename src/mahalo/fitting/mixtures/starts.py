@@ -2,10 +2,53 @@
 
 import numpy as np
 
+from mahalo.fitting.mixtures.profiles import longest_axis
 from mahalo.rows.arrays import Floats, Indices
 
+# Merges and splits reach the counts between these.
 _SMALL_COUNTS = (2, 3, 4, 6, 9)
 _CACHED_CELLS = 1 << 16
+# Standardised rows with less scatter than this are equal but for rounding.
+_NO_SCATTER = 1e-9
+
+
+def bisect(
+    points: Floats, count: int, labels: Indices | None = None, smallest: int | None = None
+) -> Floats:
+    """Memberships of up to `count` parts. The part of most scatter is cut across its longest axis.
+
+    The parts begin as those of any `labels`. A cut is at the mean, which a few far rows cannot
+    claim a part by; or, with the `smallest` size of a part, where it leaves the least scatter.
+    """
+
+    def part(rows: Indices) -> tuple[float, Indices, Floats]:
+        centred = points[rows] - points[rows].mean(axis=0)
+        return float(np.vdot(centred, centred)) * (len(rows) >= 2 * (smallest or 1)), rows, centred
+
+    labels = np.zeros(len(points), np.intp) if labels is None else labels
+    parts = [part(np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    while len(parts) < count:
+        parts.sort(key=lambda each: each[0])
+        scatter, rows, centred = parts[-1]
+        if scatter <= _NO_SCATTER:
+            break
+        along = centred @ longest_axis(centred)
+        side = along > (best_cut(along, smallest) if smallest else 0)
+        if side.all() or not side.any():
+            break
+        parts[-1:] = part(rows[side]), part(rows[~side])
+    return np.array([np.bincount(rows, minlength=len(points)) for _, rows, _ in parts], float)
+
+
+def best_cut(values: Floats, smallest: int) -> float:
+    """The value that parts these into two groups of least scatter.
+
+    Fewer than the `smallest` number of values at either end count as no farther out than the next.
+    """
+    ranked = np.sort(values)
+    tame, left = np.clip(ranked, ranked[smallest - 1], ranked[-smallest]), np.arange(1, len(ranked))
+    between = (tame - tame.mean()).cumsum()[:-1] ** 2 / (left * (len(tame) - left))
+    return float(ranked[between.argmax() :][:2].mean())
 
 
 class WardTree:

@@ -11,7 +11,7 @@ from mahalo.rows.arrays import Floats
 from mahalo.tasks.cluster.labelling import FREEDOM, wild_square
 from mahalo.tasks.cluster.plan import Plan
 from mahalo.tasks.cluster.points import Points, not_heavy
-from mahalo.tasks.cluster.search import POWERS, Candidate, Search
+from mahalo.tasks.cluster.search import POWERS, PlanCandidate, PlanSearch
 
 # Rows added to each cluster's size. They keep two overlapping groups from ending as 95% and 5%.
 _SHARE_ROWS = 20
@@ -21,16 +21,16 @@ _STRENGTHS = 10.0 ** np.array([-9, -7, -5, *range(-3, 4)])
 _log_gamma = np.frompyfunc(math.lgamma, 1, 1)
 
 
-def student_search(plan: Plan, points: Points) -> Search:
+def student_search(plan: Plan, points: Points) -> PlanSearch:
     prior_rows = 4 * (points.values.shape[1] + 3)
     design = Design(points.scaling.blurs**2 / 6, Student(FREEDOM), prior_rows, _SHARE_ROWS)
     # One heavy row is no cluster, however tightly its copies lie.
     weights = not_heavy(points.weights)
     points = replace(points, weights=weights * (points.weights.sum() / weights.sum()))
-    return Search(plan, points, design, _StudentCost(points.weights, design, not plan.wanted))
+    return PlanSearch(plan, points, design, _StudentCost(points.weights, design, not plan.wanted))
 
 
-def cheapest(search: Search) -> Candidate:
+def cheapest(search: PlanSearch) -> PlanCandidate:
     count, width = search.points.weights.sum(), len(search.plan.kept)
     best = search.one_cluster()
     for number, begun in search.begun():

@@ -18,7 +18,7 @@ from mahalo.tasks.cluster.plan import Plan
 from mahalo.tasks.cluster.points import SEARCHED_ROWS, Points
 from mahalo.tasks.cluster.polish import TIE, Polisher
 from mahalo.tasks.cluster.pool import Pool
-from mahalo.tasks.cluster.search import Candidate, Search
+from mahalo.tasks.cluster.search import PlanCandidate, PlanSearch
 from mahalo.tasks.cluster.shapes import Shape
 
 _MOST_PASSES = 100
@@ -74,7 +74,7 @@ def plain_clusters(
 
 
 @dataclass(frozen=True)
-class _PlainSearch(Search):
+class _PlainSearch(PlanSearch):
     """With the number given, a descent to small clusters ends by moving single rows."""
 
     polisher: Polisher
@@ -83,7 +83,7 @@ class _PlainSearch(Search):
         scores = log_joint(fit.gaussians, fit.sizes, fit.squared, CHI_SQUARED)
         return self.polisher.polished(scores)
 
-    def finished(self, begun: Candidate) -> Candidate:
+    def finished(self, begun: PlanCandidate) -> PlanCandidate:
         found, count = super().finished(begun), len(begun.fit.sizes)
         matters = found.cost[0] or len(self.points.values) < _SMALL_CLUSTER * count
         if count != self.plan.wanted or not matters or not (polished := self.polished(found.fit)):
@@ -91,7 +91,7 @@ class _PlainSearch(Search):
         start = Start(np.eye(count)[:, polished[0]])
         fit = replace(self.descended(start, self.design, 1).fit, start=start)
         fit = replace(fit, log_likelihood=-polished[1][-1] * self.points.weights.sum())
-        return Candidate((0.0, self.judge(fit)[0]), fit, self.design)
+        return PlanCandidate((0.0, self.judge(fit)[0]), fit, self.design)
 
 
 def _searched(plan: Plan, polisher: Polisher) -> tuple[Indices, list[float]] | None:

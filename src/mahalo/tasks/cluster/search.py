@@ -31,7 +31,7 @@ _THIN, _THIN_WORK = 0.05, 120
 _LEAST_EXCESS = 0.5
 
 
-class Candidate(NamedTuple):
+class PlanCandidate(NamedTuple):
     """`cost` is the rows that its clusters lack, and then nats. `design` is that to go on with."""
 
     cost: tuple[float, float]
@@ -58,7 +58,7 @@ class _View(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class PlanSearch:
     """`judge` gives a fit's cost in nats, and the design that suits it best."""
 
     plan: Plan
@@ -71,16 +71,16 @@ class Search:
         """How many merges and splits a round tries. Only a plain cost gains by being thorough."""
         return 2 + self.design.hard * (self.plan.starts // 25)
 
-    def one_cluster(self) -> Candidate:
+    def one_cluster(self) -> PlanCandidate:
         return self.descended(self._start(np.zeros(len(self.points.values), int)), self.design)
 
-    def begun(self) -> Iterator[tuple[int, Candidate]]:
+    def begun(self) -> Iterator[tuple[int, PlanCandidate]]:
         """Each start's number and its best cut, unless an earlier start led there."""
-        seen, quick = set(), dict[bytes, Candidate]()
+        seen, quick = set(), dict[bytes, PlanCandidate]()
         for view in self._views() if self.plan.wanted != 1 else ():
             self.plan.tick()
             tree, cut = self._tree(view.rows, whole=view.number < len(POWERS))
-            tried: list[Candidate] = []
+            tried: list[PlanCandidate] = []
             for count in [self.plan.wanted] if self.plan.wanted else tree.likely_counts(_MOST_CUT):
                 # Clusters that are well apart are cut finer only where the tree drops clearly.
                 best = min(tried, key=_cost, default=None)
@@ -99,7 +99,7 @@ class Search:
                     yield view.number, finished
                 seen |= {_mark(best), _mark(finished)}
 
-    def improved(self, best: Candidate) -> Candidate:
+    def improved(self, best: PlanCandidate) -> PlanCandidate:
         """Take the best move for as long as it saves a nat, or any part of one if that is exact."""
         for _ in range(max(_MOVED_CLUSTERS // len(best.fit.sizes), _FEWEST_ROUNDS)):
             tried = (
@@ -112,21 +112,23 @@ class Search:
             best = moved
         return best
 
-    def finished(self, begun: Candidate) -> Candidate:
+    def finished(self, begun: PlanCandidate) -> PlanCandidate:
         return self.descended(begun.fit.start, begun.design)
 
     def descended(
         self, start: Start, design: Design, steps: int = _STEPS, tolerance: float = 1e-3
-    ) -> Candidate:
+    ) -> PlanCandidate:
         points = self.points
         fit = improve(
             points.values, points.weights, start, design, steps, tolerance / 100**design.hard
         )
         count = max(len(fit.sizes), self.plan.wanted or 0)
         nats, suited = self.judge(fit)
-        return Candidate((points.lacking(fit.memberships.argmax(axis=0), count), nats), fit, suited)
+        return PlanCandidate(
+            (points.lacking(fit.memberships.argmax(axis=0), count), nats), fit, suited
+        )
 
-    def _tried(self, labels: Indices, thin: bool) -> Candidate:
+    def _tried(self, labels: Indices, thin: bool) -> PlanCandidate:
         """A cut after a few steps, or after more if its groups may differ along `thin` axes.
 
         The usual prior is rounder than such groups, and would blur them before they show.
@@ -242,11 +244,11 @@ def overlaps(memberships: Floats, weights: Floats, sizes: Floats) -> Floats:
     return np.asarray((memberships * weights) @ memberships.T / np.minimum.outer(sizes, sizes))
 
 
-def _cost(candidate: Candidate) -> tuple[float, float]:
+def _cost(candidate: PlanCandidate) -> tuple[float, float]:
     return candidate.cost
 
 
-def _mark(candidate: Candidate) -> float:
+def _mark(candidate: PlanCandidate) -> float:
     """Candidates with the same mark are taken to be the same."""
     return round(candidate.cost[1], 6 if candidate.design.hard else 0)
 
