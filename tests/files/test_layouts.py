@@ -1,10 +1,13 @@
 """What lies around a table is set aside, and what could be one of its rows is not."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
 from mahalo import DataError
+from mahalo.files.layout.identifiers import is_key, is_packed_date
+from mahalo.files.write.table import Result, write_rows
 
 VALUES = np.random.default_rng(3).normal(20, 4, (9, 3)).round(1)
 ROWS = ["\t".join(map(str, row)) + "\n" for row in VALUES]
@@ -147,6 +150,7 @@ def with_first(name, first):
 
 
 SCATTERED = np.random.default_rng(6).choice(np.arange(300_000, 900_000), 30, replace=False)
+BLOCK = 600_000 + np.random.default_rng(7).integers(2, 40, 30).cumsum()
 
 
 @pytest.mark.parametrize(
@@ -163,6 +167,23 @@ SCATTERED = np.random.default_rng(6).choice(np.arange(300_000, 900_000), 30, rep
         ("day", SCATTERED // 1000 + 44_000, False),
         ("dose", ["10 mg", "20 mg"] * 15, False),
         ("seat", [f"{n}A" for n in range(30)], False),
+        ("shopid", SCATTERED, False),
+        ("custid", np.repeat(SCATTERED[:10], 3), False),
+        ("idCours", np.sort(SCATTERED // 1000), False),
+        ("townid", np.tile(range(1, 25), 2), False),
+        ("证券代码", [*BLOCK, 880_011], False),
+        ("firm", np.repeat(BLOCK, 4), False),
+        ("pupil", np.random.default_rng(8).permutation(80)[:70] + 5000, False),
+        ("Month", [y * 100 + m for y in (2023, 2024) for m in range(1, 13)], False),
+        ("when", [20240131, 20231201, 20240229] * 5, False),
+        ("when", [202401311205, 202312010000, 202402292359] * 5, False),
+        ("rooms", ["4", "6", "8"] * 9 + ["rotary"], False),
+        ("pressure", np.random.default_rng(9).permutation(BLOCK), True),
+        ("price", np.sort(np.random.default_rng(9).integers(700_000, 700_300, 200)), True),
+        ("place", np.random.default_rng(9).permutation(50) + 1, True),
+        ("bid", [1, 5, 10, 20, 30, 40, 50, 75, 100, 150, 200], True),
+        ("lipid", SCATTERED // 3000, True),
+        ("price", [199_900, 200_000, 205_000, 201_500] * 4, True),
         ("day", SCATTERED // 1000, True),
         ("age", range(1, 31), True),
         ("year", range(1990, 2020), True),
@@ -181,6 +202,70 @@ def test_counters_and_codes(read, name, first, measured):
 def test_stray_word_is_no_category(read, first):
     with pytest.raises(DataError, match="is not a number"):
         read(with_first("a", first))
+
+
+@pytest.mark.parametrize("stray", ["a,b\n", "Total,all\n", "rarely,1\n2,rarely\n"])
+def test_word_in_several_columns_is_no_category(read, stray):
+    with pytest.raises(DataError, match="is not a number"):
+        read("a,b\n" + "1,2\n2,3\n3,1\n" * 5 + stray + "1,1\n")
+
+
+def test_measurements_are_seldom_taken_for_keys():
+    """Whole, of any size, in any order: also sorted, as a table often is by one column."""
+    rng, taken = np.random.default_rng(0), []
+    for _ in range(1500):
+        size, spread = 10 ** rng.uniform(1, 7), rng.uniform(0.02, 1)
+        numbers = rng.lognormal(np.log(size), spread, int(10 ** rng.uniform(1, 3))).round()
+        taken += [is_key(x, "a", 5) or is_packed_date(x) for x in (numbers, np.sort(numbers))]
+    assert np.mean(taken) < 0.002
+
+
+def test_counter_in_any_place(read):
+    text = "source,SAMPLE NAME,b,c\n" + "".join(
+        f"lab,{n + 1},{n % 7}.5,{n % 4}\n" for n in range(12)
+    )
+    table = read(text)
+    assert (table.columns, table.identifier) == (("b", "c"), "SAMPLE NAME")
+
+
+def test_constant_identifier_names_no_row(read):
+    assert read("study_id,a\npilot,1.5\npilot,4\n").identifier is None
+    assert read("study_id,row_id,a\npilot,7,1.5\npilot,9,4\n").identifier == "row_id"
+
+
+@pytest.mark.parametrize(
+    ("separator", "names", "cells"),
+    [
+        (" ", [f'"{n}"' for n in range(41, 50)], VALUES),
+        (",", range(20310101, 20310110), VALUES),
+        ("\t", SCATTERED[:9], VALUES.astype(int)),
+        (",", SCATTERED[:9], VALUES),
+        (",", [f'"{n}"' for n in SCATTERED[:9]], VALUES.astype(int)),
+        (",", [f"{n / 4}" for n in range(8000, 8009)], VALUES),
+        (";", ["3", "3.1", "x", *"456789"], VALUES),
+    ],
+)
+def test_header_one_name_short(read, separator, names, cells):
+    rows = [NAMED, *([name, *row] for name, row in zip(names, cells, strict=True))]
+    table = read("".join(separator.join(map(str, row)) + "\n" for row in rows))
+    assert (table.columns, table.identifier) == (NAMED, "x1")
+    assert_array_equal(table.in_memory()[0], cells)
+
+
+@pytest.mark.parametrize("rest", ["{},25,7\n", "{},250,7.5\n"])
+def test_number_split_at_its_comma_is_no_row_name(read, rest):
+    with pytest.raises(DataError, match="ragged"):
+        read("a,b\n" + "".join(map(rest.format, SCATTERED[:9] // 1000)))
+
+
+def test_repeated_names_get_numbers(read, tmp_path):
+    table = read(text := "si,al,si,si_2,al\n1.5,2,3,4,5\n7,1,2,1,9\n")
+    assert table.columns == ("si", "al", "si_3", "si_2", "al_2")
+    assert "'si_3', 'al_2'" in table.notes[0]
+    for name in ("o.csv", "o.parquet"):
+        write_rows(tmp_path / name, table, lambda batch: Result())
+    assert (tmp_path / "o.csv").read_text() == text
+    assert tuple(pl.read_parquet_schema(tmp_path / "o.parquet")) == table.columns
 
 
 @pytest.mark.parametrize("spelled", ["{} mm", "{}%", "${}", "{} €", "{}°C", "{} m/s"])

@@ -1,6 +1,9 @@
 """Workbooks, the files of statistics packages, vectors and TIFFs, as other programs write them."""
 
 import datetime
+import io
+import struct
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -11,6 +14,7 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 import scipy.io
+import scipy.sparse
 import tifffile
 import xlwt
 from numpy.testing import assert_allclose, assert_array_equal
@@ -102,8 +106,10 @@ def test_durations_beside_text_and_dates(tmp_path):
     assert openpyxl.load_workbook(tmp_path / "o.xlsx").active["D2"].value.startswith("1850-05")
 
 
-def save_xls(path):
+def save_xls(path, second_record=b""):
     book = xlwt.Workbook()
+    first_record = book._Workbook__bof_rec()
+    book._Workbook__bof_rec = lambda: first_record + second_record
     sheet = book.add_sheet("data")
     for row, cells in enumerate([list(FRAME), *VALUES.tolist()]):
         for column, cell in enumerate(cells):
@@ -111,11 +117,21 @@ def save_xls(path):
     book.save(path)
 
 
+def save_themed_xls(path):
+    """Excel keeps a workbook's theme as a zip archive, in a record of the .xls file."""
+    with zipfile.ZipFile(theme := io.BytesIO(), "w") as archive:
+        archive.writestr("theme/theme/theme1.xml", "<a:theme/>")
+    body = struct.pack("<H10xI", 0x0896, 0) + theme.getvalue()
+    save_xls(path, struct.pack("<HH", 0x0896, len(body)) + body)
+    assert zipfile.is_zipfile(path)
+
+
 SAVERS = {
     "t.xls": save_xls,
     "t.ods": lambda path: FRAME.to_excel(path, index=False, engine="odf"),
     "t.sav": lambda path: pyreadstat.write_sav(FRAME, path),
     "t.zsav": lambda path: pyreadstat.write_sav(FRAME, path, compress=True),
+    "t.themed.xls": save_themed_xls,
     "t.xpt": lambda path: pyreadstat.write_xport(FRAME, path),
     "t.dta": lambda path: FRAME.to_stata(path, write_index=False),
     "t.mat": lambda path: scipy.io.savemat(path, {name: FRAME[name].to_numpy() for name in FRAME}),
@@ -132,21 +148,45 @@ def test_format(tmp_path, name):
         opened(path)
 
 
-def test_declared_missing_values(tmp_path):
-    frame = pd.DataFrame({"a": [1, 9, 3, 2], "b": [-1, 5.5, -3, 7], "group": [1, 2, 1, 2]})
-    missing = {"a": [9], "b": [{"lo": -5, "hi": -1}]}
-    pyreadstat.write_sav(frame, tmp_path / "t.sav", missing_ranges=missing)
-    (batch,) = opened(tmp_path / "t.sav", labels=("group",))
-    assert_array_equal(batch.values, [[1, np.nan], [np.nan, 5.5], [3, np.nan], [2, 7]])
-    assert batch.text("group").tolist() == ["1", "2", "1", "2"]
+def test_password_is_named(tmp_path):
+    # An .xls file says so in its second record.
+    save_xls(tmp_path / "t.xls", struct.pack("<HHHHH", 0x002F, 54, 1, 1, 1) + bytes(48))
+    # An .xlsx file becomes a stream of a compound file, in the place of an old workbook.
+    save_xls(tmp_path / "t.xlsx")
+    plain, locked = (
+        name.encode("utf-16-le").ljust(64, b"\0") + struct.pack("<H", 2 * len(name) + 2)
+        for name in ("Workbook", "EncryptedPackage")
+    )
+    (tmp_path / "t.xlsx").write_bytes((tmp_path / "t.xlsx").read_bytes().replace(plain, locked))
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:encryption-data/>")
+    for name in ("t.xls", "t.xlsx", "t.ods"):
+        with pytest.raises(DataError, match="protected by a password"):
+            opened(tmp_path / name)
 
 
-def test_arff(read):
-    head = "% Größe, in mm\n@relation r\n@attribute 'a b' real\n@attribute k {0,é}\n@data\n"
-    (batch,) = table = read(head + "1.5,0\n?,é\n% gap\n4,?\n", "t.arff")
-    assert table.columns == ("a b",)
-    assert_array_equal(batch.values[:, 0], [1.5, np.nan, 4])
-    assert batch.text("k").tolist() == ["0", "é", ""]
+def test_matlab_sparse_matrix(tmp_path, monkeypatch):
+    cells = VALUES * (VALUES > 0)
+    scipy.io.savemat(
+        path := tmp_path / "t.mat", {"X": scipy.sparse.csc_array(cells), "y": VALUES[:, 0]}
+    )
+    assert_array_equal(values_of(path), cells)
+    monkeypatch.setattr("mahalo.files.formats.MOST_CELLS", 200)
+    with pytest.raises(DataError, match=r"'X'.*limit"):
+        opened(path)
+
+
+@pytest.mark.parametrize(
+    "X",
+    [VALUES.reshape(60, 1, 3), VALUES * 1j, {"data": VALUES}, np.array([VALUES, "a"], object)],
+    ids=["cube", "complex", "struct", "cell"],
+)
+def test_matlab_labels_do_not_stand_in_for_unread_data(tmp_path, X):
+    scipy.io.savemat(tmp_path / "t.mat", {"X": X, "y": VALUES[:, 0]})
+    with pytest.raises(DataError, match="most of its numbers are in 'X'"):
+        opened(tmp_path / "t.mat")
+    assert_array_equal(values_of(tmp_path / "t.mat", sheet="y"), VALUES[:, :1])
 
 
 def test_matlab_matrix_and_labels(tmp_path):
@@ -177,6 +217,29 @@ def test_time_zone_that_is_an_offset(tmp_path):
         write_rows(tmp_path / name, opened(tmp_path / "t.parquet"), flagged)
     assert pq.read_table(tmp_path / "o.parquet")["+05:30"].chunk(0) == times["+05:30"]
     assert "1970-01-01T05:30:00+05:30,1969-12-31T20:30:00-03:30" in (tmp_path / "o.csv").read_text()
+
+
+@pytest.mark.parametrize("output", ["o.csv", "o.xlsx"])
+@pytest.mark.parametrize(
+    ("kind", "far", "spelled"),
+    [
+        (pa.timestamp("ms"), 2**62, "146140482-04-24T15:36:27.904"),
+        (pa.timestamp("us", tz="UTC"), 2**63 - 1, "294247-01-10T04:00:54.775807Z"),
+        (pa.timestamp("ms", tz="+05:30"), -(2**50), "-33709-"),
+        (pa.date32(), 2**31 - 1, "5881580-07-11"),
+        (pa.date32(), 2_932_897, "10000-01-01"),
+        (pa.duration("ms"), 86_400_000 * 10**10, "P10000000000D"),
+    ],
+)
+def test_time_beyond_the_calendar(tmp_path, capfd, output, kind, far, spelled):
+    table = pa.table({"a": [1.5, 4, 2], "t": pa.array([0, far, None], kind)})
+    pq.write_table(table, tmp_path / "t.parquet")
+    write_rows(tmp_path / output, table := opened(tmp_path / "t.parquet"), flagged)
+    for text in (batch.text("t") for read in (table, opened(tmp_path / output)) for batch in read):
+        assert text[0].startswith(("1970-01-01", "PT0S"))
+        assert text[1].startswith(spelled)
+        assert text[2] == ""
+    assert capfd.readouterr().err == ""
 
 
 def embeddings(kind):
@@ -234,20 +297,6 @@ def test_vectors_do_not_stand_in_for_a_column_that_a_model_lacks(tmp_path):
     pl.DataFrame({"a": VALUES[:, 0], "e": VALUES}).write_parquet(tmp_path / "t.parquet")
     with pytest.raises(DataError, match="no column 'b'"):
         opened(tmp_path / "t.parquet", model_columns=("a", "b", "c"))
-
-
-def test_folder_of_parts(tmp_path, small_blocks):
-    for number in range(12):
-        (folder := tmp_path / "all" / f"site={'ab'[number // 11]}").mkdir(
-            parents=True, exist_ok=True
-        )
-        FRAME[5 * number : 5 * number + 5].to_parquet(folder / f"part.{number}.parquet")
-    (tmp_path / "all" / "_SUCCESS").touch()
-    values, others = (table := opened(tmp_path / "all")).in_memory()
-    assert_array_equal(values, VALUES)
-    assert others["site"].to_list() == ["a"] * 55 + ["b"] * 5
-    with pytest.raises(DataError, match="would become a part"):
-        write_rows(folder / "part.11.parquet", table, flagged)
 
 
 GREY = np.random.default_rng(1).integers(0, 65536, (6, 10), dtype=np.uint16)

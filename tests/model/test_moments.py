@@ -50,7 +50,7 @@ def test_nist_numacc(centre, chunks):
     y = np.array([float(Fraction(centre) + Fraction(step, 10)) for step in steps])
     mean = sum(map(Fraction, y)) / len(y)
     variance = sum((Fraction(value) - mean) ** 2 for value in y) / (len(y) - 1)
-    g = mahalo.fit(iter(np.array_split(y, chunks)), ddof=1)
+    g = mahalo.fit(iter(np.array_split(y[:, None], chunks)), ddof=1)
     assert g.mean[0] == pytest.approx(float(mean), rel=3e-16)
     assert g.covariance[0, 0] == pytest.approx(float(variance), rel=2e-14)
 

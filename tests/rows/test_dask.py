@@ -9,6 +9,8 @@ import dask.dataframe as dd
 import naive
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import threadpoolctl
 from distributed import Client, LocalCluster
@@ -173,3 +175,15 @@ def test_labels_and_weights_pair_up_however_they_are_partitioned(tmp_path, data,
     same(classifier.predict_proba(rows), mahalo.GaussianClassifier().fit(X, y).predict_proba(X))
     with pytest.raises(mahalo.DataError, match="There are 600 rows"):
         mahalo.fit(rows, groups=table.y[table.y > 0])
+
+
+@pytest.mark.parametrize("settings", [{}, {"dtype_backend": "pyarrow"}])
+def test_list_column_of_parquet(tmp_path, rng, settings):
+    X = rng.normal(size=(40, 3))
+    table = pa.table({"word": ["a"] * 60, "e": [None] * 20 + X.tolist()})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=20)
+    frame = dd.read_parquet(tmp_path / "t.parquet", split_row_groups=True, **settings)
+    g = mahalo.fit(frame, missing="drop")
+    assert_allclose(g.mean, X.mean(axis=0))
+    assert_allclose(g.distance(frame["e"]).compute()[20:], g.distance(X))
+    assert_allclose(np.stack(g.transform(frame).compute()["e"][20:]), g.transform(X))

@@ -163,3 +163,16 @@ def test_a_fork_in_the_middle_of_a_job(rng):
         process.start()
     process.join(60)
     assert process.exitcode == 0
+
+
+@pytest.mark.parametrize("before", ["", "job()"])
+def test_a_thread_can_fit_after_the_main_thread_has_ended(before):
+    code = f"""
+import threading, numpy
+def job():
+    import mahalo
+    return mahalo.fit(numpy.random.default_rng(0).normal(size=(100_000, 8))).count
+{before}
+threading.Thread(target=lambda: threading.main_thread().join() or print(job())).start()
+"""
+    assert python(code, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2") == "100000.0"

@@ -20,7 +20,8 @@ from mahalo.files.layout.columns import find_weights, split_names
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.levels import levels_of
 from mahalo.files.read.table import InputTable, open_table
-from mahalo.files.source import Batch, as_text
+from mahalo.files.source import Batch
+from mahalo.files.spelling import as_text
 from mahalo.files.write.table import check_output, refuse_writing_over
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows

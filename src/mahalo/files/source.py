@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 
 from mahalo.errors import DataError
 from mahalo.files.options import ReadOptions
+from mahalo.files.spelling import as_text
 
 BATCH_CELLS = 2**21
 SAMPLE_ROWS = 1000
-# From 1970, with a day to spare for a time zone.
-_NEAR_DAYS = (-719_161, 2_932_896)
 
 Measurements: TypeAlias = NDArray[np.floating]
 LineNumbers: TypeAlias = NDArray[np.int_]
@@ -156,27 +155,6 @@ def reading(name: str) -> Iterator[None]:
     ) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise DataError(f"{name} cannot be read: {cause.rstrip('.')}.") from None
-
-
-def is_far(column: pl.Series) -> pl.Series:
-    """Which dates lie outside the years 1 to 9999, or durations are as long. Python has none."""
-    if column.dtype not in (pl.Date, pl.Datetime, pl.Duration):
-        return pl.repeat(False, len(column), eager=True)
-    a_day = np.timedelta64(1, "D") / np.timedelta64(1, getattr(column.dtype, "time_unit", "D"))
-    return ~(column.to_physical() / a_day).is_between(*_NEAR_DAYS).fill_null(True)
-
-
-def as_text(column: pl.Series) -> pl.Series:
-    """Any column of single values as text."""
-    if column.dtype == pl.Duration:
-        return column.dt.to_string("iso")
-    if not column.dtype.is_temporal() or not (far := is_far(column)).any():
-        return column.cast(pl.String)
-    unit = getattr(column.dtype, "time_unit", "D")
-    moments = column.to_physical().filter(far).to_numpy().astype(f"M8[{unit}]")
-    zone = "Z" * bool(getattr(column.dtype, "time_zone", None))
-    near = column.to_physical().set(far, None).cast(column.dtype).dt.to_string("iso:strict")
-    return near.scatter(far.arg_true(), [f"{moment}{zone}" for moment in moments])
 
 
 def numbered_name(name: str, taken: Container[str]) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 from mahalo.errors import warn
 from mahalo.files.layout.columns import DATES
 from mahalo.files.read.table import InputTable
-from mahalo.files.source import as_text
+from mahalo.files.spelling import as_text
 from mahalo.rows.labels import group_rows
 from mahalo.tasks.outliers import Episode, OutlierModel
 

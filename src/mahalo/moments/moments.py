@@ -13,6 +13,7 @@ from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import ColumnSums, PairSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, frozen
+from mahalo.rows.sources import as_one_row
 from mahalo.rows.types import Data, PerRow
 
 
@@ -83,6 +84,7 @@ class Moments:
         -------
         Moments
         """
+        X, weights = as_one_row(X, weights)
         return cls._restore(statistics_of(X, ColumnSums if variances_only else PairSums, weights))
 
     @classmethod

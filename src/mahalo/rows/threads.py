@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from queue import SimpleQueue
 from typing import TypeVar
 
 import numpy as np
@@ -34,7 +35,32 @@ class _Cores:
         self.libraries: list[LibController] | None = None
         self.settings: list[int] = []
         self.holders, self.with_scipy = 0, False
-        self.pool = ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="mahalo")
+        self.jobs: SimpleQueue[tuple[Future[None], Callable[[], None]]] = SimpleQueue()
+        self.helpers = 0
+
+    def ask_for_help(self, work: Callable[[], None], helpers: int) -> list[Future[None]]:
+        """Offer work to other threads. The caller does it too, so none need ever take it up.
+
+        Python's own pools refuse all work once the main thread has ended.
+        """
+        with self.lock, suppress(RuntimeError):  # No more threads can be started.
+            while self.helpers < helpers:
+                threading.Thread(target=self._serve, name="mahalo", daemon=True).start()
+                self.helpers += 1
+        offers: list[Future[None]] = [Future() for _ in range(min(helpers, self.helpers))]
+        for offer in offers:
+            self.jobs.put((offer, work))
+        return offers
+
+    def _serve(self) -> None:
+        while True:
+            offer, work = self.jobs.get()
+            if offer.set_running_or_notify_cancel():
+                try:
+                    work()
+                finally:
+                    offer.set_result(None)
+            del work  # It refers to the caller's rows.
 
     def hold(self) -> int:
         """Put BLAS on one thread, and return how many threads the caller had allowed it."""
@@ -136,7 +162,7 @@ def run(job: Callable[[T], R], items: Sequence[T], threaded: bool = True) -> lis
                     failures[index] = error
 
     with single_threaded_blas() as threads:
-        helpers = [_cores.pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+        helpers = _cores.ask_for_help(work, min(threads, len(items)) - 1)
         try:
             work()
         finally:

@@ -11,7 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
-from mahalo.files.layout import cells
+from mahalo.files.layout import cells, identifiers
+from mahalo.files.layout.separators import CELLS_JUDGED
 from mahalo.files.source import SAMPLE_ROWS, Source
 
 TEXT, DATES, EMPTY, IDENTIFIER = "text", "dates or times", "empty", "identifier"
@@ -30,14 +31,11 @@ _IDENTIFIER_NAME = re.compile(
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(code|zip|zipcode|postcode)$")
 # These also name measurements, so their values must be unique as well.
 _UNIQUE_NAME = re.compile(r"(?i)(index|idx|row|no\.?|nr\.?|#|key)$")
-# And these must count up, though some rows may have been removed.
-_COUNTER_NAME = re.compile(
-    r"(?i)(obs\w*|case|subj(ect)?|sample|record|seqn?|serial|participant|patient|respondent|\w+id)$"
-)
-# Quantities that are often recorded in steps of one.
-_QUANTITY_NAME = re.compile(r"(x|t)$|(?i:age|dose|time|depth|distance)\b")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)($|[\W_])")
 _DAY_NAME = re.compile(r"(?i)(^|[\W_])(day|month|week|dob|start|end|created|updated|at|on)$")
+_RANGE = re.compile(r"[^.,%$€£¥₹]*[0-9][^.,%$€£¥₹]*")
+_LEVEL = re.compile(r"[^\W\d][^.]+")
+_NO_ANSWER = re.compile(r"(?i)miss\w*|unk\w*|refus\w*|error|[dn][kdr]|(no|not|don.t) .*")
 _DATE = r"^[0-9]{1,4}([-/.][0-9]{1,2}[-/.][0-9]{1,4}|:[0-9]{2})"
 
 
@@ -190,10 +188,7 @@ def judge_columns(source: Source) -> dict[str, str]:
                     reasons[column.name] = reason
             if _DAY_NAME.search(column.name) and _is_serial_days(column):
                 reasons[column.name] = DATES
-    measured = [name for name in source.names if name not in reasons]
-    first = source.names[0]
-    if first in measured[:1] and len(measured) > 2 and _numbers_the_rows(sample[measured], source):
-        reasons[first] = IDENTIFIER
+    reasons |= _judge_whole_numbers([c for c in sample if c.name not in reasons], source)
     reasons |= {name: why for name, why in source.declared.items() if reasons.get(name) != DATES}
     return {name: reasons[name] for name in source.names if name in reasons}
 
@@ -208,36 +203,48 @@ def _is_identifier(column: pl.Series, is_text: bool, source: Source) -> bool:
         return is_text or _is_whole(column)
     if is_text:
         return False
-    if _COUNTER_NAME.match(name) and len(column) >= 5 and _is_whole(column):
-        steps = np.diff(_numbers(column))
-        return bool((steps > 0).all() and np.median(steps) == 1)
     # More digits than a float can hold: a key, or a time in nanoseconds.
     is_long = not column.dtype.is_float() and len(column) and len(str(column[0])) > 16
     return bool(is_long and cells.matches(column.cast(pl.String), r"^-?[0-9]{17,}$").all())
 
 
-def _numbers_the_rows(sample: pl.DataFrame, source: Source) -> bool:
-    """Whether the first of these columns counts the rows, or has no name and holds serial codes."""
-    first = _numbers(sample.to_series())
-    if len(first) < 10 or not np.isfinite(first).all() or (first % 1).any():
-        return False
-    if first[0] in (0, 1) and (np.diff(first) == 1).all():
-        return not _QUANTITY_NAME.match(sample.columns[0])
-    # Codes seldom repeat, are not rounded as amounts are, and dwarf the measurements beside them.
-    distinct = len(np.unique(first)) >= 0.9 * len(first) and np.mean(first % 10 == 0) < 0.5
-    if not (source.is_nameless and distinct):
-        return False
-    sizes = [np.median(np.abs(np.nan_to_num(_numbers(column)))) for column in sample[:, 1:]]
-    return bool(np.median(first) >= 100 * max(100, *sizes))
+def _judge_whole_numbers(measured: Sequence[pl.Series], source: Source) -> dict[str, str]:
+    """Those of the numeric columns whose values show them to be dates or identifiers."""
+    reasons = {}
+    for column in measured[:CELLS_JUDGED]:
+        if not _is_whole(column):
+            continue
+        numbers = _numbers(column)
+        numbers, name = numbers[np.isfinite(numbers)], column.name
+        if identifiers.is_packed_date(numbers):
+            reasons[name] = DATES
+        elif source.is_nameless and name != source.names[0]:
+            continue  # Amid a matrix, such numbers are counts or pixels.
+        elif identifiers.is_key(numbers, name, len(measured) - 1):
+            reasons[name] = IDENTIFIER
+        elif source.is_nameless and len(measured) > 2 and len(numbers) == len(column):
+            sizes = [float(np.median(np.abs(np.nan_to_num(_numbers(c))))) for c in measured[1:]]
+            reasons |= {name: IDENTIFIER} if identifiers.dwarfs(numbers, sizes) else {}
+    return reasons
 
 
-def is_categories(column: pl.Series, words: Sequence[str]) -> bool:
-    """Whether a sample of few whole numbers and `words` such as 5+, <1 or 2-4 are levels."""
-    is_level = re.compile(r"[^.,%$€£¥₹]*[0-9][^.,%$€£¥₹]*").fullmatch
-    if not all(is_level(word) and not cells.is_number(word) for word in words):
+def is_categories(name: str, source: Source) -> bool:
+    """Whether a column's few whole numbers and its words, such as 5+ or rotary, are its levels."""
+    assert source.sample is not None
+    column, bad = source.sample[name], source.bad_cells[name]
+    levels = {*column.drop_nulls().cast(pl.String).str.strip_chars(), *bad.spellings}
+    if len(levels) > min(cells.MOST_CATEGORIES, len(column) / 2) or not _is_whole(column):
         return False
-    levels = {*column.drop_nulls().cast(pl.String).str.strip_chars(), *words}
-    return len(levels) <= min(cells.MOST_CATEGORIES, len(column) / 2) and _is_whole(column)
+    words = [word for word in bad.spellings if not _RANGE.fullmatch(word) or cells.is_number(word)]
+    # A word that other columns share, or share a row with, is a code for missing or a stray row.
+    is_shared = any(
+        other is not bad and (other.first_line == bad.first_line or {*words} & {*other.spellings})
+        for other in source.bad_cells.values()
+    )
+    are_names = all(
+        _LEVEL.fullmatch(w) and not _NO_ANSWER.fullmatch(w) and w != name for w in words
+    )
+    return not words or (are_names and not is_shared and sum(map(cells.is_number, levels)) > 1)
 
 
 def _is_serial_days(column: pl.Series) -> bool:
@@ -254,6 +261,8 @@ def _kind_of_text(column: pl.Series) -> str:
 
 def _numbers(column: pl.Series) -> NDArray[np.float64]:
     """A column under either decimal mark, with NaN where a cell is no plain number."""
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64).to_numpy()
     spelled = column.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
     return spelled.cast(pl.Float64, strict=False).to_numpy()
 

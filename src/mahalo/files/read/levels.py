@@ -10,7 +10,7 @@ import polars as pl
 from mahalo.files.layout.cells import is_no_label
 from mahalo.files.layout.columns import folded
 from mahalo.files.options import ReadOptions
-from mahalo.files.source import as_text
+from mahalo.files.spelling import as_text
 from mahalo.rows.arrays import Floats
 from mahalo.rows.labels import Label
 from mahalo.rows.schema import Levels, spelling

@@ -268,8 +268,7 @@ class InputTable:
                 self.left_out[name] = columns.NO_VALUES
         for source in self.sources:
             for name, bad in source.bad_cells.items():
-                assert source.sample is not None
-                if columns.is_categories(source.sample[name], bad.spellings):
+                if columns.is_categories(name, source):
                     self.left_out[name] = f"{columns.CATEGORIES} such as {bad.spellings[0][:20]!r}"
 
     def explain_left_out(self) -> str:

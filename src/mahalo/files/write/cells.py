@@ -1,7 +1,6 @@
 """Fit a column to an output format without changing what its cells say."""
 
 import json
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 
 from mahalo.errors import DataError, name_columns
 from mahalo.files.read.frames import FrameSource
-from mahalo.files.source import Measurements, as_text, is_far
+from mahalo.files.source import Measurements
+from mahalo.files.spelling import as_text, is_far, zone_offset
 
 
 def as_numbers(text: pl.Series, source: FrameSource) -> pl.Series:
@@ -47,15 +47,8 @@ def as_flat(column: pl.Series, *, for_sheet: bool) -> pl.Series:
         return pl.Series(column.name, spelled, pl.String)
     if kind == pl.Binary:
         return column.bin.encode("hex")
-    if (kind == pl.Duration and not for_sheet) or (kind.is_temporal() and is_far(column).any()):
-        return as_text(column)
-    zone = (kind.time_zone or "") if isinstance(kind, pl.Datetime) else ""
-    if offset := re.fullmatch(r"([+-]\d\d):?(\d\d)", zone):  # polars knows only named zones.
-        assert isinstance(kind, pl.Datetime)
-        universal = column.to_physical().cast(pl.Datetime(kind.time_unit))
-        local = universal.dt.offset_by(f"{offset[1].lstrip('+')}h{offset[2]}m")
-        return local.dt.to_string("%FT%T%.f" + zone)
-    return column
+    is_spelled = (kind == pl.Duration and not for_sheet) or zone_offset(column)
+    return as_text(column) if is_spelled or is_far(column).any() else column
 
 
 def _fits_floats(column: pl.Series) -> bool:

@@ -9,7 +9,8 @@ import polars as pl
 from mahalo.files.read.frames import FrameSource
 from mahalo.files.read.levels import codes_of
 from mahalo.files.read.table import InputTable
-from mahalo.files.source import SAMPLE_ROWS, Batch, as_text
+from mahalo.files.source import SAMPLE_ROWS, Batch
+from mahalo.files.spelling import as_text
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.schema import Levels, spelling
 

@@ -1,12 +1,14 @@
 """Recognise what the caller passed, and wrap it as `Rows`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
 from operator import methodcaller
 
 import numpy as np
 
 from mahalo.rows.arrays import Array, DType
 from mahalo.rows.sources.selection import Selection
+from mahalo.rows.sources.single_rows import as_chunks, is_row
 from mahalo.rows.sources.stream import Stream
 from mahalo.rows.sources.tables import as_table, is_frame
 from mahalo.rows.sources.view import View
@@ -107,8 +109,17 @@ def is_one_row(data: Data, width: int) -> bool:
 
         flat = frames.is_one_row(data)
     else:
-        flat = getattr(data, "ndim", 2) == 1
+        # A Dask series is a column, whose cells may be whole rows.
+        flat = getattr(data, "ndim", 2) == 1 and not is_instance(data, "dask.dataframe", "Series")
     return (flat and width > 1) or isinstance(data, int | float)
+
+
+def as_one_row(data: Native, weights: Native) -> tuple[Data, PerRow | None]:
+    """A flat sequence as a table of one row, unless it has a weight for each of its numbers."""
+    if hasattr(data, "__dask_graph__") or not is_row(data) or np.size(weights) > 1:
+        return data, weights
+    weights = np.array([weights]) if isinstance(weights, Real) else weights
+    return next(as_chunks([data], None)), weights
 
 
 def _dimensions(data: Array) -> int:

@@ -68,7 +68,7 @@ def as_vectors(values: Floats, like: Column) -> Native:
     if like.implementation.is_polars():
         lists = type(native)(like.name, values)
         return lists if fixed else lists.arr.to_list()
-    if like.dtype == nw.Object:
+    if not like.dtype.is_nested():
         return type(native)(list(values), native.index, object, native.name)
     import pyarrow as pa
 

@@ -95,6 +95,10 @@ def _vector_column(frame: Frame, selection: Selection) -> "Column | None":
             f"There are lists of numbers in {name_columns(range(len(names)), names)}. "
             "Select the one to measure."
         )
+    rest = [key for key in frame.columns if key not in selection.extra_columns]
+    # pandas gives no type to a chunk in which every list is missing.
+    if len(rest) == 1 < (selection.width or 0) and frame.get_column(rest[0]).is_null().all():
+        return frame.get_column(rest[0])
     return found[0] if found else None
 
 

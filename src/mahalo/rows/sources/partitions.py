@@ -13,6 +13,7 @@ import numpy as np
 from mahalo.errors import DataError, about
 from mahalo.rows import threads
 from mahalo.rows.arrays import AnyArray, Array, DType, Indices
+from mahalo.rows.sources.frames import is_one_row
 from mahalo.rows.sources.selection import Selection
 from mahalo.rows.sources.tables import as_table, as_vector
 from mahalo.rows.sources.wrapped import is_instance
@@ -45,7 +46,7 @@ class Partitions(Rows):
             empty = np.empty((0, collection.shape[1]), collection.dtype)
         else:
             collection = collection.to_frame() if collection.ndim == 1 else collection
-            empty = collection._meta
+            collection, empty = _with_example(collection, selection)
         self._collection, self._lengths = collection, _known_lengths(collection)
         self._empty = as_table(empty, selection)
         self.columns, self.width = self._empty.columns, self._empty.width
@@ -80,9 +81,10 @@ class Partitions(Rows):
         tail = () if width is None else (width,)
         if names is not None and not self._is_array:
             task = functools.partial(_on_partition, mapped, self._selection)
-            meta = self._empty.map(lambda _: np.empty((0, *tail), dtype), names=names)
+            meta = self._empty.map(lambda few: np.zeros((few.count, *tail), dtype), names=names)
             return self._collection.map_partitions(
-                lambda part, partition_info: task(part, partition_info["number"], None), meta=meta
+                lambda part, partition_info: task(part, partition_info["number"], None),
+                meta=meta.head(0),
             )
         tasks = self._tasks(mapped, numbered=False)
         lengths = self._lengths or [np.nan] * len(tasks)
@@ -136,6 +138,30 @@ class Partitions(Rows):
                 f"{shape}. Pass one for each row."
             )
         return starts
+
+
+def _first_row(part: Native) -> Native:
+    return part.head(1)
+
+
+def _with_example(frame: Native, selection: Selection) -> tuple[Native, Native]:
+    """The frame and an empty one like it, or its column of lists and a row that shows its width."""
+    wanted = selection.columns or [n for n in frame.columns if n not in selection.extra_columns]
+    kinds = {name: str(kind) for name, kind in frame.dtypes.items() if name in wanted}
+    firsts = {}
+    for name in (name for name, kind in kinds.items() if kind == "object" or "list<" in kind):
+        rows = (dask.delayed(_first_filled)(part, name).compute() for part in _parts(frame))
+        row = next((row for row in rows if len(row)), None)
+        if row is not None and not is_one_row(row[name]):
+            firsts[name] = row
+    if not firsts:
+        return frame, frame._meta
+    kept = [name for name in frame.columns if name in firsts or name in selection.extra_columns]
+    return frame[kept], next(iter(firsts.values()))[kept]
+
+
+def _first_filled(part: Native, column: str) -> Native:
+    return part.dropna(subset=[column]).head(1)
 
 
 def _unlabelled(extra: Native) -> Native:

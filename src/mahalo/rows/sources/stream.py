@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from mahalo.errors import DataError
 from mahalo.rows.arrays import Array, DType, namespace
 from mahalo.rows.sources.selection import Selection
+from mahalo.rows.sources.single_rows import as_chunks
 from mahalo.rows.sources.tables import as_table, as_vector, is_frame
 from mahalo.rows.table import Rows, Table
 
@@ -15,11 +16,11 @@ R = TypeVar("R")
 
 
 class Stream(Rows):
-    """An iterable of arrays, frames or tables. Later chunks are aligned with the first."""
+    """An iterable of arrays, frames, tables or rows. Later chunks are aligned with the first."""
 
     def __init__(self, chunks: Iterable[object], selection: Selection) -> None:
         self._chunks = chunks
-        self._selection = selection
+        self._selection, self._needed_width = selection, selection.width
         self._extras = {
             name: as_vector(extra)
             for name, extra in (("weights", selection.weights), ("labels", selection.labels))
@@ -38,7 +39,7 @@ class Stream(Rows):
     def _read(self) -> Iterator[Table]:
         start = 0
         unset: dict[str, Any] = dict.fromkeys(self._extras)
-        for chunk in self._chunks:
+        for chunk in as_chunks(self._chunks, self._needed_width):
             selection = self._selection._replace(**unset)
             table = as_table(chunk, selection, start)
             if self._extras:
