@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from mahalo.rows import table
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import account, dispatch
+
+# No test's results may depend on when another process has compiled a loop.
+account.waits = True
 
 
 @pytest.fixture
@@ -20,7 +23,7 @@ def backend(request, monkeypatch):
         monkeypatch.setattr(table, "_BLOCK_CELLS", 1 << 12)
         monkeypatch.setattr(table, "_SHARED_CELLS", 1 << 10)
         monkeypatch.setattr(dispatch, "SMALL_CELLS", 0 if request.param == "compiled" else np.inf)
-        monkeypatch.setattr(dispatch, "_foreseen", np.inf)
+        monkeypatch.setattr(account, "_foreseen", np.inf)
         return np.asarray
     if request.param == "strict":
         xp = importlib.import_module("array_api_strict")

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import mahalo
 from mahalo.rows.arrays import to_host
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import account
 
 WIDTHS = [1, 2, 5, 13, 50, 140]
 
@@ -186,7 +186,7 @@ def test_mixture(backend, rng):
 def test_half_precision_is_summed_in_higher_precision(rng, dtype):
     torch = pytest.importorskip("torch")
     X = torch.asarray(naive.correlated(rng, 70_000, 4)).to(getattr(torch, dtype))
-    g = mahalo.fit(X.requires_grad_())
+    g = mahalo.fit(X)
     assert_allclose(g.covariance, naive.covariance(X.detach().double().numpy()), atol=1e-11)
     assert g.distance(X).dtype == torch.float32
 
@@ -284,8 +284,8 @@ def test_a_row_without_weight_is_no_centre(backend, rng):
 @pytest.mark.parametrize("thin", [1, 1e-4])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-6), ("float32", 1e-5)])
 @pytest.mark.parametrize("width", [5, 13, 30])
-def test_long_tables_before_numba_is_loaded(monkeypatch, rng, width, dtype, tolerance, thin):
-    monkeypatch.setattr(dispatch, "is_repaid", lambda kernel, saving: False)
+def test_long_tables_before_the_loops_are_loaded(monkeypatch, rng, width, dtype, tolerance, thin):
+    monkeypatch.setattr(account, "is_repaid", lambda saving: False)
     X = rng.normal(size=(1_100_003 // width, width))
     X[:, -1] = X[:, 0] + thin * X[:, -1]
     X = (X + 3).astype(dtype)

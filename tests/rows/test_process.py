@@ -1,6 +1,5 @@
 """What mahalo does to, and needs from, the process around it."""
 
-import itertools
 import multiprocessing
 import os
 import subprocess
@@ -16,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import mahalo
 from mahalo.rows import threads
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import account, dispatch
 
 
 def python(code, **environment):
@@ -37,24 +36,47 @@ X = numpy.random.default_rng(0).normal(size=(500, 4))
 g = mahalo.fit(X)
 g.transform(X), g.neighbors(X, 2), mahalo.compare(X), mahalo.outliers(X), mahalo.cluster(X)
 mahalo.fit_classifier(X, X[:, 0] > 0).predict(X)
-print(sorted({"numba", "sklearn", "polars", "pandas", "matplotlib"} & set(sys.modules)))
+print(sorted({"llvmlite", "sklearn", "polars", "pandas", "matplotlib"} & set(sys.modules)))
 """
     assert python(code) == "[]"
 
 
-def test_jobs_are_compiled_even_where_no_cache_can_be_written():
-    code = """
-import sys, numpy, mahalo
-from numba.core import caching
-def unwritable(self):
-    raise PermissionError
-caching._CacheLocator.ensure_cache_path = unwritable
-mahalo.rows.kernels.dispatch.load()
-X = numpy.random.default_rng(0).normal(size=(10_000, 4))
-error = abs(mahalo.fit(X).covariance - numpy.cov(X.T, ddof=0)).max()
-print(error < 1e-13, "mahalo.rows.kernels.compiled" in sys.modules)
+SERVICE = """
+import sys, threading, numpy, mahalo
+from mahalo.rows.kernels import account, portable
+account.foresee({foreseen})
+X, form, calls = numpy.random.default_rng(0).normal(size=(12_000, 4)), portable.accumulate, []
+portable.accumulate = lambda *arguments: calls.append(1) or form(*arguments)
+def request():
+    calls.clear()
+    assert abs(mahalo.fit(X).covariance - numpy.cov(X.T, ddof=0)).max() < 1e-13
+    print("portable" if calls else "compiled")
+request()
+for thread in threading.enumerate():
+    if thread.daemon:
+        thread.join()
+request()
+assert "numba" not in sys.modules
 """
-    assert python(code) == "True True"
+
+
+def forms(cache, foreseen):
+    """The form that answers a first request, and one after any compiling has ended."""
+    return python(SERVICE.format(foreseen=foreseen), NUMBA_CACHE_DIR=str(cache)).split()
+
+
+def test_no_request_waits_for_the_compiler_and_later_processes_need_none(tmp_path):
+    assert forms(tmp_path, 0.1) == ["portable", "compiled"]
+    assert forms(tmp_path, 0.1) == ["compiled", "compiled"]
+    (kept,) = tmp_path.rglob("*.o")
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert forms(tmp_path, 0.1) == ["portable", "compiled"]
+
+
+def test_without_a_cache_only_long_work_is_compiled(tmp_path):
+    (file := tmp_path / "file").touch()
+    assert forms(file / "cache", 0.1) == ["portable", "portable"]
+    assert forms(file / "cache", 10) == ["portable", "compiled"]
 
 
 def test_a_single_large_call_loads_neither_numba_nor_scipy():
@@ -68,37 +90,17 @@ print(sorted({"numba", "scipy.linalg"} & set(sys.modules)))
     assert python(code) == "[]"
 
 
-@pytest.fixture
-def account(monkeypatch, tmp_path):
-    """An empty account, and an empty cache."""
-    monkeypatch.setattr(dispatch, "_lost", 0.0)
-    monkeypatch.setattr(dispatch, "_foreseen", 0.0)
-    monkeypatch.setattr(dispatch, "_price", dispatch._price.__wrapped__)
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-
-
-def calls_until_compiled():
-    return next(calls for calls in itertools.count() if dispatch.is_repaid("apply", 1 / 64))
-
-
-@pytest.mark.usefixtures("account")
-def test_work_that_is_done_or_in_sight_repays_compiling():
-    assert calls_until_compiled() == 64 * dispatch._COMPILE_SECONDS
-    dispatch._lost = 0.0
+def test_work_that_is_done_or_in_sight_repays_loading(monkeypatch):
+    monkeypatch.setattr(account, "_lost", 0.0)
+    monkeypatch.setattr(account, "_foreseen", 0.0)
+    step = account._LOAD_SECONDS / 9.5
+    assert [account.is_repaid(step) for _ in range(10)] == [False] * 9 + [True]
+    account._lost = 0.0
     for _ in range(100):
-        dispatch.expect(1e8, 4)
-    assert not dispatch.is_repaid("apply", 0)
-    dispatch.expect(1e11, 4)
-    assert dispatch.is_repaid("apply", 0)
-
-
-def test_the_cache_that_numba_writes_makes_loading_cheap(tmp_path):
-    price = "import mahalo; print(mahalo.rows.kernels.dispatch._price('accumulate'))"
-    job = "import mahalo, numpy; mahalo.rows.kernels.dispatch.load(); "
-    job += "mahalo.Moments.of(numpy.ones((9000, 2)))"
-    assert float(python(price, NUMBA_CACHE_DIR=str(tmp_path))) == dispatch._COMPILE_SECONDS
-    python(job, NUMBA_CACHE_DIR=str(tmp_path))
-    assert float(python(price, NUMBA_CACHE_DIR=str(tmp_path))) == dispatch._LOAD_SECONDS
+        dispatch.expect(1e6, 4)
+    assert not account.is_repaid(0)
+    dispatch.expect(1e8, 4)
+    assert account.is_repaid(0)
 
 
 def test_blas_is_found_wherever_threadpoolctl_finds_it():
@@ -111,11 +113,12 @@ def test_blas_is_found_wherever_threadpoolctl_finds_it():
 
 def test_numba_can_be_switched_off():
     code = """
-import numpy, mahalo
+import sys, numpy, mahalo
 mahalo.rows.kernels.dispatch.load()
 X = numpy.random.default_rng(0).normal(size=(9000, 8))
 g = mahalo.fit(X)
 print(abs(g.squared_distance(X).mean() - 8) < 1e-9, (g.neighbors(X, 1, X)[0] == 0).all())
+assert "llvmlite" not in sys.modules
 """
     assert python(code, NUMBA_DISABLE_JIT="1") == "True True"
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import mahalo
 from mahalo import DataError, DataWarning, rolling_distance
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import account
 
 pytestmark = pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
 SPANS = [{"window": 30}, {"halflife": 12}]
@@ -16,7 +16,7 @@ SPANS = [{"window": 30}, {"halflife": 12}]
 
 @pytest.fixture(autouse=True, params=["portable", "compiled"])
 def form(request, monkeypatch):
-    monkeypatch.setattr(dispatch, "is_repaid", lambda *_: request.param == "compiled")
+    monkeypatch.setattr(account, "is_repaid", lambda *_: request.param == "compiled")
 
 
 def rows(count=200, width=3):

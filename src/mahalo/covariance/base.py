@@ -10,7 +10,7 @@ import numpy as np
 from mahalo.covariance.stack import Stack
 from mahalo.covariance.support import Support
 from mahalo.moments.scatter import Scatter
-from mahalo.moments.sums import Sums
+from mahalo.moments.sums import PairSums, Sums
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.kernels.maps import LinearMap, RowMap
 
@@ -116,6 +116,10 @@ class Covariance(ABC):
         """The covariance of these columns alone."""
 
     @abstractmethod
+    def given(self, known: Indices, others: Indices, factors: Floats) -> "Covariance":
+        """The covariance of some `others`, each times its factor, given the `known` columns."""
+
+    @abstractmethod
     def projected(self, matrix: Floats) -> Floats:
         """AΣAᵀ: the covariance of a few linear combinations of the columns."""
 
@@ -150,6 +154,15 @@ class Covariance(ABC):
         """Each column's variance, given all the others."""
         precisions = self.inverse_correlation.diagonal()
         return self.variances / np.where(precisions > 0, precisions, np.inf)
+
+    def precision(self) -> Floats:
+        """Σ⁻¹ as a d×d matrix; or the pseudo-inverse, if there is none."""
+        PairSums.refuse_too_wide(width := len(self.variances))
+        if self.rank == width:
+            root = self.whiten(np.eye(width))
+        else:
+            root = self.eigenvectors()[:, : self.rank] / np.sqrt(self.eigenvalues()[: self.rank])
+        return root @ root.T
 
     @cached_property
     def inverse_correlation(self) -> Floats:

@@ -95,6 +95,10 @@ class Diagonal(Covariance):
     def marginal(self, columns: Indices) -> Covariance:
         return type(self)(self.variances[columns], self.rounding[columns])
 
+    def given(self, known: Indices, others: Indices, factors: Floats) -> Covariance:
+        shape = type(self) if (factors == 1).all() else Diagonal
+        return shape(self.variances[others] * factors**2, self.rounding[others] * factors)
+
     def projected(self, matrix: Floats) -> Floats:
         root = matrix * self._root
         return np.asarray(root @ root.T)

@@ -131,6 +131,13 @@ class Full(Covariance):
         matrix = self._matrix[np.ix_(columns, columns)]
         return Full(matrix, self.rounding[columns], offset, self._accuracy)
 
+    def given(self, known: Indices, others: Indices, factors: Floats) -> Covariance:
+        # Taking the explained part from the root, not from Σ, keeps the digits of a small rest.
+        root, kept = self._factor.root, known[self.marginal(known).kept]
+        explained = np.linalg.qr(root[kept].T)[0]
+        rest = (root[others] - root[others] @ explained @ explained.T) * factors[:, None]
+        return Full(rest @ rest.T, self.noise[others] * factors)
+
     def projected(self, matrix: Floats) -> Floats:
         root = matrix @ self._factor.root
         return root @ root.T

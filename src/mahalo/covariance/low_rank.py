@@ -130,6 +130,15 @@ class LowRank(Covariance):
     def marginal(self, columns: Indices) -> Covariance:
         return LowRank(self.remainder[columns], self.loadings[columns], self.rounding[columns])
 
+    def given(self, known: Indices, others: Indices, factors: Floats) -> Covariance:
+        seen = self._rest.marginal(known).whiten(self.loadings[known].T)
+        # The known cells add this to the precision of the scores along the axes.
+        lower = np.linalg.cholesky(np.eye(len(seen)) + seen @ seen.T)
+        loadings = np.linalg.solve(lower, self.loadings[others].T).T * factors[:, None]
+        return LowRank(
+            self.remainder[others] * factors**2, loadings, self.rounding[others] * factors
+        )
+
     def projected(self, matrix: Floats) -> Floats:
         root = matrix @ self.loadings
         return np.asarray(self._rest.projected(matrix) + root @ root.T)

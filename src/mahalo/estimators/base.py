@@ -1,6 +1,7 @@
 """What the estimators share: checks by scikit-learn's rules that neither copy nor compute rows."""
 
 import functools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mahalo.errors import DataError
 from mahalo.rows.sources import with_plain_columns
+from mahalo.rows.sources.records import by_name, is_records
 from mahalo.rows.types import Data, Native, PerRow
 
 
@@ -70,6 +72,8 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
         return self._checked(X, reset=False)
 
     def _checked(self, X: Data, reset: bool) -> Native:
+        if is_records(X):
+            X = _as_frame(by_name(X), () if reset else getattr(self, "feature_names_in_", ()))
         X = two_dimensional(X)
         try:
             # A Dask frame's columns are those of its empty example.
@@ -77,6 +81,14 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
         except (TypeError, ValueError) as error:
             raise DataError(str(error)) from None
         return X
+
+
+def _as_frame(columns: Mapping[str, Sequence[object]], order: Iterable[str]) -> Native:
+    """Records' keys come in any order, and scikit-learn wants the fitted one."""
+    import polars as pl
+
+    names = dict.fromkeys([*(name for name in order if name in columns), *columns])
+    return pl.DataFrame({name: columns[name] for name in names}, strict=False)
 
 
 def two_dimensional(X: Native) -> Native:

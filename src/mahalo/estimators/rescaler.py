@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -18,7 +17,7 @@ from mahalo.model.coordinates import check_reduction, usual_rotation
 from mahalo.model.gaussian import Gaussian
 from mahalo.moments.moments import Moments
 from mahalo.rows import as_rows
-from mahalo.rows.arrays import Array, to_host
+from mahalo.rows.arrays import AnyArray, Array, to_host
 from mahalo.rows.sources.cells import is_sparse, sparse_refusal
 from mahalo.rows.sources.frames import names_of
 from mahalo.rows.types import Data, Origin, PerRow
@@ -190,9 +189,7 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
             names = tuple(made)
         return self._apply(X, names, inverse=True)
 
-    def get_feature_names_out(
-        self, input_features: Sequence[str] | None = None
-    ) -> NDArray[np.object_]:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> AnyArray:
         """Name the coordinates.
 
         Parameters
@@ -206,7 +203,7 @@ class Rescaler(OneToOneFeatureMixin, TransformerMixin, Adapter):  # type: ignore
             The columns' names, or "pc1", "pc2", … for a PCA rotation.
         """
         check_is_fitted(self)
-        names: NDArray[np.object_] = super().get_feature_names_out(input_features)
+        names: AnyArray = super().get_feature_names_out(input_features)
         if not self._rotation().startswith("pca"):
             return names
         return np.array(self.gaussian_._coordinates.names, dtype=object)

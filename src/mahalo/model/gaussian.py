@@ -8,20 +8,20 @@ from typing import overload
 
 import numpy as np
 import scipy
-from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.covariance import EVERY_FAMILY, ROTATIONS, Covariance, parameters
 from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
 from mahalo.errors import DataError
-from mahalo.model import entropy
+from mahalo.model import entropy, gradients
+from mahalo.model.conditioning import conditioned
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.laws import CHI_SQUARED
 from mahalo.model.neighbours.index import NeighborIndex
 from mahalo.model.neighbours.pairwise import all_distances
 from mahalo.model.neighbours.search import nearest_rows
 from mahalo.model.sampler import Sampler
-from mahalo.model.scoring import Scorer, WarpedScorer
+from mahalo.model.scoring import OFF_SUPPORT, Formula, Scorer, WarpedScorer
 from mahalo.model.warps import Warps
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.moments import Moments
@@ -30,9 +30,10 @@ from mahalo.moments.sums import PairSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import Array, Floats, frozen, like, put, to_host
-from mahalo.rows.sources import is_one_row, map_rows
+from mahalo.rows.sources import is_one_row, is_plain, map_rows
+from mahalo.rows.sources.cells import wants_gradient
 from mahalo.rows.sources.view import View
-from mahalo.rows.types import ColumnChoice, Data, HostData, Seed, ShapedT
+from mahalo.rows.types import ArrayLike, ColumnChoice, Data, HostData, Known, Seed, ShapedT
 
 
 @saved_as(
@@ -45,9 +46,10 @@ from mahalo.rows.types import ColumnChoice, Data, HostData, Seed, ShapedT
 class Gaussian(Printable):
     """N(mean, covariance), and the map `z = W (y - mean)` that makes it standard.
 
-    Methods that take rows accept an array of shape (n, d), one row of shape (d,), a data frame
-    (whose columns are matched by name), a Dask collection or an iterator of chunks. Results are
-    on the rows' device, and lazy for Dask. A row with missing cells is measured on the rest.
+    Methods that take rows accept an array of shape (n, d), one row of shape (d,), a Dask collection
+    or an iterator of chunks; and a data frame, a dict or a list of dicts, whose columns are matched
+    by name. Results are on the rows' device, and lazy for Dask. A row with missing cells is
+    measured on the rest. Coordinates, distances and densities carry a PyTorch tensor's gradient.
 
     One that was fitted with `warp=True` bends some columns first. Its `mean` is still the row whose
     coordinates are 0. Its covariance, axes and `whitening` are those that hold near that row.
@@ -136,6 +138,11 @@ class Gaussian(Printable):
     def covariance(self) -> Floats:
         """Σ, of shape (d, d)."""
         return frozen(self._covariance.dense())
+
+    @property
+    def precision(self) -> Floats:
+        """Σ⁻¹, of shape (d, d); for a degenerate Gaussian, the pseudo-inverse."""
+        return frozen(self._covariance.precision())
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -234,6 +241,27 @@ class Gaussian(Printable):
         """
         return self._with(self._coordinates.turned(rotation, n_components, power))
 
+    def condition(self, given: Known) -> "Gaussian":
+        """The Gaussian of the other columns, once some are known.
+
+        Parameters
+        ----------
+        given : mapping from a column's name or position to its value
+            A value of NaN or None tells nothing, and that column is left out too.
+
+        Returns
+        -------
+        Gaussian
+
+        Examples
+        --------
+        >>> g = mahalo.Gaussian([170, 70], [[100, 80], [80, 100]], columns=["height", "weight"])
+        >>> weight = g.condition({"height": 180})
+        >>> weight.mean, weight.covariance
+        (array([78.]), array([[36.]]))
+        """
+        return self._with(conditioned(self._coordinates, given, self.count))
+
     def marginal(self, columns: ColumnChoice) -> "Gaussian":
         """The Gaussian of some columns alone.
 
@@ -266,7 +294,7 @@ class Gaussian(Printable):
         table of shape (n, n_components)
             Of the same kind as `X`. A missing cell makes NaN of all that it is mixed into.
         """
-        return self._coordinates.apply(X, inverse=False)
+        return self._map(X, inverse=False)
 
     @overload
     def inverse_transform(self, Z: HostData) -> Floats: ...
@@ -287,7 +315,7 @@ class Gaussian(Printable):
         table of shape (n, d)
             Of the same kind as `Z`.
         """
-        return self._coordinates.apply(Z, inverse=True)
+        return self._map(Z, inverse=True)
 
     def distance(self, X: Data, *, off_support: str = "infinity") -> Array:
         """Each row's Mahalanobis distance D from the mean.
@@ -303,7 +331,7 @@ class Gaussian(Printable):
         -------
         array of shape (n,)
         """
-        return self._score(X, self._scorer.distances, np.inf, off_support)
+        return self._score(X, off_support, self._scorer.distances, lambda squared, _: squared**0.5)
 
     def squared_distance(self, X: Data, *, off_support: str = "infinity") -> Array:
         """Each row's squared Mahalanobis distance D² from the mean.
@@ -317,7 +345,9 @@ class Gaussian(Printable):
         -------
         array of shape (n,)
         """
-        return self._score(X, self._scorer.squared_distances, np.inf, off_support)
+        return self._score(
+            X, off_support, self._scorer.squared_distances, lambda squared, _: squared
+        )
 
     def logpdf(self, X: Data, *, off_support: str = "infinity") -> Array:
         """The logarithm of the density; for a degenerate Gaussian, of that on its support.
@@ -331,7 +361,7 @@ class Gaussian(Printable):
         -------
         array of shape (n,)
         """
-        return self._score(X, self._scorer.log_densities, -np.inf, off_support)
+        return self._score(X, off_support, self._scorer.log_densities, _log_density)
 
     def pdf(self, X: Data, *, off_support: str = "infinity") -> Array:
         """The density at each row.
@@ -345,7 +375,7 @@ class Gaussian(Printable):
         -------
         array of shape (n,)
         """
-        return self._score(X, self._scorer.densities, 0.0, off_support)
+        return self._score(X, off_support, self._scorer.densities, _density)
 
     def contributions(self, X: Data) -> Array:
         """Each column's share of D²: the squared `zca-cor` coordinates, which ignore units.
@@ -564,12 +594,28 @@ class Gaussian(Printable):
             return X._statistics.aligned(self.columns, len(self.mean))
         return statistics_of(self._rows(X), kind)
 
+    def _map(self, X: Data, inverse: bool) -> Array:
+        if wants_gradient(X):
+            return gradients.of_coordinates(self._coordinates, X, inverse)
+        return self._coordinates.apply(X, inverse)
+
     def _score(
-        self, X: Data, score: Callable[[Table, Array], object], beyond: float, off_support: str
+        self, X: Array, off_support: str, score: Callable[[Table, Array], object], formula: Formula
     ) -> Array:
+        """`score` fills in a block's results, and `formula` states the same for a single row."""
         scorer = self._scorer
+        is_one = type(X) is np.ndarray and is_plain(X, len(scorer.origin))
+        if (
+            is_one
+            and off_support in OFF_SUPPORT
+            and (one := scorer.of_one_row(X, formula)) is not None
+        ):
+            return one
+        if wants_gradient(X):
+            scores = self._score(X.detach(), off_support, score, formula)
+            return gradients.of_scores(scores, X, scorer, self._warps, formula)
         fill, refittable = methodcaller("fill", score), self.count is not None
-        compute = scorer.on_support(fill, beyond, off_support, refittable)
+        compute = scorer.on_support(fill, formula(np.inf, 0.0), off_support, refittable)
         return map_rows(X, scorer.columns, len(scorer.origin), compute)
 
     def _summary(self) -> Summary:
@@ -586,3 +632,11 @@ class Gaussian(Printable):
             f"and {counted(width - len(rows), 'more column')}" if width > len(rows) else "",
             ("Warped first:", *listed(self.warps)) if self._warps else (),
         )
+
+
+def _log_density(squared: Array, log_peak: Array) -> Array:
+    return log_peak - squared / 2
+
+
+def _density(squared: Array, log_peak: Array) -> Array:
+    return np.e ** _log_density(squared, log_peak)

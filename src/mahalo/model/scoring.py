@@ -1,6 +1,8 @@
 """Apply a Gaussian to blocks of rows: the fast kernel first, then care for the odd rows."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from mahalo.rows import Table
 from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, put, to_host
 
 OFF_SUPPORT = ("infinity", "ignore")
+# A score, from the squared distance and the logarithm of the density at distance 0.
+Formula: TypeAlias = Callable[[Array, Array], Array]
 
 
 def remedies_off_support(with_ridge: bool) -> list[Remedy]:
@@ -35,6 +39,21 @@ class Scorer:
         self.origin, self.covariance, self.columns = origin, covariance, columns
         self.count = count
         self.whitening = covariance.whitening(origin)
+
+    @cached_property
+    def log_peak(self) -> float:
+        """The logarithm of the density at the origin."""
+        rank, log_det = self.covariance.rank, self.covariance.log_det
+        return float(CHI_SQUARED.log_density(0.0, rank, -0.5 * log_det))
+
+    @np.errstate(all="ignore")
+    def of_one_row(self, row: Floats, formula: Formula) -> Array | None:
+        """The score of a row that needs no care, without the cost of a table; or else None."""
+        whitened = self.covariance.whiten(row.ravel() - self.origin)
+        if not (squared := whitened.dot(whitened)) < np.inf or self.covariance.support:
+            return None
+        score = formula(squared, self.log_peak)
+        return row.dtype.type(score) if row.ndim == 1 < row.size else np.array([score], row.dtype)
 
     def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
         """Fill `out`. Return the rows that are incomplete or overflowed, with their scores."""
@@ -138,6 +157,9 @@ class WarpedScorer(Scorer):
     def __init__(self, linear: Scorer, warps: Warps) -> None:
         super().__init__(linear.origin, linear.covariance, linear.columns, linear.count)
         self._warps = warps
+
+    def of_one_row(self, row: Floats, formula: Formula) -> None:
+        return None
 
     def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
         return super().squared_distances(self._warps.apply(block), out)

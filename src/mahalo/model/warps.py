@@ -124,14 +124,14 @@ class Warps:
     def _ratios(self, cells: Array) -> tuple[Array, Array]:
         """Distances from the pole over the usual one; and how far cells lie beyond the ends.
 
-        The latter is written over the cells.
+        In NumPy, the latter is written over the cells.
         """
         pole, low, high, usual = _beside(cells, self.pole, self.low, self.high, self.usual)
-        ratios = namespace(cells).clip(cells, low, high)
-        cells -= ratios
+        ratios = (xp := namespace(cells)).clip(cells, low, high)
+        beyond = np.subtract(cells, ratios, out=cells) if xp is np else cells - ratios
         ratios -= pole
         ratios /= usual
-        return ratios, cells
+        return ratios, beyond
 
     def _picked(self, cells: Array) -> Array:
         return namespace(cells).take(cells, to_device(self.columns, cells), axis=0)
@@ -152,6 +152,9 @@ class Warping(RowMap):
     def project(self, block: Table, out: Array) -> bool:
         return self._after.project(self._warps.apply(block), out)
 
+    def traced(self, values: Array) -> Array:
+        return self._after.traced(self._warps.apply(Table(values)).values)
+
     def dense(self) -> Floats:
         return self._after.dense()
 
@@ -169,6 +172,9 @@ class Unwarping(RowMap):
         out[...] = block.xp.astype(self._warps.undo(warped), out.dtype, copy=False)
         return finite
 
+    def traced(self, values: Array) -> Array:
+        return self._warps.undo(self._before.traced(values))
+
     def dense(self) -> Floats:
         return self._before.dense()
 
@@ -179,8 +185,7 @@ def _undone(
     xp, logs = namespace(cells), (cells - shift) / scale
     inside = xp.minimum(xp.maximum(logs, low), high)
     ratios = xp.exp(inside)
-    ratios += xp.clip(ratios, 1.0, None) * (logs - inside)
-    return pole + usual * ratios
+    return pole + usual * (ratios + xp.clip(ratios, 1.0, None) * (logs - inside))
 
 
 def _beside(cells: Array, *numbers: Floats) -> list[Array]:

@@ -4,7 +4,6 @@ import numbers
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.errors import DataError
@@ -14,7 +13,7 @@ from mahalo.moments.sums import ColumnSums, PairSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, frozen
 from mahalo.rows.sources import as_one_row
-from mahalo.rows.types import Data, PerRow
+from mahalo.rows.types import ArrayLike, Data, PerRow
 
 
 @saved_as("moments", statistics="statistics")

@@ -8,6 +8,7 @@ import numpy as np
 from mahalo.errors import DataError
 from mahalo.rows import threads
 from mahalo.rows.arrays import DOUBLE, Array, Floats, is_foreign, namespace, to_host, type_on_device
+from mahalo.rows.sources.cells import detached
 from mahalo.rows.types import Data
 
 R = TypeVar("R")
@@ -19,7 +20,7 @@ def as_stacked(data: Data) -> Array:
     """An array of real numbers, left on its device."""
     values: Array = data
     if is_foreign(values):
-        values = values.detach() if hasattr(values, "detach") else values
+        values = detached(values)
         if not namespace(values).isdtype(values.dtype, "complex floating"):
             return values
     else:

@@ -1,15 +1,19 @@
 """What differs between NumPy arrays and arrays on other devices."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-AnyArray: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    AnyArray: TypeAlias = NDArray[Any]
+    Floats: TypeAlias = NDArray[np.floating[Any]]
+    Indices: TypeAlias = NDArray[np.intp]
+    Mask: TypeAlias = NDArray[np.bool_]
+else:
+    AnyArray = Floats = Indices = Mask = np.ndarray  # As `help()` shows them.
 Labels: TypeAlias = AnyArray
 DType: TypeAlias = np.dtype[Any]
 # An array of any library that follows the array API standard, which has no static type yet.
@@ -23,6 +27,7 @@ SINGLE: DType = np.dtype(np.float32)
 DOUBLE: DType = np.dtype(np.float64)
 _NUMPY_TYPES = (np.ndarray, np.generic)
 EPSILON = float(np.finfo(np.float64).eps)
+_STEPS = {DOUBLE: EPSILON, SINGLE: float(np.finfo(SINGLE).eps)}
 
 
 def is_foreign(values: object) -> bool:
@@ -105,8 +110,8 @@ def like(values: AnyArray, given: object) -> Array:
 
 def precision_of(values: Array) -> float:
     """The relative rounding step of the values' type. Integers count as exact in float64."""
-    if type(values) is np.ndarray and values.dtype == DOUBLE:
-        return EPSILON
+    if type(values) is np.ndarray and values.dtype in _STEPS:
+        return _STEPS[values.dtype]
     xp = namespace(values)
     floating = values.dtype.kind == "f" if xp is np else xp.isdtype(values.dtype, "real floating")
     return max(float(xp.finfo(values.dtype).eps), EPSILON) if floating else EPSILON

@@ -20,6 +20,7 @@ from mahalo.rows.arrays import (
     Labels,
     Mask,
     any_in_row,
+    frozen,
     namespace,
     precision_of,
     to_device,
@@ -41,6 +42,18 @@ def add(first: R, second: R) -> R:
     """The usual way to merge two summaries."""
     total: R = first + second  # type: ignore[operator]
     return total
+
+
+@np.errstate(all="ignore")
+def _without_warnings(
+    compute: Callable[["Table", Array], object], block: "Table", out: Array
+) -> None:
+    compute(block, out)
+
+
+@functools.lru_cache(maxsize=64)
+def _each(width: int, precision: float) -> Floats:
+    return frozen(np.full(width, precision))
 
 
 class Rows(ABC):
@@ -118,7 +131,7 @@ class Table(Rows):
             own, finest = values.precision, values.precision.min()
         else:
             finest = precision_of(values)
-            own = np.full(self.width, finest)
+            own = _each(self.width, finest)
         self.precision: Final[Floats] = own if precision is None else precision
         self.dtype = SINGLE if finest > EPSILON else DOUBLE
 
@@ -165,12 +178,10 @@ class Table(Rows):
         out, room = self.empty(width, dtype), max(self.width, cells_per_row)
 
         def fill_block(span: slice) -> None:
-            with np.errstate(all="ignore"):
-                compute(self.block(span), out[span, ...])
+            _without_warnings(compute, self.block(span), out[span, ...])
 
         if 0 < self.count * room < _SHARED_CELLS:
-            with np.errstate(all="ignore"):
-                compute(self, out)
+            _without_warnings(compute, self, out)
         elif self.count:
             # Wide blocks get more rows, so that reading a d×d matrix for each is a small part.
             rows = _BLOCK_CELLS // room
@@ -183,7 +194,7 @@ class Table(Rows):
         shape = (self.count,) if width is None else (self.count, width)
         dtype = self.dtype if dtype is None else dtype
         if self.xp is np:
-            by_column = isinstance(self.values, Columns) or np.isfortran(self.values)
+            by_column = isinstance(self.values, Columns) or self.values.flags.fnc
             return np.empty(shape, dtype, order="F" if by_column else "C")
         dtype = type_on_device(dtype, self.values)
         return self.xp.empty(shape, dtype=dtype, device=self.values.device)

@@ -175,6 +175,8 @@ def run(job: Callable[[T], R], items: Sequence[T], threaded: bool = True) -> lis
 
 def spans(length: int, most: int) -> list[slice]:
     """Cut `range(length)` into the fewest equal slices of at most `most` items."""
+    if 0 < length <= most:
+        return [slice(0, length)]
     return equal_spans(length, -(-length // max(most, 1)))
 
 

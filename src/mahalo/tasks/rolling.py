@@ -18,7 +18,7 @@ from mahalo.errors import DataError, Remedy, name_columns, warn
 from mahalo.linalg.factor import SLACK
 from mahalo.rows import Table, as_rows, threads
 from mahalo.rows.arrays import EPSILON, Array, Floats, Mask, like
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import account
 from mahalo.rows.types import Data
 
 # Rows are taken this many matrix entries at a time, which fit in the processor's cache.
@@ -124,7 +124,7 @@ def rolling_distance(
     def compute(table: Table) -> Array:
         out = np.empty(table.count, table.dtype)
         if window:
-            dispatch.foresee(_saving(table.count, width))
+            account.foresee(_saving(table.count, width))
         # Once glibc has freed a block this large, it keeps the slabs' memory for the next slab.
         np.empty(8 * _SLAB_CELLS)
         with np.errstate(all="ignore"):
@@ -205,7 +205,7 @@ class _Window:
         """The D² of complete rows by the compiled form; or None, if `fits` has to take them."""
         (width, count), length = cells.shape, self.length
         suits = self.recent.shape[1] == length <= count and self.recent[0].all()
-        if not (suits and dispatch.is_repaid("_slide", _saving(count, width))):
+        if not (suits and account.is_repaid(_saving(count, width))):
             return None
         from mahalo.rows.kernels.compiled.rolling import slide_window
 

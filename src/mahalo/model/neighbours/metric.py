@@ -57,14 +57,14 @@ class Metric:
         self._of_steps = whitening.about(np.zeros_like(middle), exact=True)
         self.dtype = self._of_rows.working_type(around.values)
 
+    @np.errstate(all="ignore")
     def whiten(self, table: Table, off_support: Mask) -> Whitened:
         xp = table.xp
         points = table.fill(self._of_rows.project, self._of_rows.outputs, self.dtype)
-        with np.errstate(all="ignore"):
-            lengths = sum_of_squares(points, xp)
-        odd = to_host(~(lengths < _LONGEST[self.dtype.itemsize]))
-        usable = ~(odd | off_support)
-        if usable.all():
+        lengths = sum_of_squares(points, xp)
+        short = to_host(lengths < _LONGEST[self.dtype.itemsize])
+        odd, usable = ~short, short & ~off_support
+        if np.count_nonzero(usable) == len(usable):
             return Whitened(points, lengths, odd, odd, usable)
         incomplete = table.incomplete() if odd.any() else odd
         if self.dtype != finest_type(points) and (odd & ~incomplete).any():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mahalo import checks
-from mahalo.errors import DataError
+from mahalo.errors import DataError, quietly
 from mahalo.model.neighbours.metric import (
     CLOSE,
     Metric,
@@ -56,14 +56,12 @@ class Corpus:
         if checks.whole_number(k, "k", 1) > available:
             raise DataError(f"k is {k:,}, but a row can have only {available:,} neighbours here.")
         off = self._off if among_others else off_support_mask(self._scorer, table, self._rule)
-        nearest.expect(table.count, rows)
         dtype = np.promote_types(table.dtype, rows.dtype)
         try:
             best = self._search(table, off, k, dtype, among_others)
         except SingleOverflowError:
             best = self._search(table, off, k, DOUBLE, among_others)
-        distances = table.xp.astype(best.squared, type_on_device(dtype, table.values), copy=False)
-        return distances, best.rows
+        return table.xp.asarray(best.squared, dtype=type_on_device(dtype, table.values)), best.rows
 
     def _search(self, table: Table, off: Mask, k: int, dtype: DType, skip_own: bool) -> Nearest:
         metric, indexes = self._whitened(dtype, table.count)
@@ -89,6 +87,7 @@ class Corpus:
 
     def _whitened(self, dtype: DType, queries: int) -> tuple[Metric, Iterable[Index]]:
         """The metric for results of this type, and an index of each slab for so many queries."""
+        nearest.expect(queries, self._rows)
         metric = Metric(self._scorer, self._rows, dtype)
         slabs = threads.spans(self._rows.count, self._slab_rows(metric))
         return metric, filter(None, (self._index(metric, slab, queries) for slab in slabs))
@@ -113,6 +112,11 @@ class KeptCorpus(Corpus):
         super().__init__(scorer, rows, off_support)
         self._kept: dict[DType, tuple[Metric, list[Index]]] = {}
         self._whitened(rows.dtype, rows.count)
+        # A first search loads the kernels and lays out the rows, so that no query waits for that.
+        nearest.expect(1, rows, searches=rows.count)
+        if rows.count:
+            with quietly():
+                self.nearest(rows.block(slice(0, 1)), 1)
 
     def _whitened(self, dtype: DType, queries: int) -> tuple[Metric, Iterable[Index]]:
         if dtype not in self._kept:
@@ -129,12 +133,12 @@ class KeptCorpus(Corpus):
 def _finish(metric: Metric, block: Table, queries: Whitened, others: Table, best: Nearest) -> None:
     """Measure close pairs again, blank the unusable queries, and take roots."""
     xp, squared = block.xp, best.squared
-    if not queries.usable.all():
+    if np.count_nonzero(queries.usable) < block.count:
         put(squared, queries.far, np.inf)
         put(squared, queries.incomplete, np.nan)
         put(best.rows, ~queries.usable, -1)
     close = squared <= CLOSE[metric.dtype.itemsize] * queries.lengths[:, None]
-    if xp.any(close):
+    if xp.count_nonzero(close):
         exact = metric.exact(block, xp.nonzero(close)[0], others, best.rows[close])
         squared[close] = xp.astype(exact, squared.dtype)
         best.absorb(Nearest(squared[:, :0], best.rows[:, :0]))  # Sorts them again.

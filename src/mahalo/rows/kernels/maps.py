@@ -18,9 +18,8 @@ from mahalo.rows.arrays import (
     to_device,
     to_host,
 )
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import dispatch, portable
 from mahalo.rows.kernels.affine import Affine
-from mahalo.rows.kernels.portable import sum_of_squares
 from mahalo.rows.table import Table
 
 # Beyond this width, BLAS applies a matrix with no triangle of zeros as fast as the compiled loop.
@@ -37,6 +36,10 @@ class RowMap(ABC):
     @abstractmethod
     def project(self, block: Table, out: Array) -> bool:
         """Write the mapped rows to `out`. Return whether all of them are surely finite."""
+
+    @abstractmethod
+    def traced(self, values: Array) -> Array:
+        """The mapped rows, by steps that autograd can follow. Nothing is checked."""
 
     @abstractmethod
     def dense(self) -> Floats:
@@ -93,12 +96,15 @@ class AffineMap(LinearMap):
     def project(self, block: Table, out: Array) -> bool:
         block = block if self.order is None else block.select(self.order)
         dense = self.mixes and self.affine.matrix[0, -1] != 0
-        kernels = dispatch.form(block, "apply", _WIDEST_DENSE if dense else dispatch.WIDEST)
-        return bool(kernels.project(block.values, self.affine, out))
+        widest = _WIDEST_DENSE if dense else dispatch.WIDEST
+        return bool(dispatch.run("project", block, self.affine, out, widest=widest))
 
     def squared_norms(self, block: Table, out: Array) -> bool:
         block = block if self.order is None else block.select(self.order)
-        return bool(dispatch.form(block, "apply").squared_norms(block.values, self.affine, out))
+        return bool(dispatch.run("squared_norms", block, self.affine, out))
+
+    def traced(self, values: Array) -> Array:
+        return portable.mapped(values if self.order is None else values[:, self.order], self.affine)
 
     def about(self, origin: Floats, exact: bool) -> "AffineMap":
         affine = self.affine
@@ -136,8 +142,16 @@ class UpdatedMap(LinearMap):
 
     def squared_norms(self, block: Table, out: Array) -> bool:
         for span, mapped in self._parts(block):
-            out[span] = block.xp.astype(sum_of_squares(mapped, block.xp), out.dtype, copy=False)
+            out[span] = block.xp.astype(
+                portable.sum_of_squares(mapped, block.xp), out.dtype, copy=False
+            )
         return math.isfinite(block.xp.sum(out))
+
+    def traced(self, values: Array) -> Array:
+        reads, writes = (to_device(each, values) for each in (self._reads, self._writes.T))
+        values = values if self._scales_last else self._scaling.traced(values)
+        values = values + values @ reads @ writes
+        return self._scaling.traced(values) if self._scales_last else values
 
     def about(self, origin: Floats, exact: bool) -> LinearMap:
         return UpdatedMap(self._scaling.about(origin, exact), self._reads, self._writes)

@@ -1,4 +1,4 @@
-"""The kernels in array API form: for NumPy until numba is loaded, and for other devices."""
+"""The kernels in array API form: for small or early work in NumPy, and for other devices."""
 
 import functools
 import math
@@ -33,6 +33,8 @@ _CACHED_CELLS = 120_000
 _DEVICE_CELLS = 1 << 25
 # Matrices are cut into panels this wide, to skip what is zero or symmetric.
 _PANEL = 64
+# Up to these, cutting the work into runs and panels costs more than it saves.
+_FEW_ROWS, _FEW_WEIGHTS = 16, 1 << 18
 _SINGLE_RUN = 4096
 _KEPT_BYTES = 1 << 20
 
@@ -85,12 +87,15 @@ def accumulate(
 
 def project(values: Array, affine: Affine, out: Array) -> bool:
     """Write the mapped rows to `out`. Return whether all of them are surely finite."""
+    if _are_few(values, affine):
+        out[...] = whole = mapped(values, affine)
+        return math.isfinite(np.vdot(whole, whole))
     xp = namespace(values)
     high, low, matrix, after = _operands(affine, values)
     check, in_place = 0.0, xp is np and (after is None or out.dtype == high.dtype)
     runs = _spans(values, max(1024, 4 * values.shape[1]) if affine.mixes else 1)
     for span, centred in _centred(values, runs, high, low):
-        for outputs, part in _mapped(centred, affine, matrix, out[span] if in_place else None):
+        for outputs, part in _by_panels(centred, affine, matrix, out[span] if in_place else None):
             if after is not None:
                 part += after[outputs]
             if not in_place:
@@ -102,6 +107,10 @@ def project(values: Array, affine: Affine, out: Array) -> bool:
 
 def squared_norms(values: Array, affine: Affine, out: Array) -> bool:
     """Write the mapped rows' squared lengths to `out`. Return whether all are surely finite."""
+    if _are_few(values, affine):
+        whole = mapped(values, affine)
+        np.vecdot(whole, whole, out=out)
+        return math.isfinite(out.dot(out))
     xp = namespace(values)
     high, low, matrix, _ = _operands(affine, values)
     runs = _spans(values, 1024 if affine.mixes else 1)
@@ -112,12 +121,27 @@ def squared_norms(values: Array, affine: Affine, out: Array) -> bool:
             if reuse
             else None
         )
-        parts = (_consume_squares(part, xp) for _, part in _mapped(centred, affine, matrix, room))
+        parts = (
+            _consume_squares(part, xp) for _, part in _by_panels(centred, affine, matrix, room)
+        )
         out[span] = xp.astype(functools.reduce(operator.add, parts), out.dtype, copy=False)
     return math.isfinite(out.sum() if xp is np else xp.sum(out))
 
 
-def _mapped(
+def mapped(values: Array, affine: Affine) -> Array:
+    """The mapped rows in one expression, which suits a few rows, and which autograd can follow."""
+    high, low, matrix, after = _operands(affine, values)
+    centred = values - high if low is None else values - high - low
+    product = centred @ matrix.T if affine.mixes else centred * matrix
+    return product if after is None else product + after
+
+
+def _are_few(values: Array, affine: Affine) -> bool:
+    small = type(values) is np.ndarray and affine.matrix.size <= _FEW_WEIGHTS
+    return small and len(values) <= _FEW_ROWS
+
+
+def _by_panels(
     centred: Array, affine: Affine, matrix: Array, out: Array | None
 ) -> Iterator[tuple[slice, Array]]:
     """Runs of outputs with their values, computed into `out` if NumPy is given one."""
@@ -174,8 +198,7 @@ def _operands(affine: Affine, values: Array) -> tuple[Array, Array | None, Array
     if dtype == DOUBLE and namespace(values) is np:
         return affine.before, None, affine.layout("host", lambda: _laid_out(affine)), affine.after
     work = type_on_device(dtype, values)
-
-    key = (str(work), str(getattr(values, "device", "cpu")))
+    key = work if work is dtype else (str(work), str(values.device))
 
     def prepare() -> tuple[Array, Array | None, Array, Array | None]:
         high, low = (affine.before, None) if dtype == DOUBLE else affine.split_origin(dtype)

@@ -6,7 +6,8 @@ from operator import methodcaller
 
 import numpy as np
 
-from mahalo.rows.arrays import Array, DType
+from mahalo.rows.arrays import AnyArray, Array, DType
+from mahalo.rows.sources import records
 from mahalo.rows.sources.selection import Selection
 from mahalo.rows.sources.single_rows import as_chunks, is_row
 from mahalo.rows.sources.stream import Stream
@@ -29,7 +30,14 @@ def as_rows(
 
     Where both sides have names, `columns` are picked by name; otherwise `width` must match.
     """
+    if type(data) is np.ndarray and weights is labels is None and is_plain(data, width):
+        return Table(data if data.ndim == 2 else data[None])
     return selected_rows(data, Selection(columns, width, weights, labels))
+
+
+def is_plain(values: AnyArray, width: int | None) -> bool:
+    """Whether this is one row of floats, flat or not, in which there is nothing to look into."""
+    return values.dtype.char in "df" and values.shape in ((width,), (1, width))
 
 
 def selected_rows(data: Data, selection: Selection) -> Rows:
@@ -37,6 +45,8 @@ def selected_rows(data: Data, selection: Selection) -> Rows:
         return as_table(data, selection)
     if isinstance(data, Rows):
         return data
+    if records.is_records(data):
+        return as_table(data, selection)
     data = _dataset_as_frame(data)
     if is_instance(data, "xarray", "DataArray"):
         return _from_xarray(data, selection)
@@ -102,7 +112,11 @@ def with_plain_columns(data: Native) -> Native:
 
 def is_one_row(data: Data, width: int) -> bool:
     """Whether this is a single row, given as a flat sequence or a number."""
-    if isinstance(data, list | tuple):
+    if isinstance(data, np.ndarray):
+        flat = data.ndim == 1
+    elif records.is_records(data):
+        return records.is_one_record(data)
+    elif isinstance(data, list | tuple):
         flat = len(data) > 0 and not isinstance(data[0], Table) and _dimensions(data[0]) == 0
     elif is_instance(data, "pandas", "Series"):
         from mahalo.rows.sources import frames
@@ -124,12 +138,14 @@ def as_one_row(data: Native, weights: Native) -> tuple[Data, PerRow | None]:
 
 def _dimensions(data: Array) -> int:
     # np.ndim would copy a polars or Arrow table to find out.
+    if isinstance(data, int | float):
+        return 0
     return len(data.shape) if hasattr(data, "shape") else np.ndim(data)
 
 
 def _is_chunks(data: Iterable[object]) -> bool:
     if isinstance(data, list | tuple):
         return len(data) > 0 and (isinstance(data[0], Table) or _dimensions(data[0]) == 2)
-    return not isinstance(data, str | bytes | dict | range) and not any(
+    return not isinstance(data, str | bytes | range) and not any(
         hasattr(data, sign) for sign in ("shape", "__array__", "collect")
     )

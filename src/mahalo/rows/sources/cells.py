@@ -5,7 +5,7 @@ from os import PathLike
 
 import numpy as np
 
-from mahalo.errors import DataError, Remedy
+from mahalo.errors import DataError, Remedy, warn
 from mahalo.rows.arrays import DOUBLE, AnyArray, Array, is_foreign, namespace
 
 
@@ -21,14 +21,29 @@ def sparse_refusal() -> DataError:
     )
 
 
+def wants_gradient(data: object) -> bool:
+    """Whether PyTorch is recording what is done to this tensor."""
+    return getattr(data, "requires_grad", None) is True and sys.modules["torch"].is_grad_enabled()
+
+
+def detached(values: Array) -> Array:
+    """The numbers alone, with a warning if the caller may be counting on their gradient."""
+    if wants_gradient(values):
+        warn(
+            "This call cannot carry a gradient, so none will reach the tensor. Only a Gaussian's "
+            "transform, its inverse, and its distances and densities do.",
+            Remedy("pass X.detach() if you need none"),
+        )
+    return values.detach() if hasattr(values, "detach") else values
+
+
 def as_matrix(data: Array, width: int | None) -> Array:
     values = data if is_foreign(data) else as_numbers(data)
     xp = namespace(values)
     if xp is not np:
         if xp.isdtype(values.dtype, "complex floating"):
             raise DataError("Complex data is not supported. Pass real and imaginary columns.")
-        # Results are numbers, not part of the caller's gradient computation.
-        values = values.detach() if hasattr(values, "detach") else values
+        values = detached(values)
     if values.ndim == 1:
         return xp.reshape(values, (-1, 1) if width in (None, 1) else (1, -1))
     if values.ndim == 0 and width == 1:
@@ -54,7 +69,7 @@ def as_numbers(data: object) -> AnyArray:
         values = np.asarray(data)
         if values.dtype.kind == "O" or (values.dtype.kind == "f" and values.dtype.itemsize > 8):
             values = values.astype(DOUBLE)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"The data must be equally long rows of numbers: {error}.") from None
     if values.dtype.kind not in "fiub":
         kind = "Complex data" if values.dtype.kind == "c" else f"Data of type {values.dtype}"

@@ -21,6 +21,8 @@ from mahalo.rows.sources.wrapped import WrappedTable, is_instance
 from mahalo.rows.table import Table
 from mahalo.rows.types import Column, Frame, Native, PerRow
 
+_FEW_ROWS = 16
+
 
 def is_frame(data: Native) -> bool:
     """Whether this is a data frame or a single column of one."""
@@ -50,7 +52,7 @@ def names_of(data: Native) -> list[str]:
     keys = (
         data.column_names if dependencies.is_pyarrow_table(data) else getattr(data, "columns", ())
     )
-    return [str(key) for key in keys]
+    return list(map(str, keys.tolist() if hasattr(keys, "tolist") else keys))
 
 
 def read_frame(
@@ -73,7 +75,10 @@ def read_frame(
         if not chosen:
             raise DataError("The data has no columns of measurements.")
         names = [available[index] for index in chosen]
-        cells, schema = _cells([frame.get_column(keys[i]) for i in chosen], names, selection)
+        if selection.categories or (few := _few_numbers(frame, chosen)) is None:
+            cells, schema = _cells([frame.get_column(keys[i]) for i in chosen], names, selection)
+        else:
+            cells = few
         names, rewrap = names if named else None, functools.partial(_like_frame, data, frame)
     table = WrappedTable(cells, names, start, rewrap).with_schema(schema)
     weights, labels = (
@@ -188,12 +193,22 @@ def _wrap(data: Native, selection: Selection) -> Frame:
     return frame
 
 
+def _few_numbers(frame: Frame, chosen: list[int]) -> Floats | None:
+    """A copy of a few plain rows from pandas, which takes as long to give one column as all."""
+    if not frame.implementation.is_pandas() or not 0 < len(frame) <= _FEW_ROWS:
+        return None
+    native = frame.to_native()
+    if not set(native.dtypes.to_numpy()[chosen]) <= {DOUBLE, np.dtype(np.int64)}:
+        return None
+    return np.asarray(native.to_numpy()[:, chosen].real, DOUBLE)
+
+
 def _cells(
     columns: list[Column], names: list[str], selection: Selection
 ) -> tuple[Columns | AnyArray, Schema]:
     arrays, levels = [_numbers(column) for column in columns], {}
     for index, column in enumerate(columns if selection.mixed or selection.categories else ()):
-        no_number = arrays[index] is None or column.dtype == nw.Boolean
+        no_number = arrays[index] is None or _holds_truths(column)
         if names[index] in selection.categories or (selection.mixed and no_number):
             arrays[index], levels[index] = _codes(column)
     if other := [index for index, array in enumerate(arrays) if array is None]:
@@ -210,6 +225,13 @@ def _cells(
         whole = as_strided(first, cells.shape, (first.strides[0], size), writeable=False)
         return whole, Schema(levels)
     return cells, Schema(levels)
+
+
+def _holds_truths(column: Column) -> bool:
+    """pandas keeps booleans as objects, once a cell is missing."""
+    if column.dtype != nw.Object:
+        return column.dtype == nw.Boolean
+    return {type(cell) for cell in column.drop_nulls().to_list()} == {bool}
 
 
 def _codes(column: Column) -> tuple[Floats, Levels]:

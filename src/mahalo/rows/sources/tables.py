@@ -15,6 +15,7 @@ from mahalo.rows.arrays import (
 )
 from mahalo.rows.kernels import dispatch
 from mahalo.rows.sources.cells import as_matrix, as_numbers
+from mahalo.rows.sources.records import is_records, read_records
 from mahalo.rows.sources.selection import Selection
 from mahalo.rows.sources.wrapped import is_instance, read_jax, read_xarray
 from mahalo.rows.table import Table
@@ -30,6 +31,8 @@ def as_table(data: object, selection: Selection, start: int = 0) -> Table:
             labels = None  # That column has been read already.
     elif type(data) is np.ndarray and data.ndim == 2 and data.dtype.char in "fd":
         table = Table(data, start=start)
+    elif is_records(data):
+        table, weights, labels = read_records(data, selection, start)
     elif is_instance(data, "xarray", "DataArray"):
         table = read_xarray(data, width, start)
     elif is_instance(data, "jax", "Array"):

@@ -4,16 +4,17 @@ import numpy as np
 
 from mahalo.rows.arrays import DOUBLE, SINGLE, Array, DType, Floats
 from mahalo.rows.kernels import portable
-from mahalo.rows.kernels.compiled import loops, wide
+from mahalo.rows.kernels.compiled.loop import Loop
 from mahalo.rows.kernels.compiled.memory import (
+    OUTPUTS,
+    REGISTER_BYTES,
+    VECTORS,
     aligned_zeros,
     cells_of,
     new_tile,
     readable,
     row_major,
 )
-from mahalo.rows.kernels.compiled.simd import REGISTER_BYTES
-from mahalo.rows.kernels.compiled.strips import OUTPUTS, VECTORS
 from mahalo.rows.threads import spans
 
 # From this many groups of columns, the loops in `wide` are the faster.
@@ -22,6 +23,7 @@ _FEWEST_GROUPS = 7
 _DEPTH, _SHALLOW = 136, 17
 # Longer runs of rows would cost float32 its digits.
 _SINGLE_RUN = 60 * _DEPTH
+_narrow, _wide = Loop("narrow.accumulate"), Loop("wide.accumulate")
 
 
 def accumulate(
@@ -63,7 +65,7 @@ def _narrow_sums(
     totals = aligned_zeros((padded if outer else 0, padded, lanes), DOUBLE)
     tile = new_tile(padded, DOUBLE, fewest_strips=12 if outer else 1)
     origin = np.array([shift, np.zeros(width)])
-    loops.accumulate(cells_of(values), rows, origin, roots, tile, moments, totals)
+    _narrow(cells_of(values), rows, origin, roots, tile, moments, totals)
     sums, products = moments.sum(axis=2)
     if outer:
         lower = np.tril(totals.sum(axis=2)[:width, :width], -1)
@@ -86,7 +88,7 @@ def _wide_sums(
         cells, count = cells_of(values[run, ...]), run.stop - run.start
         sums, totals = np.zeros_like(change), aligned_zeros((len(pairs[0]), size, size), dtype)
         adjacent = width * row_major(cells)
-        wide.accumulate(cells, adjacent, count, change, roots[run], tile, sums, totals)
+        _wide(cells, adjacent, count, change, roots[run], tile, sums, totals)
         return sums, totals
 
     first, *later = spans(rows, _SINGLE_RUN if dtype == SINGLE else rows)

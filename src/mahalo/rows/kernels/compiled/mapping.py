@@ -5,13 +5,21 @@ import numpy as np
 from mahalo.rows.arrays import Array, DType, Floats, Indices
 from mahalo.rows.kernels import portable
 from mahalo.rows.kernels.affine import Affine
-from mahalo.rows.kernels.compiled import loops, wide
-from mahalo.rows.kernels.compiled.memory import cells_of, new_tile, readable, row_major
-from mahalo.rows.kernels.compiled.simd import REGISTER_BYTES
-from mahalo.rows.kernels.compiled.strips import OUTPUTS, VECTORS, PackedMap
+from mahalo.rows.kernels.compiled.loop import Loop
+from mahalo.rows.kernels.compiled.memory import (
+    OUTPUTS,
+    REGISTER_BYTES,
+    VECTORS,
+    PackedMap,
+    cells_of,
+    new_tile,
+    readable,
+    row_major,
+)
 
 # From this width, a diagonal map runs along the rows, with no strips.
 _WIDE = 16
+_in_strips, _along_rows = Loop("narrow.apply"), Loop("wide.rescale")
 
 
 def project(values: Array, affine: Affine, out: Array) -> bool:
@@ -33,10 +41,10 @@ def _apply(values: Array, affine: Affine, out: Array, norms: bool) -> bool:
     values = readable(values)
     cells, target = cells_of(values), cells_of(out[:, None] if norms else out)
     if not (norms or affine.mixes) and width >= _WIDE and row_major(cells) and row_major(target):
-        return wide.rescale(cells, rows, origin, matrix, target)
+        return _along_rows(cells, rows, origin, matrix, target)
     held = 0 if norms else len(matrix[1]) * OUTPUTS
     tile = new_tile(width + 1 + held, dtype, fewest_strips=2 if affine.mixes else 1)
-    return loops.apply(cells, rows, origin, matrix, tile, target, norms)
+    return _in_strips(cells, rows, origin, matrix, tile, target, norms)
 
 
 def _operands(affine: Affine, dtype: DType) -> tuple[Floats, PackedMap]:

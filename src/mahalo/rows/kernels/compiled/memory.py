@@ -1,13 +1,28 @@
 """Describe the caller's memory to the loops, and make room for their own."""
 
 import math
+import os
+from typing import TypeAlias
 
 import numpy as np
+from llvmlite import binding
 
-from mahalo.rows.arrays import DOUBLE, SINGLE, AnyArray, Array, DType
+from mahalo.rows.arrays import DOUBLE, SINGLE, AnyArray, Array, DType, Floats, Indices
 from mahalo.rows.columns import Columns
-from mahalo.rows.kernels.compiled.simd import REGISTER_BYTES
-from mahalo.rows.kernels.compiled.strips import VECTORS, Cells, Tile
+
+# A table in any layout: each column's address, the bytes between its rows, and an empty array
+# that has the cells' type.
+Cells: TypeAlias = tuple[Indices, Indices, AnyArray]
+# Scratch memory that fits in the processor's cache.
+Tile: TypeAlias = Floats
+# A matrix cut into panels of `OUTPUTS` rows, the columns that each panel needs, and what is added
+# to each output. With no panels, the matrix is a diagonal.
+PackedMap: TypeAlias = tuple[Floats, Indices, Floats]
+
+FEATURES: str = os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten()
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32
+# Products run in blocks of so many outputs and vectors, whose sums stay in registers.
+OUTPUTS, VECTORS = 4, 3
 
 # Each further type would cost a compilation; others are converted, a block at a time.
 _READ_DIRECTLY = (DOUBLE, SINGLE, np.dtype(np.uint8))

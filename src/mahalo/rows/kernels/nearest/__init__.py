@@ -1,5 +1,6 @@
 """Exact Euclidean nearest neighbours, in memory that does not grow with the number of pairs."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from mahalo.rows import threads
 from mahalo.rows.arrays import Array
-from mahalo.rows.kernels import dispatch
+from mahalo.rows.kernels import account, dispatch
 from mahalo.rows.kernels.nearest.best import Nearest
 from mahalo.rows.kernels.nearest.brute_force import BruteForce
 from mahalo.rows.kernels.nearest.tree import Tree
@@ -19,19 +20,20 @@ if TYPE_CHECKING:
 __all__ = ["Index", "Nearest", "expect"]
 
 _REBUILT = ("_rounded", "_searcher")
+_SAVED_PER_SEARCH = 2e-4
 _WIDEST_TREE = 6
 _FEWEST_TREE_QUERIES, _FEWEST_TREE_PAIRS = 256, 1 << 25
 
 
-def expect(queries: int, points: Table) -> None:
-    """Announce a search, which may make the compiled form worth loading."""
+def expect(queries: int, points: Table, searches: int = 1) -> None:
+    """Announce searches, which may make the compiled form worth loading."""
     if points.xp is np and points.width > _WIDEST_TREE:
-        dispatch.foresee(_saving(queries, points.count, points.width))
+        account.foresee(searches * _saving(queries, points.count, points.width))
 
 
 def _saving(queries: int, points: int, width: int) -> float:
     """The seconds that the compiled form saves. Reading the points costs as much as 32 queries."""
-    return (queries + 32) * points * (width + 16) * 5e-12
+    return _SAVED_PER_SEARCH + (queries + 32) * points * (width + 16) * 5e-12
 
 
 class Index:
@@ -45,22 +47,16 @@ class Index:
 
     def improve(self, queries: Array, best: Nearest, own_rows: Array | None) -> None:
         """Update `best` for finite `queries`. A query never finds its own row."""
-        if not self._is_compiled(queries.shape[0]):
-            self._search(queries, best, own_rows)
-        elif (suited := self._rounded.suits(queries, best.rows.shape[1])).all():
-            self._rounded.search(queries, best, own_rows)
-        else:
-            for chosen, search in ((suited, self._rounded.search), (~suited, self._search)):
-                if chosen.any():
-                    part = Nearest(best.squared[chosen], best.rows[chosen])
-                    search(queries[chosen], part, None if own_rows is None else own_rows[chosen])
-                    best.squared[chosen], best.rows[chosen] = part.squared, part.rows
-
-    def _is_compiled(self, queries: int) -> bool:
-        count, width = self._points.shape
-        if self._is_tree or not self._on_host or queries * count * width < dispatch.SMALL_CELLS:
-            return False
-        return dispatch.is_repaid("_search", _saving(queries, count, width))
+        (count, width), some = self._points.shape, queries.shape[0]
+        suits = self._on_host and not self._is_tree and count * width * 32 >= dispatch.SMALL_CELLS
+        if suits and account.is_repaid(_saving(some, count, width)):
+            with suppress(account.NotCompiled):
+                if (left := self._rounded.search(queries, best, own_rows)) is not None:
+                    part = Nearest(best.squared[left], best.rows[left])
+                    self._search(queries[left], part, None if own_rows is None else own_rows[left])
+                    best.squared[left], best.rows[left] = part.squared, part.rows
+                return
+        self._search(queries, best, own_rows)
 
     @cached_property
     def _rounded(self) -> "RoundedPoints":

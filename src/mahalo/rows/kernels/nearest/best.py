@@ -17,12 +17,14 @@ class Nearest:
     def none(cls, count: int, k: int, dtype: DType, like: Array) -> "Nearest":
         """No rows yet, on the device of `like`."""
         xp, device = namespace(like), getattr(like, "device", None)
-        return cls(
-            xp.full((count, k), math.inf, dtype=type_on_device(dtype, like), device=device),
-            xp.full((count, k), -1, dtype=xp.int64, device=device),
-        )
+        squared = xp.empty((count, k), dtype=type_on_device(dtype, like), device=device)
+        rows = xp.empty((count, k), dtype=xp.int64, device=device)
+        squared[...], rows[...] = math.inf, -1
+        return cls(squared, rows)
 
     def __getitem__(self, span: slice) -> "Nearest":
+        if span.stop - span.start == self.rows.shape[0]:
+            return self
         return Nearest(self.squared[span, ...], self.rows[span, ...])
 
     def admit(self, queries: Array, rows: Array, squared: Array) -> None:

@@ -8,10 +8,12 @@ whatever processor it runs on.
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
-from llvmlite import binding, ir
-from numba import config, njit, types
+from llvmlite import ir
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from mahalo.rows.kernels.compiled.memory import REGISTER_BYTES
 
 F = TypeVar("F", bound=Callable[..., object])
 # One register of numbers. It exists only in compiled code, so Python has no type for it.
@@ -26,28 +28,31 @@ Signature: TypeAlias = object
 Definition: TypeAlias = tuple[Signature, Callable[..., Value | None]]
 Operation: TypeAlias = Callable[..., Vector]
 
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 # The loops allocate nothing, so they can do without counting references to their arrays.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
+}
 
 
 def kernel(function: F) -> F:
-    """Compile on first use, without the GIL, and keep the result on disk where that is possible."""
-    try:
-        return cast(F, njit(nogil=True, cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return cast(F, njit(nogil=True, **_OPTIONS)(function))
+    """Compile a loop, which a `Loop` of its name then runs."""
+    return cast(F, njit(**_OPTIONS)(function))
 
 
 def step(function: F) -> F:
     """Compile a part of a kernel, to be merged into its callers."""
-    return cast(F, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, njit(forceinline=True, **_OPTIONS)(function))
 
 
-def _operation(definition: Callable[..., Definition]) -> Operation:
+def total(function: F) -> F:
+    """Compile a `step` that may add up in any order, so that the compiler can use vectors."""
+    return cast(F, njit(forceinline=True, fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+
+
+def operation(definition: Callable[..., Definition]) -> Operation:
     return cast(Operation, intrinsic(definition))
 
 
@@ -90,14 +95,14 @@ def _cell_at(builder: Builder, element: ir.Type, address: Value, stride: Value, 
     return builder.inttoptr(builder.add(address, offset), element.as_pointer())
 
 
-@_operation
+@operation
 def lanes(_: Context, array: NumbaType) -> Definition:
     """How many of the array's cells one vector holds."""
     count = _Vector(array.dtype).lanes
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
-@_operation
+@operation
 def load(_: Context, array: NumbaType, index: NumbaType) -> Definition:
     """The vector that starts at a flat index of a contiguous array."""
 
@@ -107,7 +112,7 @@ def load(_: Context, array: NumbaType, index: NumbaType) -> Definition:
     return _Vector(array.dtype)(array, types.intp), generate
 
 
-@_operation
+@operation
 def store(_: Context, array: NumbaType, index: NumbaType, vector: NumbaType) -> Definition:
     def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> None:
         builder.store(args[2], _vector_at(context, builder, array, *args[:2]), align=1)
@@ -115,14 +120,14 @@ def store(_: Context, array: NumbaType, index: NumbaType, vector: NumbaType) -> 
     return types.none(array, types.intp, _Vector(array.dtype)), generate
 
 
-@_operation
+@operation
 def splat(_: Context, value: NumbaType) -> Definition:
     """One number in every lane."""
     result = _Vector(value)
     return result(value), lambda context, builder, _, args: _spread(builder, args[0], result)
 
 
-@_operation
+@operation
 def broadcast(_: Context, array: NumbaType, index: NumbaType) -> Definition:
     """One cell in every lane, without the test for a negative index that `array[index]` makes."""
     result = _Vector(array.dtype)
@@ -134,7 +139,7 @@ def broadcast(_: Context, array: NumbaType, index: NumbaType) -> Definition:
     return result(array, types.intp), generate
 
 
-@_operation
+@operation
 def gather(
     _: Context, address: NumbaType, stride: NumbaType, source: NumbaType, target: NumbaType
 ) -> Definition:
@@ -153,7 +158,7 @@ def gather(
     return result(types.intp, types.intp, source, target), generate
 
 
-@_operation
+@operation
 def scatter(
     _: Context, address: NumbaType, stride: NumbaType, target: NumbaType, vector: NumbaType
 ) -> Definition:
@@ -169,7 +174,7 @@ def scatter(
     return types.none(types.intp, types.intp, target, vector), generate
 
 
-@_operation
+@operation
 def prefetch(_: Context, address: NumbaType) -> Definition:
     """Ask for the memory at an address to be brought near. Any address is allowed."""
 
@@ -190,13 +195,13 @@ def _arithmetic(instruction: str) -> Operation:
 
         return left(left, right), generate
 
-    return _operation(definition)
+    return operation(definition)
 
 
 add, subtract, multiply = _arithmetic("fadd"), _arithmetic("fsub"), _arithmetic("fmul")
 
 
-@_operation
+@operation
 def add_pair_products(_: Context, sums: NumbaType, left: NumbaType, right: NumbaType) -> Definition:
     """To each int32 lane, add the dot product of the two int16 that each side packs in it."""
 
@@ -211,7 +216,7 @@ def add_pair_products(_: Context, sums: NumbaType, left: NumbaType, right: Numba
     return sums(sums, sums, sums), generate
 
 
-@_operation
+@operation
 def greater(_: Context, left: NumbaType, right: NumbaType) -> Definition:
     """A number that has one bit set for each integer lane in which `left` is greater."""
 
@@ -222,7 +227,7 @@ def greater(_: Context, left: NumbaType, right: NumbaType) -> Definition:
     return types.int64(left, left), generate
 
 
-@_operation
+@operation
 def all_finite(_: Context, times_zero: NumbaType) -> Definition:
     """Whether a vector that was multiplied by zero had been finite: otherwise it holds NaN."""
 

@@ -1,7 +1,8 @@
 """The compiled loops over strips of rows."""
 
 from mahalo.rows.arrays import Floats
-from mahalo.rows.kernels.compiled.simd import (
+from mahalo.rows.kernels.compiled.memory import OUTPUTS, VECTORS, Cells, PackedMap, Tile
+from mahalo.rows.kernels.loops.simd import (
     Vector,
     add,
     all_finite,
@@ -12,12 +13,7 @@ from mahalo.rows.kernels.compiled.simd import (
     step,
     store,
 )
-from mahalo.rows.kernels.compiled.strips import (
-    OUTPUTS,
-    VECTORS,
-    Cells,
-    PackedMap,
-    Tile,
+from mahalo.rows.kernels.loops.strips import (
     Triple,
     add_products,
     add_three,

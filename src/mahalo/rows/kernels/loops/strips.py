@@ -7,8 +7,9 @@ Products run in blocks of 4 × 3 vectors, whose twelve sums stay in registers.
 
 from typing import TypeAlias
 
-from mahalo.rows.arrays import AnyArray, Floats, Indices
-from mahalo.rows.kernels.compiled.simd import (
+from mahalo.rows.arrays import Floats
+from mahalo.rows.kernels.compiled.memory import VECTORS, Cells, Tile
+from mahalo.rows.kernels.loops.simd import (
     Vector,
     add,
     broadcast,
@@ -24,18 +25,7 @@ from mahalo.rows.kernels.compiled.simd import (
     subtract,
 )
 
-# A table in any layout: each column's address, the bytes between its rows, and an empty array
-# that has the cells' type.
-Cells: TypeAlias = tuple[Indices, Indices, AnyArray]
-# Scratch memory that fits in the processor's cache.
-Tile: TypeAlias = Floats
 Triple: TypeAlias = tuple[Vector, Vector, Vector]
-# A matrix cut into panels of `OUTPUTS` rows, the columns that each panel needs, and what is added
-# to each output. With no panels, the matrix is a diagonal.
-PackedMap: TypeAlias = tuple[Floats, Indices, Floats]
-
-VECTORS = 3
-OUTPUTS = 4
 
 
 @step

@@ -1,11 +1,12 @@
 """The compiled loops for many columns.
 
 Here a vector holds neighbouring columns of one row, and a *group* is three vectors. Each sum of
-products then takes one lane, not a whole vector as in `loops`, so d × d of them still fit in cache.
+products then takes one lane, not a whole vector as in `narrow`, so d × d of them fit in cache.
 """
 
 from mahalo.rows.arrays import Floats
-from mahalo.rows.kernels.compiled.simd import (
+from mahalo.rows.kernels.compiled.memory import OUTPUTS, VECTORS, Cells, PackedMap, Tile
+from mahalo.rows.kernels.loops.simd import (
     add,
     all_finite,
     broadcast,
@@ -21,12 +22,7 @@ from mahalo.rows.kernels.compiled.simd import (
     store,
     subtract,
 )
-from mahalo.rows.kernels.compiled.strips import (
-    OUTPUTS,
-    VECTORS,
-    Cells,
-    PackedMap,
-    Tile,
+from mahalo.rows.kernels.loops.strips import (
     Triple,
     add_products,
     add_three,
@@ -136,7 +132,7 @@ def accumulate(
 
 @kernel
 def rescale(cells: Cells, rows: int, origin: Floats, matrix: PackedMap, out: Cells) -> bool:
-    """As `loops.apply` with a diagonal, for row-major cells at least a vector wide."""
+    """As `narrow.apply` with a diagonal, for row-major cells at least a vector wide."""
     (addresses, strides, kind), (targets, steps, target_kind) = cells, out
     weights, _, after = matrix
     n, width = lanes(origin), origin.shape[1]
