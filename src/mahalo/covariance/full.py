@@ -9,7 +9,9 @@ from mahalo.covariance.base import Covariance, Family, Observed
 from mahalo.covariance.stack import FullStack, Stack
 from mahalo.covariance.support import Support
 from mahalo.linalg.axes import Axes, principal_axes
-from mahalo.linalg.factor import factorise
+from mahalo.linalg.factor import factorise, factorise_root
+from mahalo.moments.scatter import Scatter
+from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import PairSums, Sums
 from mahalo.persistence import saved_as
 from mahalo.rows import threads
@@ -24,9 +26,13 @@ from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
     offset="float[d] | None",
     accuracy="float",
     independent="index[d][_] | None",
+    root="float[d, _] | None",
 )
 class Full(Covariance):
-    """Σ = matrix + offset offsetᵀ. `independent` imposes the columns that `matrix` keeps."""
+    """Σ = matrix + offset offsetᵀ. `independent` imposes the columns that `matrix` keeps.
+
+    A `root` R, with matrix = RRᵀ, is factored in its place.
+    """
 
     family = "full"
 
@@ -37,17 +43,27 @@ class Full(Covariance):
         offset: Floats | None = None,
         accuracy: float = 0.0,
         independent: Indices | None = None,
+        root: Floats | None = None,
     ) -> None:
         self._matrix, self._offset, self._accuracy = matrix, offset, float(accuracy)
         self.variances, self.rounding = np.maximum(matrix.diagonal(), 0.0), rounding
         with threads.algebra(len(matrix)):
-            factor = factorise(matrix, rounding, self._accuracy, independent)
-            self._independent = factor.kept
+            if root is None:
+                factor = factorise(matrix, rounding, self._accuracy, independent)
+            else:
+                factor = factorise_root(root, rounding, independent)
+            self._independent, self._root = factor.kept, root
             if offset is not None:
                 factor = factor.about(offset)
                 self.variances = self.variances + offset**2
             self._factor, self.kept = factor, factor.kept
             self.cancellation = float((factor.whitener**2 @ self.variances).max(initial=1.0)) ** 0.5
+
+    @classmethod
+    def of_sums(cls, sums: Sums, statistics: Statistics) -> "Full":
+        """The plain covariance of the rows that some statistics describe."""
+        root = sums.root.matrix if sums.root else None
+        return cls(sums.second, statistics.rounding(sums), accuracy=statistics.accuracy, root=root)
 
     @cached_property
     def log_det(self) -> float:
@@ -84,6 +100,8 @@ class Full(Covariance):
         return conditionals.observed(self, deviations)
 
     def mean_square(self, sums: Sums) -> float:
+        if sums.root:
+            return float(self.squared_norms(sums.root.matrix.T).sum())
         return float(np.vdot(self._factor.whitener @ sums.second, self._factor.whitener))
 
     def whitening(self, origin: Floats) -> LinearMap:
@@ -129,14 +147,17 @@ class Full(Covariance):
     def marginal(self, columns: Indices) -> Covariance:
         offset = None if self._offset is None else self._offset[columns]
         matrix = self._matrix[np.ix_(columns, columns)]
-        return Full(matrix, self.rounding[columns], offset, self._accuracy)
+        root = None if self._root is None else self._root[columns]
+        return Full(matrix, self.rounding[columns], offset, self._accuracy, root=root)
 
     def given(self, known: Indices, others: Indices, factors: Floats) -> Covariance:
         # Taking the explained part from the root, not from Σ, keeps the digits of a small rest.
         root, kept = self._factor.root, known[self.marginal(known).kept]
         explained = np.linalg.qr(root[kept].T)[0]
         rest = (root[others] - root[others] @ explained @ explained.T) * factors[:, None]
-        return Full(rest @ rest.T, self.noise[others] * factors)
+        return Full(
+            rest @ rest.T, self.noise[others] * factors, root=None if self._root is None else rest
+        )
 
     def projected(self, matrix: Floats) -> Floats:
         root = matrix @ self._factor.root
@@ -199,6 +220,20 @@ class FullFamily(Family):
         self, second: Floats, rounding: Floats, offset: Floats | None = None, accuracy: float = 0.0
     ) -> Covariance:
         return Full(second, rounding, offset, accuracy)
+
+    def fit_scatter(
+        self,
+        scatter: Scatter,
+        rounding: Floats,
+        offset: Floats | None = None,
+        accuracy: float = 0.0,
+        ridge: float = 0.0,
+    ) -> Covariance:
+        if scatter.root is None:
+            return super().fit_scatter(scatter, rounding, offset, accuracy, ridge)
+        added = ridge * np.eye(len(rounding))
+        root = np.hstack([scatter.root, np.sqrt(added)]) if ridge else scatter.root
+        return Full(scatter.second + added, rounding, offset, root=root)
 
     def stack(self, means: Floats, seconds: Floats, floor: Floats) -> Stack:
         return FullStack.of(means, seconds, floor)

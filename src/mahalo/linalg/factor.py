@@ -12,7 +12,7 @@ from mahalo.linalg.triangles import cholesky, invert_lower
 from mahalo.rows.arrays import EPSILON, Floats, Indices
 
 # The error of a correlation in float64, in rounding steps, before the d steps of factoring it.
-_SUMMING_ERROR = 64
+SUMMING_ERROR = 64
 # How many deviations of its rounding noise a row may lie off the support.
 SLACK = 8
 
@@ -69,7 +69,7 @@ def factorise(
     scale = np.sqrt(np.where(varying, variances, 1.0))
     correlation = covariance / scale
     correlation /= scale[:, None]
-    floor = (rounding / scale) ** 2 + max((_SUMMING_ERROR + width) * EPSILON, 4 * accuracy)
+    floor = (rounding / scale) ** 2 + max((SUMMING_ERROR + width) * EPSILON, 4 * accuracy)
     candidates = varying.nonzero()[0] if kept is None else kept
     kept, whitener, root = _in_order(correlation, candidates, floor if kept is None else 0 * floor)
     if len(kept) < len(candidates):
@@ -81,7 +81,7 @@ def factorise(
         # An imposed choice may give up a column that only later ones explain.
         whole = correlation @ whitener.T
         early, left = 1 - (root**2).sum(axis=1), 1 - (whole**2).sum(axis=1)
-        later = varying & (early > np.maximum(2 * left, _SUMMING_ERROR * floor.max()))
+        later = varying & (early > np.maximum(2 * left, SUMMING_ERROR * floor.max()))
         root[later] = whole[later]
         unexplained = variances - (root**2).sum(axis=1) * scale**2
         unexplained[kept] = 0.0
@@ -89,6 +89,25 @@ def factorise(
     whitener /= scale
     root *= scale[:, None]
     return Factor(kept, whitener, root, noise)
+
+
+def factorise_root(root: Floats, rounding: Floats, kept: Indices | None = None) -> Factor:
+    """Like `factorise`, for the covariance `root @ root.T`, by Gram and Schmidt's method."""
+    width, rounded = len(root), rounding * rounding
+    basis, whitener, found = np.zeros_like(root), np.zeros((width, width)), list[int]()
+    for column in range(width) if kept is None else kept:
+        rank, rest, weights = len(found), root[column].copy(), np.eye(1, width, column)[0]
+        for _ in range(2):  # Once is not enough where nearly all cancels.
+            along = basis[:rank] @ rest
+            rest -= along @ basis[:rank]
+            weights -= along @ whitener[:rank]
+        if (squared := rest @ rest) > (weights**2 @ rounded if kept is None else 0):
+            basis[rank], whitener[rank] = rest / squared**0.5, weights / squared**0.5
+            found.append(column)
+    indices, basis = np.array(found, np.intp), basis[: len(found)]
+    lower = root @ basis.T * (np.arange(width)[:, None] >= indices)
+    noise = rounded + ((root - lower @ basis) ** 2).sum(axis=1)
+    return Factor(indices, whitener[: len(found)], lower, noise)
 
 
 def _in_order(

@@ -6,7 +6,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from mahalo.covariance import DIAGONAL, EVERY_FAMILY, FULL, Covariance
+from mahalo.covariance import DIAGONAL, EVERY_FAMILY, FULL, Covariance, Full
 from mahalo.errors import DataError
 from mahalo.model.laws import LOG_TWO_PI
 from mahalo.model.scoring import Scorer
@@ -75,8 +75,7 @@ def match(scorer: Scorer, statistics: Statistics) -> float:
 
 
 def _own_covariance(statistics: Statistics) -> Covariance:
-    sums = _complete_rows(statistics, PairSums)
-    return FULL.fit(sums.second, statistics.rounding(sums), None, statistics.accuracy)
+    return Full.of_sums(_complete_rows(statistics, PairSums), statistics)
 
 
 def _complete_rows(statistics: Statistics, kind: type[Sums]) -> Sums:

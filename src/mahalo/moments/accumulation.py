@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mahalo.errors import DataError, name_columns
+from mahalo.moments.roots import Root, swamps
 from mahalo.moments.single_precision import resolved
 from mahalo.moments.sparse import sparse_statistics
 from mahalo.moments.statistics import Statistics
@@ -40,7 +41,8 @@ def accumulate(kind: type[Sums], table: Table) -> Statistics:
     if kind.outer and dispatch.single_products_pay(table):
         rough = table.fold(functools.partial(_of_block, kind, SINGLE), add, fewest_rows)
         rows = None if rough.incomplete else table
-        if not _out_of_range(rough.complete) and (sums := resolved(rough.complete, rows)):
+        sound = not (rough.complete.root or _out_of_range(rough.complete))
+        if sound and (sums := resolved(rough.complete, rows)):
             return replace(rough, complete=sums)
     statistics = table.fold(functools.partial(_of_block, kind, DOUBLE), add, fewest_rows)
     if extreme := _out_of_range(statistics.complete):
@@ -60,9 +62,9 @@ def _squared_weight(table: Table) -> float:
 
 def _of_block(kind: type[Sums], dtype: DType, block: Table) -> Statistics:
     # A missing or infinite cell shows in the sums, so clean data needs no pass to look for one.
-    anchor = _anchor(block)
-    if math.isfinite(anchor @ anchor):
-        sums = _sums(kind, dtype, block, anchor)
+    few = _few(block)
+    if math.isfinite(np.vdot(few, few)):
+        sums = _sums(kind, dtype, block, few)
         if math.isfinite(sums.offset @ sums.offset):
             squares = sums.rows if block.weights is None else _squared_weight(block)
             return Statistics(sums, None, block.columns, block.precision, squares)
@@ -71,22 +73,20 @@ def _of_block(kind: type[Sums], dtype: DType, block: Table) -> Statistics:
     return functools.reduce(add, (_with_missing_cells(kind, dtype, part) for part in parts))
 
 
-def _anchor(block: Table) -> Floats:
-    """A point near the mean, which in a constant column is exactly that constant."""
+def _few(block: Table) -> Floats:
+    """Some evenly spaced rows that have weight."""
     if block.weights is not None and not (counted := to_host(block.weights > 0)).all():
         rows = np.flatnonzero(counted)
         block = block.take(rows[:: max(len(rows) // _ANCHOR_ROWS, 1)])
-    if not block.count:
-        return np.zeros(block.width)
-    few = block.few(_ANCHOR_ROWS)
-    anchor: Floats = few[0] + (few - few[0]).sum(axis=0) / len(few)
-    return anchor
+    return block.few(_ANCHOR_ROWS)
 
 
-def _sums(kind: type[Sums], dtype: DType, block: Table, anchor: Floats) -> Sums:
+def _sums(kind: type[Sums], dtype: DType, block: Table, few: Floats) -> Sums:
     count = float(block.count if block.weights is None else block.xp.sum(block.weights))
     if not count:
         return kind.empty(block.width)
+    # A point near the mean, which in a constant column is exactly that constant.
+    anchor = few[0] + (few - few[0]).sum(axis=0) / len(few)
     for _ in range(2):
         if dtype != DOUBLE:
             anchor = anchor.astype(dtype).astype(DOUBLE)
@@ -99,13 +99,19 @@ def _sums(kind: type[Sums], dtype: DType, block: Table, anchor: Floats) -> Sums:
         if not np.count_nonzero(offset * offset > 4 * sums.variances):
             break
         anchor = sums.mean
-    return sums
+    if not (kind.outer and swamps(sums.variances, few) and np.isfinite(sums.variances).all()):
+        return sums
+    shares = (np.ones(block.count) if block.weights is None else to_host(block.weights)) / count
+    centred = (block.to_host() - sums.anchor - sums.offset) * np.sqrt(shares)[:, None]
+    return replace(
+        sums, root=Root.of_rows(centred, np.quantile(np.abs(few), 0.75, axis=0, method="lower"))
+    )
 
 
 def _with_missing_cells(kind: type[Sums], dtype: DType, block: Table) -> Statistics:
     incomplete = to_host(any_in_row(block.missing()))
     complete = block.take(~incomplete)
-    sums = _sums(kind, dtype, complete, _anchor(complete))
+    sums = _sums(kind, dtype, complete, _few(complete))
     others = _incomplete_rows(block.take(incomplete)) if incomplete.any() else None
     return Statistics(sums, others, block.columns, block.precision, _squared_weight(block))
 

@@ -10,7 +10,7 @@ from mahalo.display import counted
 from mahalo.errors import DataError, Remedy, warn
 from mahalo.moments.accumulation import accumulate
 from mahalo.moments.statistics import Statistics, rows_per_weight
-from mahalo.moments.sums import Counts, Sums
+from mahalo.moments.sums import Counts, Sums, joint_root
 from mahalo.rows import Rows, Table, add
 from mahalo.rows.labels import Label, group_rows, in_order
 
@@ -78,8 +78,11 @@ def pooled(groups: Iterable[Sums], ddof: float = 0) -> tuple[Sums, Counts]:
     present = np.sum([np.greater(sums.count, 0) * np.ones_like(whole.count) for sums in groups], 0)
     freedom = whole.count - ddof * present
     scatter = functools.reduce(add, (sums.count * sums.second for sums in groups))
-    second = scatter / np.where(freedom > 0, freedom, np.inf)
-    return type(groups[0])(whole.count, whole.anchor, whole.offset, second), present
+    divisor = np.where(freedom > 0, freedom, np.inf)
+    root = joint_root([(sums, sums.count / divisor) for sums in groups])
+    return type(groups[0])(
+        whole.count, whole.anchor, whole.offset, scatter / divisor, root
+    ), present
 
 
 def refuse_too_many(groups: int, width: int, kind: type[Sums]) -> None:

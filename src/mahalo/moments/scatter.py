@@ -15,11 +15,13 @@ class Scatter:
     """A covariance S with so many degrees of `freedom`: the rows, less the means taken from them.
 
     `second` is S or its diagonal. With the diagonal, `products` may give S times a matrix.
+    A `root` R, with S = RRᵀ, is given where it holds more than S can.
     """
 
     second: Floats
     freedom: float = np.inf
     products: Callable[[Floats], Floats] | None = None
+    root: Floats | None = None
 
     @property
     def variances(self) -> Floats:
@@ -34,6 +36,7 @@ class Scatter:
             self.second * factor,
             self.freedom,
             (lambda matrix: common * products(matrix)) if products else None,
+            None if self.root is None else self.root * common**0.5,
         )
 
 

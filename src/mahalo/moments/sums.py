@@ -1,12 +1,15 @@
 """The count, mean and second moments of some rows, and how two such summaries merge."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from mahalo.errors import DataError, Remedy
+from mahalo.linalg.factor import SUMMING_ERROR
+from mahalo.moments.roots import SWAMPING, Root
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import EPSILON, Floats, Indices
 
@@ -26,6 +29,7 @@ class Sums(ABC):
     """`count` is the rows' total weight, and `second` their central second moments (divisor n).
 
     The mean is kept as `anchor + offset`, so that merging rows far from zero loses no digits.
+    Where `second` is swamped by far rows, its `root` still holds what the others add to it.
     """
 
     # Whether every pair of columns is multiplied. Only complete rows can then take part.
@@ -35,6 +39,7 @@ class Sums(ABC):
     anchor: Floats
     offset: Floats
     second: Floats
+    root: Root | None = None
 
     @staticmethod
     @abstractmethod
@@ -75,6 +80,8 @@ class Sums(ABC):
     def rounding(self, precision: Floats) -> Floats:
         """The size of a rounding error in each column, for cells of this relative precision."""
         sizes: Floats = np.abs(self.anchor + self.offset) + np.sqrt(np.abs(self.variances))
+        if self.root:
+            return precision * self.root.sizes + self.root.blur + SUMMING_ERROR * EPSILON * sizes
         if sizes.min() > _DEAD * _LARGEST_USUAL or precision.max() <= EPSILON:
             return precision * sizes
         return _with_dead_columns(sizes, precision)
@@ -86,7 +93,7 @@ class Sums(ABC):
         return type(self)(self.count, self.anchor, self.offset, second)
 
     def __mul__(self, factor: float) -> Self:
-        return type(self)(self.count * factor, self.anchor, self.offset, self.second)
+        return type(self)(self.count * factor, self.anchor, self.offset, self.second, self.root)
 
     def __add__(self, other: "Sums") -> "Sums":
         if type(self) is not type(other):
@@ -97,11 +104,26 @@ class Sums(ABC):
         # The heavier side's anchor is the nearer to the joint mean, and an empty side has none.
         anchor = np.where(share > own_share, other.anchor, self.anchor)
         mine, theirs = self.anchor - anchor + self.offset, other.anchor - anchor + other.offset
-        second = self.products(np.where(own_share * share == 0, 0.0, theirs - mine))
+        step = np.where(own_share * share == 0, 0.0, theirs - mine)
+        second = self.products(step)
         second *= own_share * share
         second += own_share * self.second
         second += share * other.second
-        return type(self)(count, anchor, own_share * mine + share * theirs, second)
+        root = joint_root([(self, own_share), (other, share)], step * np.sqrt(own_share * share))
+        return type(self)(count, anchor, own_share * mine + share * theirs, second, root)
+
+
+def joint_root(parts: Sequence[tuple[Sums, Counts]], *steps: Floats) -> Root | None:
+    """The root of a sum of covariances times their shares, and of steps, if it needs one."""
+    if not parts[0][0].outer:
+        return None
+    if not any(sums.root for sums, _ in parts):
+        each = np.array([*(sums.variances * share for sums, share in parts), *np.square(steps)])
+        ordinary = each[np.argmax([share for _, share in parts])]
+        if np.count_nonzero((each.max(axis=0) > SWAMPING**2 * ordinary) & (ordinary > 0)) < 2:
+            return None
+    roots = [(s.root or Root.of_covariance(s.second, s.mean), float(share)) for s, share in parts]
+    return Root.of_sum(roots, *steps)
 
 
 def _with_dead_columns(sizes: Floats, precision: Floats) -> Floats:
@@ -151,7 +173,12 @@ class ColumnSums(Sums):
 
 
 @saved_as(
-    "pair sums: sums[d]", count="float", anchor="float[d]", offset="float[d]", second="float[d, d]"
+    "pair sums: sums[d]",
+    count="float",
+    anchor="float[d]",
+    offset="float[d]",
+    second="float[d, d]",
+    root="root[d] | None",
 )
 class PairSums(Sums):
     """`second` is the covariance matrix."""
@@ -183,7 +210,8 @@ class PairSums(Sums):
 
     def take(self, columns: Indices) -> Self:
         second = self.second[np.ix_(columns, columns)]
-        return type(self)(self.count, self.anchor[columns], self.offset[columns], second)
+        root = self.root and self.root.take(columns)
+        return type(self)(self.count, self.anchor[columns], self.offset[columns], second, root)
 
 
 @saved_as(

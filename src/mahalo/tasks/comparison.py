@@ -57,7 +57,7 @@ class Costs:
         self._found, self.own = found, None
         self.kept = np.flatnonzero(statistics.varying(sums))
         if sums.count - found.means >= len(self.kept):
-            self.own = Full(sums.second, statistics.rounding(sums), accuracy=statistics.accuracy)
+            self.own = Full.of_sums(sums, statistics)
             self.kept = self.own.kept
         self._known: dict[tuple[Family, bytes | None], float] = {}
 

@@ -12,6 +12,7 @@ from mahalo.persistence import STATEMENTS, Statement, stated_in
 
 # By record, the value of each field that format 2 lacks, as the header would hold it.
 _ADDED: dict[str, dict[str, Json]] = {
+    "full": {"root": None},
     "mixture": {"encoding": None},
 }
 

@@ -48,7 +48,8 @@ class Estimate:
     @property
     def scatter(self) -> Scatter:
         means = self.means if isinstance(self.means, float) else float(np.max(self.means))
-        return Scatter(self.sums.second, self.sums.rows - means, self.products)
+        root = self.sums.root.matrix if self.sums.root else None
+        return Scatter(self.sums.second, self.sums.rows - means, self.products, root)
 
     def through(self, warps: Warps, origin: Floats | None) -> "Estimate":
         """This estimate of warped rows, rescaled so that the warps leave its origin in place."""
@@ -92,7 +93,7 @@ class Estimate:
             second, intensity = shrunk_where_needed(
                 scatter.second, varying, sums.rows, means, origin is None, shrinkage
             )
-            scatter = replace(scatter, second=second)
+            scatter = replace(scatter, second=second, root=None) if intensity else scatter
         rounding = sums.rounding(statistics.precision)
         offset = None if origin is None else self.offset(origin)
         covariance = family.fit_scatter(scatter, rounding, offset, statistics.accuracy, ridge)

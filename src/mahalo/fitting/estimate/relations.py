@@ -37,7 +37,7 @@ def with_true_relations(found: E, rows: Rows) -> E:
     # With so few rows, relations are an accident that shrinkage will undo.
     if not sums.outer or sums.rows - found.means < statistics.varying(sums).sum():
         return found
-    support = Full(sums.second, statistics.rounding(sums), accuracy=statistics.accuracy).support
+    support = Full.of_sums(sums, statistics).support
     if support is None or not rows.can_repeat:
         return found
     # A typo must not inflate the column beyond what an ordinary cell could.
