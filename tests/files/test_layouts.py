@@ -172,6 +172,7 @@ BLOCK = 600_000 + np.random.default_rng(7).integers(2, 40, 30).cumsum()
         ("idCours", np.sort(SCATTERED // 1000), False),
         ("townid", np.tile(range(1, 25), 2), False),
         ("证券代码", [*BLOCK, 880_011], False),
+        ("firm", [f"{code:,}".replace(",", " ") for code in BLOCK], False),
         ("firm", np.repeat(BLOCK, 4), False),
         ("pupil", np.random.default_rng(8).permutation(80)[:70] + 5000, False),
         ("Month", [y * 100 + m for y in (2023, 2024) for m in range(1, 13)], False),

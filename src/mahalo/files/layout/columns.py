@@ -263,7 +263,7 @@ def _numbers(column: pl.Series) -> NDArray[np.float64]:
     """A column under either decimal mark, with NaN where a cell is no plain number."""
     if column.dtype.is_numeric():
         return column.cast(pl.Float64).to_numpy()
-    spelled = column.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
+    spelled = column.cast(pl.String).str.replace_all(r"[\s'’]", "").str.replace(",", ".")
     return spelled.cast(pl.Float64, strict=False).to_numpy()
 
 

@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -85,10 +86,14 @@ class ColumnarSource(FrameSource):
             done += frame.height
 
 
+def _count_rows(table: pl.LazyFrame) -> int:
+    return int(table.select(pl.len()).collect().item())
+
+
 def _slices(table: pl.LazyFrame, height: int) -> _Pieces:
     # polars' own batches read ahead without bound, and a slice loads each column's whole
     # row group. So take slices, a few columns at a time.
-    width, total = table.collect_schema().len(), table.select(pl.len()).collect().item()
+    width, total = table.collect_schema().len(), _count_rows(table)
     few = max(32, width // 64)
     groups = [pl.nth(range(at, min(at + few, width))) for at in range(0, width, few)]
     for start in range(0, total, height):
@@ -144,17 +149,35 @@ class _Part:
                 _, schema = next(stream_messages(file), (0, b""))
                 self.schema = pl.read_ipc_stream(schema + END_OF_STREAM).schema
             else:
-                self.schema = self._scan().collect_schema()
+                self.schema = self.scan([path]).collect_schema()
 
-    def _scan(self) -> pl.LazyFrame:
+    def scan(self, paths: Sequence[Path]) -> pl.LazyFrame:
+        """These files, which are like this one, as one table."""
         scan = pl.scan_parquet if self.is_parquet else pl.scan_ipc
-        return scan(self.path.absolute(), glob=False, hive_partitioning=False)
+        return scan([path.absolute() for path in paths], glob=False, hive_partitioning=False)
 
-    def pieces(self, height: int) -> _Pieces:
-        with reading(str(self.path)):
-            yield from (
-                _stream_pieces(self.path) if self.is_stream else _slices(self._scan(), height)
-            )
+
+class _Run:
+    """Consecutive parts with the same types. Many small ones are far quicker to read together."""
+
+    def __init__(self, parts: Sequence[_Part], keys: pl.DataFrame) -> None:
+        self.first, self.paths, self._keys = parts[0], [part.path for part in parts], keys
+        starts = self.paths[:-1] if keys.width else []
+        self._ends = np.cumsum([_count_rows(self.first.scan([path])) for path in starts])
+
+    def pieces(self, schema: pl.Schema, height: int) -> _Pieces:
+        """The rows in the types of `schema`, each with its part's keys."""
+        first, start = self.first, 0
+        for frame, share in (
+            _stream_pieces(first.path)
+            if first.is_stream
+            else _slices(first.scan(self.paths), height)
+        ):
+            columns = [_as_type(frame[name], kind, first.path) for name, kind in schema.items()]
+            if self._keys.width:
+                rows = np.arange(start, start := start + frame.height)
+                columns += self._keys[np.searchsorted(self._ends, rows, "right")].get_columns()
+            yield pl.DataFrame(columns), share
 
 
 def _common_schema(parts: Sequence[_Part]) -> pl.Schema:
@@ -205,16 +228,19 @@ def open_columnar(path: Path, options: ReadOptions) -> ColumnarSource:
     parts = list(map(_Part, paths))
     stored = _common_schema(parts)
     # Where the parts hold a key's column too, that is the one with the true type and digits.
-    keys = [key for key in keys_of(paths, path) if key.name not in stored]
+    keys = pl.DataFrame([key for key in keys_of(paths, path) if key.name not in stored])
+    runs, done = [], 0
+    for _, alike in groupby(parts, lambda part: part.path if part.is_stream else part.schema):
+        run = list(alike)
+        runs.append((done, _Run(run, keys.slice(done, len(run)))))
+        done += len(run)
 
     def pieces(height: int) -> _Pieces:
-        for done, part in enumerate(parts):
-            for frame, share in part.pieces(height):
-                columns = [_as_type(frame[name], kind, part.path) for name, kind in stored.items()]
-                columns += [key.new_from_index(done, frame.height) for key in keys]
-                yield pl.DataFrame(columns), (done + share) / len(parts)
+        for before, run in runs:
+            for frame, share in run.pieces(stored, height):
+                yield frame, (before + share * len(run.paths)) / len(parts)
 
-    schema = pl.Schema({**stored, **{key.name: key.dtype for key in keys}})
+    schema = pl.Schema({**stored, **keys.schema})
     source = ColumnarSource(schema, pieces, str(path), options)
     source.notes += notes
     source.is_stream = parts[0].is_stream
