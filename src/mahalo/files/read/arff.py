@@ -1,5 +1,6 @@
 """Weka's ARFF files, dense or sparse. Each is held in memory."""
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ _COMMENT = re.compile(rf"(?<![^\s,{{])({_QUOTED})|%.*")
 _WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
 _BEFORE_COMMA = re.compile(rf"\s*+({_QUOTED}|[^,]*+)\s*,")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+).*")
+_NOT_PLAIN = re.compile(r"""[\s'"{?]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NOT_MEASURED = {"string": TEXT, "date": DATES}
 
@@ -34,7 +36,8 @@ class ArffSource(FrameSource):
         super().__init__(str(path), options)
         data = path.read_bytes()
         text = data.decode(find_encoding(data[: 2**20], self)).removeprefix("\ufeff")
-        bare = (_COMMENT.sub(r"\1", line).strip() for line in re.split(r"\r\n?|\n", text))
+        whole = io.StringIO(text, newline=None)
+        bare = ((_COMMENT.sub(r"\1", line) if "%" in line else line).strip() for line in whole)
         lines = ((number, line) for number, line in enumerate(bare, 1) if line)
         self._read_attributes(lines)
         body = [(number, line) for number, line in lines if number not in options.ignore_lines]
@@ -76,6 +79,8 @@ class ArffSource(FrameSource):
 
     def _cells(self, number: int, line: str) -> list[str]:
         width = len(self.names)
+        if not _NOT_PLAIN.search(line) and len(cells := line.split(",")) == width:
+            return cells
         if re.search(r"[\s,]\{\s*[0-9.]+\s*\}$", line):
             raise DataError(
                 f"{self.where(number)} ends in an instance weight, which is not read. Save the "
