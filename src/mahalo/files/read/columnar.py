@@ -157,7 +157,7 @@ class _Part:
         return scan([path.absolute() for path in paths], glob=False, hive_partitioning=False)
 
 
-class _Run:
+class _LikeParts:
     """Consecutive parts with the same types. Many small ones are far quicker to read together."""
 
     def __init__(self, parts: Sequence[_Part], keys: pl.DataFrame) -> None:
@@ -232,7 +232,7 @@ def open_columnar(path: Path, options: ReadOptions) -> ColumnarSource:
     runs, done = [], 0
     for _, alike in groupby(parts, lambda part: part.path if part.is_stream else part.schema):
         run = list(alike)
-        runs.append((done, _Run(run, keys.slice(done, len(run)))))
+        runs.append((done, _LikeParts(run, keys.slice(done, len(run)))))
         done += len(run)
 
     def pieces(height: int) -> _Pieces:
