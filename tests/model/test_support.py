@@ -79,3 +79,20 @@ def test_a_constant_that_passed_through_float32(rng, family, constant):
     narrow = X.astype(np.float32).astype(float)
     assert np.isfinite(mahalo.fit(X, family).distance(narrow)).all()
     assert np.isfinite(mahalo.fit(narrow, family).distance(X)).all()
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda rows, new: mahalo.fit(rows).distance(new),
+        lambda rows, new: mahalo.outliers(rows).model.score(new).distance,
+        lambda rows, new: mahalo.outliers(rows, novelty=True).model.score(new).distance,
+    ],
+)
+def test_a_dead_column_that_float16_flushed_admits_float32_rows(rng, measure):
+    vectors = rng.standard_t(5, size=(400, 6)) * [1, 1, 1e-33, 1, 1, 1]
+    new = vectors[300:].astype("float32")
+    new[0, 2] = 50
+    distances = measure(vectors[:300].astype("float16"), new)
+    assert distances[0] > 100 > distances[1:].max()

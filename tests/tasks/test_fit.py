@@ -1,3 +1,5 @@
+import contextlib
+
 import naive
 import numpy as np
 import pytest
@@ -262,3 +264,18 @@ def test_a_ridge_is_advised_only_where_it_would_help(rng):
         with pytest.warns(DataWarning, match="infinity") as caught:
             score([[1, 1, 0.1]])
         assert "ridge" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(400) % 3])
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-4])
+def test_em_beside_a_formula_settles_and_keeps_it(rng, monkeypatch, noise, groups):
+    monkeypatch.setattr("mahalo.fitting.estimate.em._MOST_PASSES", 60)
+    X = naive.correlated(rng, 400, 5)
+    whole = np.column_stack([X[:, 0] - 2 * X[:, 3] + noise * rng.normal(size=400), X])
+    holed = naive.with_holes(rng, whole, 0.15)
+    with contextlib.nullcontext() if noise else pytest.warns(DataWarning, match="rank 5, not 6"):
+        g = mahalo.fit(holed, missing="em", groups=groups)
+    formula = np.array([1, -1, 0, 0, 2, 0])
+    assert (formula @ g.covariance @ formula) == pytest.approx(noise**2, rel=0.3, abs=1e-13)
+    assert g.squared_distance(whole).mean() == pytest.approx(g.rank, rel=0.1)
+    assert not np.isinf(g.distance(holed)).any()

@@ -187,3 +187,12 @@ def test_every_back_end(backend, X, g, dtype):
     assert_allclose(to_host(Z), g.transform(X), atol=1e-3)
     assert_allclose(to_host(fitted.logpdf(rows)), g.logpdf(X), atol=1e-3)
     assert_allclose(to_host(fitted.inverse_transform(Z)), X, rtol=1e-5, atol=1e-5)
+
+
+def test_values_that_crowd_a_ceiling_in_their_last_digits(rng):
+    for _ in range(5):
+        g = mahalo.fit(100 - rng.gamma(0.1, size=(100, 1)) ** 1.2, warp=True)
+        rows = np.array([[90], [99.999], [100], [100.001], [200]])
+        assert g.warps
+        assert (np.diff(g.transform(rows).ravel()) > 0).all()
+        assert_allclose(g.inverse_transform(g.transform(rows)), rows)

@@ -37,6 +37,8 @@ _MOST_ROUNDS, _MOST_STEPS = 3, 60
 _STEP_BUDGET = 4e9  # In multiply-adds, for all the steps of one descent.
 # The logarithm goes on for this part of the rows' warped range, beyond either end of it.
 _MARGIN = 0.5
+# The pole stays so many rounding steps clear of that.
+_CLEAR_STEPS = 4
 
 
 class Choice(NamedTuple):
@@ -137,8 +139,12 @@ def _with_poles(poles: Floats, cells: Floats, extremes: Floats) -> Warps | None:
     # On the long side, the logarithm also covers the wild values.
     near = np.where(pole < centre, least, most)
     far = np.where(pole < centre, extremes[1, columns], extremes[0, columns])
+    # Values may crowd up to a ceiling in their last digits, where no end may round onto the pole.
+    side, clearance = np.sign(far - near), _CLEAR_STEPS * np.spacing(np.abs(near))
+    pole = near - side * np.maximum(np.abs(near - pole), clearance)
     margin = ((far - pole) / (near - pole)) ** _MARGIN
-    ends = np.sort([pole + (near - pole) / margin, pole + (far - pole) * margin], axis=0)
+    inner = side * np.maximum(np.abs(near - pole) / margin, clearance)
+    ends = np.sort([pole + inner, pole + (far - pole) * margin], axis=0)
     return Warps(columns, pole, ends[0], ends[1], centre - pole, centre)
 
 

@@ -84,7 +84,7 @@ class Sums(ABC):
             return precision * self.root.sizes + self.root.blur + SUMMING_ERROR * EPSILON * sizes
         if sizes.min() > _DEAD * _LARGEST_USUAL or precision.max() <= EPSILON:
             return precision * sizes
-        return _with_dead_columns(sizes, precision)
+        return np.maximum(precision * sizes, dead_rounding(sizes, precision))
 
     def by_column(self) -> "ColumnSums":
         return ColumnSums(self.count, self.anchor, self.offset, self.variances)
@@ -126,17 +126,18 @@ def joint_root(parts: Sequence[tuple[Sums, Counts]], *steps: Floats) -> Root | N
     return Root.of_sum(roots, *steps)
 
 
-def _with_dead_columns(sizes: Floats, precision: Floats) -> Floats:
+def dead_rounding(sizes: Floats, precision: Floats) -> Floats:
     """Networks leave some outputs at 1e-33, where any later noise would outweigh all the rest.
 
     Such a column counts as rounding, up to the others' size. float16 stores it as 0, like any
-    column that happens to be 0, so there the others' rounding is all that it is allowed.
+    column that happens to be 0, so there the others' rounding is all that it is allowed. Other
+    columns get 0.
     """
     live = np.sort(sizes[sizes > 0])
     usual = min(live[len(live) // 2], _LARGEST_USUAL) if len(live) else 0.0
     dead = (precision > EPSILON) & (sizes > 0) & (sizes < _DEAD * usual)
     flushed = (precision == _HALF) & (sizes == 0)
-    return np.where(dead, usual, precision * np.where(flushed, usual, sizes))
+    return np.where(dead, usual, precision * usual * flushed)
 
 
 @saved_as(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mahalo.covariance import DIAGONAL, Covariance, Full
+from mahalo.moments.sums import dead_rounding
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
 
@@ -30,7 +31,8 @@ def shared_support(
         matrix, kept = found.dense()[np.ix_(back, back)], np.sort(order[found.kept])
         return Full(matrix, found.noise[back], independent=kept)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    rounding = precision * np.abs(middles(values))
+    dead = dead_rounding(np.fmax(high, -low), precision)
+    rounding = np.maximum(precision * np.abs(middles(values)), dead)
     constants = DIAGONAL.fit(np.minimum((high - low) / 4, 1e140) ** 2, rounding)
     complete = values[~np.isnan(values).any(axis=1)]
     if not correlated or len(complete) < 2 * constants.rank or constants.rank < 2:
@@ -44,7 +46,7 @@ def shared_support(
     lengths = np.abs(steps / usual).max(axis=1, keepdims=True)
     steps /= np.maximum(lengths / np.quantile(lengths, 0.25), 1.0) if len(steps) else 1.0
     largest = np.nanquantile(np.abs(values), 0.95, axis=0)
-    found = Full(steps.T @ steps / max(len(steps), 1), precision * largest)
+    found = Full(steps.T @ steps / max(len(steps), 1), np.maximum(precision * largest, dead))
     if found.support is None:
         return found
     # A relation counts only if every row keeps it, the incomplete ones too.

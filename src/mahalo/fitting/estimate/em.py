@@ -9,13 +9,14 @@ from mahalo.covariance import Covariance, Full, conditionals
 from mahalo.errors import warn
 from mahalo.fitting.estimate.adequacy import check_cells
 from mahalo.fitting.estimate.base import Estimate, Estimator, with_frequencies
+from mahalo.fitting.estimate.formulas import thickened, with_formulas
 from mahalo.fitting.estimate.shrinkage import oas_intensity, shrunk
 from mahalo.moments.accumulation import accumulate, statistics_of
 from mahalo.moments.groups import Groups, pooled
 from mahalo.moments.statistics import Statistics
 from mahalo.moments.sums import ColumnSums, PairSums, Sums
 from mahalo.rows import Rows, Table, add
-from mahalo.rows.arrays import Floats, Mask, any_in_row, to_host
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, to_host
 from mahalo.rows.labels import Label, group_rows
 
 DESCRIPTION = "the maximum-likelihood mean and covariance of the observed cells (EM)"
@@ -69,7 +70,7 @@ def _iterate(rows: Rows, groups: Groups, total: Statistics) -> list[Sums]:
     def update(state: Floats) -> list[Sums]:
         """One step from the standardised means (the first rows) and covariance (the rest)."""
         means = dict(zip(groups.members, centres + state[:count] * scale, strict=True))
-        matrix = state[count:] * scales[count:]
+        matrix = thickened(state[count:], varying) * scales[count:]
         if total.total - count + 1 < 2 * varying.sum():
             # The likelihood has no maximum here: the guesses would close in on a flat Gaussian.
             matrix = shrunk(matrix, oas_intensity(matrix, varying, total.total - count + 1))
@@ -86,13 +87,24 @@ def _iterate(rows: Rows, groups: Groups, total: Statistics) -> list[Sums]:
         steps = [s.anchor - centre + s.offset for s, centre in zip(members, centres, strict=True)]
         image = np.vstack([*steps, pooled(members)[0].second]) / scales
         if np.abs(image - state).max() < settled:
-            return members
+            break
         state = accelerator.next(state, image, varying)
-    warn(
-        f"EM had not settled after {_MOST_PASSES} passes: some columns are seldom observed "
-        "together, so their covariance is uncertain."
-    )
-    return members
+    else:
+        warn(
+            f"EM had not settled after {_MOST_PASSES} passes: some columns are seldom observed "
+            "together, so their covariance is uncertain."
+        )
+
+    def of_columns(columns: Indices) -> Groups:
+        def of_table(table: Table) -> Groups:
+            if None in groups.members:
+                return Groups({None: accumulate(PairSums, table.select(columns))})
+            return Groups.of_table(PairSums, table.select(columns))
+
+        return rows.reduce(of_table, add)
+
+    by_label = dict(zip(groups.members, members, strict=True))
+    return with_formulas(by_label, scale, varying, of_columns)
 
 
 class _Accelerator:
