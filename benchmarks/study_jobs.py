@@ -1,9 +1,10 @@
-"""Rolling distances, and matching treated rows with controls."""
+"""Rolling distances, matching treated rows with controls, and differences between tables."""
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from scipy.stats import ks_2samp
 
 import mahalo
 from benchmarks.harness import close, header, peak_megabytes, race, size, table, timed, wanted
@@ -64,7 +65,32 @@ def large_matching():
         )
 
 
+def differences():
+    from benchmarks.quality.differences import forest
+
+    for rows, width, target in ((200, 8, 20), (1_000_000, 20, 3)):
+        A, B = np.split(table(2 * rows, width), 2)
+        B[:, 0] += B[:, 0].std()
+        peers = {
+            "forest test": lambda A=A, B=B: forest(A, B)[0],
+            "ks_2samp": lambda A=A, B=B: min(map(p_of_columns, A.T, B.T)),
+        }
+        del peers["ks_2samp" if rows == 200 else "forest test"]
+        race(
+            "difference",
+            f"twice {size(A)}",
+            lambda A=A, B=B: mahalo.difference(A, B).p_value,
+            peers,
+            lambda *p_values: max(p_values) < 0.001,
+            target,
+        )
+
+
+def p_of_columns(old, new):
+    return ks_2samp(old, new).pvalue
+
+
 def run():
     header()
-    for job in (rolling, matching, large_matching):
+    for job in (rolling, matching, differences, large_matching):
         job()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mahalo.model.gaussian_stack import GaussianStack
     from mahalo.tasks.classify import fit_classifier
     from mahalo.tasks.cluster import Clustering, cluster
+    from mahalo.tasks.difference import Difference, difference
     from mahalo.tasks.outliers import Episode, OutlierModel, Outliers, outliers
     from mahalo.tasks.pairs import Pairs, match_pairs
     from mahalo.tasks.rolling import rolling_distance
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Clustering": "tasks.cluster",
     "cluster": "tasks.cluster",
+    "Difference": "tasks.difference",
+    "difference": "tasks.difference",
     "Episode": "tasks.outliers",
     "OutlierModel": "tasks.outliers",
     "Outliers": "tasks.outliers",
@@ -56,6 +59,7 @@ __all__ = [
     "CrossEntropyClustering",
     "DataError",
     "DataWarning",
+    "Difference",
     "Episode",
     "Finding",
     "Gaussian",
@@ -71,6 +75,7 @@ __all__ = [
     "Rescaler",
     "cluster",
     "compare",
+    "difference",
     "fit",
     "fit_classifier",
     "fit_stack",

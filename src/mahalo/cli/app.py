@@ -6,7 +6,7 @@ import click
 
 COMMANDS = (
     *("report", "describe", "compare", "rescale", "outliers"),
-    *("neighbors", "match", "classify", "cluster", "apply"),
+    *("neighbors", "difference", "match", "classify", "cluster", "apply"),
 )
 
 

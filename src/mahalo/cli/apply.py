@@ -1,11 +1,14 @@
 """`mahalo apply`."""
 
+import functools
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 from click import Choice, option
 
 from mahalo import Gaussian, Mixture
@@ -15,14 +18,60 @@ from mahalo.cli.classify import write_predictions
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.outliers import check_contributions, say_findings, scan_rows
 from mahalo.cli.rescale import write_coordinates
+from mahalo.cli.terminal import note
 from mahalo.errors import DataError, name_columns
 from mahalo.files import saved
 from mahalo.files.options import NO_CODES, ReadOptions
+from mahalo.files.source import Batch
 from mahalo.files.times import Times
+from mahalo.model.findings import Finding
 from mahalo.model.scoring import OFF_SUPPORT
+from mahalo.rows import Table, add
+from mahalo.rows.sampling import Sample
 from mahalo.rows.schema import NUMBERS, Schema
+from mahalo.tasks.difference.batch import Usual, batch_findings, usual_of
 from mahalo.tasks.outliers import OutlierModel
 from mahalo.tasks.outliers.scan import Scan
+
+_WATCHED_CELLS, _MOST_NOTES = 1 << 18, 8
+
+
+@dataclass(frozen=True)
+class WatchedData(Data):
+    """Keeps a sample of the rows as a job reads them, to compare with those that were fitted."""
+
+    usual: Callable[[Sample], Usual] | None = None
+    _samples: list[Sample] = field(default_factory=list)
+
+    def chunk(self, batch: Batch, *, named: bool = True) -> Table:
+        table = super().chunk(batch, named=named)
+        if batch.start == sum(sample.total for sample in self._samples):
+            drawn = Sample.draw(table, max(_WATCHED_CELLS // self.width, 200))
+            self._samples[:] = [functools.reduce(add, [*self._samples, drawn])]
+        return table
+
+    @functools.cached_property
+    def changes(self) -> list[Finding]:
+        if self.usual is None or not self.table.rows:
+            return []
+        if sum(sample.total for sample in self._samples) < self.table.rows:
+            deque(self, maxlen=0)
+        sample = self._samples[0]
+        # An empty row has been noted already, and says nothing of any column.
+        sample = sample.take(np.flatnonzero(~np.isnan(sample.values).all(axis=1)))
+        return list(batch_findings(self.usual(sample), sample, self.table.columns))
+
+    def say_json(self, **result: object) -> None:
+        super().say_json(**result, changes=[finding._json() for finding in self.changes])
+
+    def say_changes(self) -> None:
+        if self.changes:
+            note("Note: This batch is unlike the rows that the model was fitted to.")
+            for finding in self.changes[:_MOST_NOTES]:
+                note(f"  {finding}")
+            rest = len(self.changes) - _MOST_NOTES
+            more = f"There are {rest:,} more changes. " * (rest > 0)
+            note(f"{more}For a full test: mahalo difference OLD NEW.")
 
 
 @dataclass(frozen=True)
@@ -40,6 +89,8 @@ class ApplyOptions:
     reject: float | None
     json: bool
     contributions: bool
+    usual: Callable[[Sample], Usual] | None
+    opened: list[WatchedData] = field(default_factory=list)
 
     def target(self) -> Path:
         if self.output is None:
@@ -62,7 +113,8 @@ class ApplyOptions:
                 f"{data.width:,}: {name_columns(range(data.width), data.table.columns)}. Name "
                 "the right ones, in the model's order, with --columns."
             )
-        return data
+        self.opened.append(WatchedData(data.table, usual=self.usual))
+        return self.opened[-1]
 
 
 def _apply_gaussian(gaussian: Gaussian, options: ApplyOptions) -> None:
@@ -144,8 +196,9 @@ def apply(
     fitted, settings = saved.read(model)
     # The model's codes for missing mean nothing among coordinates.
     reading = reading.with_saved({**settings, "na": [NO_CODES]} if inverse else settings)
+    asked = (output, inverse, by, alpha, top, off_support, reject, json, contributions)
     options = ApplyOptions(
-        files, reading, output, inverse, by, alpha, top, off_support, reject, json, contributions
+        files, reading, *asked, None if inverse else functools.partial(usual_of, fitted)
     )
     if type(fitted) not in _APPLIERS:
         kind = type(fitted).__name__
@@ -155,3 +208,5 @@ def apply(
         if (given := getattr(options, name)) is not None and given is not False:
             raise DataError(f"--{name} does not apply to the {type(fitted).__name__} in {model}.")
     job(fitted, options)
+    for data in options.opened:
+        data.say_changes()

@@ -8,7 +8,7 @@ from click import option
 import mahalo
 from mahalo.cli import flags
 from mahalo.cli.data import read
-from mahalo.cli.terminal import say, say_table
+from mahalo.cli.terminal import note, say, say_table
 from mahalo.files.options import ReadOptions
 from mahalo.rows import as_rows
 from mahalo.tasks.classify.validation import NEIGHBOURS, neighbour_accuracies
@@ -33,6 +33,8 @@ def compare(
     json: bool,
 ) -> None:
     """Print what each rescaling costs, which is best, and which columns need a logarithm."""
+    if len(files) > 1:
+        note("Note: These files are pooled. To compare two with each other: mahalo difference.")
     data = read(files, reading.labelled_by(label), full=True)
     origins = [flags.parse_origin(text, data.width) for text in origin]
     comparison = mahalo.compare(data, origins, missing=missing, warp=True)

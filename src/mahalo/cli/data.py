@@ -22,7 +22,7 @@ from mahalo.files.read.levels import levels_of
 from mahalo.files.read.table import InputTable, open_table
 from mahalo.files.source import Batch
 from mahalo.files.spelling import as_text
-from mahalo.files.write.table import check_output, refuse_writing_over
+from mahalo.files.write.table import check_output, is_among, refuse_writing_over
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
 from mahalo.rows.arrays import AnyArray, Floats, Labels
@@ -176,6 +176,12 @@ def check_targets(
     if realpath(model) in {realpath(path) for path in [*files, output] if path}:
         raise DataError(f"{model} cannot be both the model and a table. Give each its own name.")
     check_place(model)
+
+
+def check_figure(path: Path, files: Sequence[Path]) -> None:
+    check_place(path)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf") or is_among(path, files):
+        raise DataError(f"--plot takes a new .png, .svg or .pdf file, not {path}.")
 
 
 def check_standard_output(output: Path | None, json: bool) -> None:

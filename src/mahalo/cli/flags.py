@@ -29,9 +29,9 @@ output = partial(
     help="Where to write; the extension picks the format. - for standard output.",
 )
 # The command gets "a,b" for a flag that is given twice, as it does for --by a,b.
-_labels = partial(column, multiple=True, callback=lambda _, __, names: ",".join(names) or None)
-label = partial(_labels, "--label", help="The column, or columns, that name each row's class.")
-by = _labels("--by", help="Judge each row within its group. Several columns combine.")
+labels = partial(column, multiple=True, callback=lambda _, __, names: ",".join(names) or None)
+label = partial(labels, "--label", help="The column, or columns, that name each row's class.")
+by = labels("--by", help="Judge each row within its group. Several columns combine.")
 top = option("--top", type=IntRange(0), default=10, help="How many of the worst rows to list.")
 json = switch("--json", help="Print the result as JSON.")
 save = option("--save", type=PATH, metavar="MODEL", help="Save the model for `mahalo apply`.")

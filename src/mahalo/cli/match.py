@@ -10,16 +10,16 @@ from click import Choice, IntRange, option
 
 import mahalo
 from mahalo.cli import flags
-from mahalo.cli.data import Data, check_targets
+from mahalo.cli.data import Data, check_figure, check_targets
 from mahalo.cli.terminal import note, progress, say
 from mahalo.display import counted
 from mahalo.errors import DataError
-from mahalo.files.atomic import check_place, replacing
+from mahalo.files.atomic import replacing
 from mahalo.files.layout.columns import CATEGORIES, TEXT, find_columns, split_names
 from mahalo.files.options import ReadOptions
 from mahalo.files.read.opening import open_source
 from mahalo.files.read.table import InputTable, open_table
-from mahalo.files.write.table import Result, is_among, write_rows
+from mahalo.files.write.table import Result, write_rows
 
 _JSON_KEYS = ("treated", "control", "distance", "unmatched", "tied", "incomplete", "optimal")
 
@@ -71,9 +71,7 @@ def match(
     files = [*files, controls] if controls else files
     check_targets(files, output, json=json)
     if plot:
-        check_place(plot)
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf") or is_among(plot, files):
-            raise DataError(f"--plot takes a new .png, .svg or .pdf file, not {plot}.")
+        check_figure(plot, files)
     table = _open(files, reading, [*filter(None, [treated]), *exact])
     source = table.sources[0]
     named, strata = (

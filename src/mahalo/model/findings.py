@@ -122,7 +122,101 @@ def _group(noun: str, verdict: str) -> Callable[[Finding], str]:
     return words
 
 
+def _change(words: Callable[..., str]) -> Callable[[Finding], str]:
+    """A sentence on a column, of which `words` gets the figures and any other columns."""
+
+    def sentence(finding: Finding) -> str:
+        figures, (column, *others) = dict(finding.figures), map(named, finding.columns)
+        where = f" in {str(figures.pop('group'))!r}" if "group" in figures else ""
+        text = f"{column}{where}: {words(*others, **figures)}."
+        return text.replace("(was ", "(others ") if where else text
+
+    return sentence
+
+
+def _was(after: float, before: float) -> str:
+    return f"{rounded(after, before)} (was {rounded(before, after)})"
+
+
+def _of_rows(after: float, before: float | None, noun: str = "rows") -> str:
+    digits = before is not None and before != after and percent(before) == percent(after)
+    shown = (lambda share: f"{share:.1%}") if digits else percent
+    return f"{shown(after)} of the {noun}" + ("" if before is None else f" (was {shown(before)})")
+
+
+def _level(measure: str, before: float, after: float, shift: float) -> str:
+    size = f", {float(f'{abs(shift):.2g}'):,.12g} deviations {'up' if shift > 0 else 'down'}"
+    return f"its {measure} is {_was(after, before)}{size * math.isfinite(shift)}"
+
+
+def _range(low: float, high: float, before: float, after: float) -> str:
+    if math.isfinite(high - low):
+        place = f"from {rounded(low, high)} to {rounded(high, low)}"
+    else:
+        place = f"at {_value(low)} or more" if math.isfinite(low) else f"at {_value(high)} or less"
+    return f"{_of_rows(after, before, 'cells')} lie {place}"
+
+
+def _new_level(levels: Sequence[object], after: float) -> str:
+    shown = [repr(level) for level in levels[:3]] + [f"{len(levels) - 3} more"] * (len(levels) > 3)
+    which = "a new level" if len(levels) == 1 else "new levels"
+    return f"{percent(after)} of the cells have {which}{', ' * bool(shown)}{joined(shown)}"
+
+
+def _shares(levels: Sequence[object], before: Sequence[float], after: Sequence[float]) -> str:
+    parts = zip(levels, after, before, strict=True)
+    return "; ".join(f"{level!r} is {_of_rows(new, old, 'cells')}" for level, new, old in parts)
+
+
+def _relation(partner: str = "", **figures: float) -> str:
+    if not partner:
+        return "its relation to the other columns has changed"
+    return (
+        f"its correlation with {partner} is {figures['after']:.2f} (was {figures['before']:.2f}), "
+        "and it strays from what the others predict by "
+        f"{_was(figures['scatter_after'], figures['scatter_before'])}"
+    )
+
+
+def _value(value: object) -> str:
+    return f"{value:,.10g}" if isinstance(value, float) else repr(value)
+
+
+def _copies(finding: Finding) -> str:
+    shares = joined(list(map(percent, finding.figures["shares"])))
+    return f"The shares of the rows that repeat another differ: {shares}."
+
+
+_CHANGES: dict[str, Callable[..., str]] = {
+    "level": _level,
+    "spread": lambda before, after: f"its deviation is {_was(after, before)}",
+    "missing": lambda before, after: f"it is missing in {_of_rows(after, before)}",
+    "stuck": lambda value, before, after: (
+        f"it is {'stuck at ' * (after > 0.9)}{_value(value)} in {_of_rows(after, before, 'cells')}"
+    ),
+    "lost tail": lambda side, value, before: (
+        f"nothing is left {side} {_value(value)} (was {percent(before)} of the cells)"
+    ),
+    "range": _range,
+    "distinct values": lambda cells, before, after: (
+        f"{cells:,} cells hold {after:,} different values (was {before:,})"
+    ),
+    "new level": _new_level,
+    "shares": _shares,
+    "offset": lambda offset: (
+        f"it is {rounded(abs(offset))} {'higher' if offset > 0 else 'lower'} than before, for the "
+        "same values of the other columns"
+    ),
+    "relation": _relation,
+    "follower": lambda *causes: f"it only follows {joined(causes)}",
+    "lost column": lambda: "the second table lacks it",
+    "new column": lambda: "only the second table has it",
+    "type": lambda before: f"it held {before}, and no longer does",
+}
+
 _WORDS: dict[str, Callable[[Finding], str]] = {
+    **{kind: _change(words) for kind, words in _CHANGES.items()},
+    "copies": _copies,
     "factor": _factor,
     "population": _group("A population", "lies apart, and is judged by itself"),
     "far group": _group("A group", "lies far from the rest"),

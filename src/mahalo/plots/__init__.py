@@ -5,6 +5,7 @@ come from all rows.
 """
 
 from mahalo.plots.bending import warps
+from mahalo.plots.changing import changes
 from mahalo.plots.control import control
 from mahalo.plots.diagnostics import contributions, quantiles, robust_distances
 from mahalo.plots.ellipsoids import ellipses, pairs
@@ -15,6 +16,7 @@ from mahalo.plots.subspace import subspace_distances
 
 __all__ = [
     "balance",
+    "changes",
     "comparison",
     "contributions",
     "control",

@@ -34,22 +34,31 @@ def as_mixed_rows(
     Identifiers, free text and dates are left out, with a warning. Finding the levels takes a pass.
     """
     rows = selected_rows(data, Selection(None, None, weights, labels, mixed=True))
-    named = _positions(categories, rows)
-    if not (rows.schema or named):
-        return rows
-    rows, columns = rows.repeatable(), sorted({*rows.schema.levels, *named})
-    counts = rows.reduce(functools.partial(_LevelCounts.of, columns), add).by_column
+    return with_common_levels([rows], categories)[0]
+
+
+def with_common_levels(tables: list[Rows], categories: ColumnChoice | None) -> list[Rows]:
+    """Tables of the same columns, coded by the levels that they have together."""
+    first = next((rows for rows in tables if rows.columns), tables[0])
+    named = _positions(categories, first)
+    if not (columns := sorted({*named, *(j for rows in tables for j in rows.schema.levels)})):
+        return tables
+    tables, count = (
+        [rows.repeatable() for rows in tables],
+        functools.partial(_LevelCounts.of, columns),
+    )
+    counts = functools.reduce(add, (rows.reduce(count, add) for rows in tables)).by_column
     levels = {column: usable_levels(counts[column], column in named) for column in columns}
-    kept = np.array([j for j in range(rows.width) if levels.get(j) != ()], np.intp)
+    kept = np.array([j for j in range(first.width) if levels.get(j) != ()], np.intp)
     if left_out := [column for column in columns if not levels[column]]:
         cause = (
-            f"{name_columns(left_out, rows.columns)}: dates, identifiers and text with over "
+            f"{name_columns(left_out, first.columns)}: dates, identifiers and text with over "
             f"{MOST_LEVELS} levels are neither numbers nor categories."
         )
         if not len(kept):
             raise DataError(f"There is nothing to measure in {cause}")
         warn(f"Left out {cause}")
-    return _conformed(rows, kept, Schema(levels).select(kept))
+    return [_conformed(rows, kept, Schema(levels).select(kept)) for rows in tables]
 
 
 def as_rows_like(
