@@ -10,7 +10,7 @@ import numpy as np
 from mahalo.rows.arrays import Floats
 
 # Above these sizes SciPy is used: if it is loaded already, and at the cost of loading it.
-_WIDEST_NUMPY, _WIDEST_UNLOADED = 500, 1500
+_WIDEST_NUMPY, _WIDEST_UNLOADED = 96, 1500
 _DIRECT_INVERSE = 32
 _MANY = 8
 

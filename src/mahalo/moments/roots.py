@@ -57,9 +57,10 @@ class Root:
 
 def swamps(variances: Floats, few: Floats) -> bool:
     """Whether in several columns, most of a `few` rows lie far closer than the variances say."""
-    ordered = np.sort(few, axis=0)
-    gaps = ordered[1:] - ordered[:-1]
-    close = gaps < np.sqrt(variances) / (SWAMPING * _GAPS_PER_DEVIATION)
+    ordered = few.T.copy()
+    ordered.sort()
+    gaps = ordered[:, 1:] - ordered[:, :-1]
+    close = gaps < np.sqrt(variances[:, None]) / (SWAMPING * _GAPS_PER_DEVIATION)
     if np.count_nonzero(close := close & (gaps > 0)) < 2:
         return False
-    return np.count_nonzero(2 * close.sum(axis=0) >= np.maximum((gaps > 0).sum(axis=0), 1)) > 1
+    return np.count_nonzero(2 * close.sum(axis=1) >= np.maximum((gaps > 0).sum(axis=1), 1)) > 1

@@ -1,7 +1,7 @@
 """EM beside columns that are a formula of others, exactly or to their last few digits.
 
-EM closes in on such a relation ever more slowly, and loses its digits as it does. So no direction is
-let get thinner than a floor. Each formula is then taken from the rows that hold all its terms.
+EM closes in on such a relation ever more slowly, and loses its digits as it does. So no direction
+may get thinner than a floor. Each formula is then taken from the rows that hold all its terms.
 """
 
 from collections.abc import Callable
