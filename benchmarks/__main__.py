@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import harness
 from mahalo.rows.kernels import dispatch
 
-USUAL = ["core", "shapes", "methods", "index", "study_jobs", "adapters", "commands"]
+USUAL = ["core", "shapes", "methods", "index", "serving", "study_jobs", "adapters", "commands"]
 ON_REQUEST = [
     "sweep",
     "command_sweep",
