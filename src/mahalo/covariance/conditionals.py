@@ -36,8 +36,8 @@ def observed(
         np.where(missing, 0.0, deviations),
     )
     special = needs_own_marginal(covariance, missing)
-    _by_count(covariance, np.flatnonzero(~special), lacking, uncertainty, result)
-    for rows, absent in patterns(missing, np.flatnonzero(special)):
+    _by_count(covariance, (~special).nonzero()[0], lacking, uncertainty, result)
+    for rows, absent in patterns(missing, special.nonzero()[0]):
         _by_pattern(covariance, rows, absent, uncertainty, result)
     return result
 
@@ -54,11 +54,12 @@ def needs_own_marginal(covariance: Covariance, missing: Mask) -> Mask:
 
 def patterns_by_size(missing: Mask) -> Iterator[tuple[Indices, Indices]]:
     """Batches of rows that lack equally many cells, with the columns that each row lacks."""
-    for size, members in group_rows(missing.sum(axis=1)):
+    sizes = missing.sum(axis=1)
+    for size, members in [(sizes[0], np.arange(1))] if len(sizes) == 1 else group_rows(sizes):
         cells = max(size, 1) * max(missing.shape[1], 1)
         for span in threads.spans(len(members), _BATCH_CELLS // cells):
             batch = members[span]
-            yield batch, np.nonzero(missing[batch])[1].reshape(len(batch), size)
+            yield batch, missing[batch].nonzero()[1].reshape(len(batch), size)
 
 
 def patterns(missing: Mask, rows: Indices) -> Iterator[tuple[Indices, Mask]]:
@@ -83,9 +84,9 @@ def _by_count(
         if holes.size:
             precision, sizes = covariance.inverse_correlation, scale[columns]
             inner = precision[columns[:, :, None], columns[:, None, :]]
-            pull = np.take_along_axis(filled / scale @ precision, columns, axis=1)
-            guess, log_det = _solve(inner, -pull)
-            np.put_along_axis(filled, columns, guess * sizes, axis=1)
+            places = np.arange(len(batch))[:, None], columns
+            guess, log_det = _solve(inner, -(filled / scale @ precision)[places])
+            filled[places] = guess * sizes
             result.filled[batch] = filled
             result.log_det[batch] += log_det - 2 * np.log(sizes).sum(axis=1)
             if uncertainty:

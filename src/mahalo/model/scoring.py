@@ -60,8 +60,8 @@ class Scorer:
         if self.whitening.squared_norms(block, out):
             return None
         odd = to_host(~block.xp.isfinite(out))
-        values = block.take(odd).to_host()
-        if np.isinf(values).any():
+        values = (block if block.count == 1 and odd[0] else block.take(odd)).to_host()
+        if np.count_nonzero(np.isinf(values)):
             block.refuse_infinity()
         observed = self.covariance.observed(values - self.origin)
         observed.squared[~np.isfinite(observed.squared)] = np.inf

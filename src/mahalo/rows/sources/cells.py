@@ -63,7 +63,7 @@ def as_numbers(data: object) -> AnyArray:
         raise DataError(f"Received the path {str(data)!r}. Read it into an array or data frame.")
     if is_sparse(data):
         raise sparse_refusal()
-    if isinstance(data, np.ma.MaskedArray):
+    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         return np.where(np.ma.getmaskarray(data), np.nan, as_numbers(data.data))
     try:
         values = np.asarray(data)
