@@ -91,11 +91,11 @@ print(sorted({"numba", "scipy.linalg"} & set(sys.modules)))
 
 
 def test_work_that_is_done_or_in_sight_repays_loading(monkeypatch):
-    monkeypatch.setattr(account, "_lost", 0.0)
+    monkeypatch.setattr(account, "_saved", 0.0)
     monkeypatch.setattr(account, "_foreseen", 0.0)
-    step = account._LOAD_SECONDS / 9.5
+    step = account._LOAD_SECONDS / 4.75
     assert [account.is_repaid(step) for _ in range(10)] == [False] * 9 + [True]
-    account._lost = 0.0
+    account._saved = 0.0
     for _ in range(100):
         dispatch.expect(1e6, 4)
     assert not account.is_repaid(0)

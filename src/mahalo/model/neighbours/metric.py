@@ -77,9 +77,13 @@ class Metric:
         """Squared distances of pairs, subtracted before whitening: equal rows give exactly 0."""
         xp, parts = first.xp, []
         for span in threads.spans(rows.shape[0], pair_cells(first) // first.width):
-            steps = Table(_double(first, rows[span]) - _double(second, others[span]))
-            squared, differ = xp.zeros_like(steps.values[:, 0]), any_in_row(steps.values != 0)
-            squared[differ] = steps.take(to_host(differ)).fill(self._of_steps.squared_norms)
+            steps = _double(first, rows[span]) - _double(second, others[span])
+            squared = xp.zeros(steps.shape[0], dtype=steps.dtype, device=steps.device)
+            if xp.count_nonzero(steps):
+                differ = any_in_row(steps != 0)
+                squared[differ] = (
+                    Table(steps).take(to_host(differ)).fill(self._of_steps.squared_norms)
+                )
             parts.append(squared)
         return xp.concat(parts)
 

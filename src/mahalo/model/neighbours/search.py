@@ -141,5 +141,6 @@ def _finish(metric: Metric, block: Table, queries: Whitened, others: Table, best
     if xp.count_nonzero(close):
         exact = metric.exact(block, xp.nonzero(close)[0], others, best.rows[close])
         squared[close] = xp.astype(exact, squared.dtype)
-        best.absorb(Nearest(squared[:, :0], best.rows[:, :0]))  # Sorts them again.
+        if xp.count_nonzero(squared[:, 1:] < squared[:, :-1]):
+            best.absorb(Nearest(squared[:, :0], best.rows[:, :0]))  # Sorts them again.
     squared[...] = xp.sqrt(squared)

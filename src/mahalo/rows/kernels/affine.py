@@ -38,7 +38,7 @@ class Affine:
     def working_type(self, values: Array) -> DType:
         """The type to multiply in: float32 only for such input, and only where it is enough."""
         # Other devices may be set to cut float32 products to 10 bits, but never float64 ones.
-        if is_foreign(values):
+        if type(values) is not np.ndarray and is_foreign(values):
             return finest_type(values)
         if values.dtype.kind != "f" or values.dtype.itemsize > 4:
             return DOUBLE

@@ -13,8 +13,9 @@ from mahalo.rows.arrays import DOUBLE, SINGLE, DType, Floats
 from mahalo.rows.kernels import account, portable
 from mahalo.rows.table import Table
 
-# What the compiled form saves on one pass, on two cores. It hardly depends on the width.
-_SAVED_PER_CELL = 0.6e-9
+# What the compiled form saves on a cell in one pass, on two cores: in float32, and else on narrow
+# rows. The latter doubles at this width.
+_SAVED_SINGLE, _SAVED_NARROW, _DOUBLING_WIDTH = 0.25e-9, 0.6e-9, 256
 # For less work than this, for one column, and beyond this width, NumPy is as fast.
 SMALL_CELLS = 1 << 14
 WIDEST = 4096
@@ -29,17 +30,23 @@ def load() -> None:
     account.waits = True
 
 
-def expect(cells: float, width: int) -> None:
-    """Announce a pass over so many host cells."""
+def expect(cells: float, width: int, dtype: DType = DOUBLE) -> None:
+    """Announce so many host cells. Most tables get two passes: a fit, and its use."""
     if cells >= SMALL_CELLS and 1 < width <= WIDEST:
-        account.foresee(cells * _SAVED_PER_CELL)
+        account.foresee(2 * _saving(cells, width, dtype))
+
+
+def _saving(cells: float, width: int, dtype: DType) -> float:
+    if dtype == SINGLE:
+        return cells * _SAVED_SINGLE
+    return cells * _SAVED_NARROW * (1 + width / _DOUBLING_WIDTH)
 
 
 def run(kernel: str, table: Table, *arguments: object, widest: int = WIDEST) -> Any:
     """Call the function of that name, in the form that suits the table, on its cells."""
     cells = table.count * table.width
     suits = cells >= SMALL_CELLS and table.xp is np and 1 < table.width <= widest
-    if suits and account.is_repaid(cells * _SAVED_PER_CELL):
+    if suits and account.is_repaid(_saving(cells, table.width, table.dtype)):
         with suppress(account.NotCompiled):
             return getattr(_compiled(), kernel)(table.values, *arguments)
     return getattr(portable, kernel)(table.values, *arguments)

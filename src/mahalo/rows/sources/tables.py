@@ -46,7 +46,7 @@ def as_table(data: object, selection: Selection, start: int = 0) -> Table:
     if table.columns and columns and table.columns != columns:
         table = table.select(selection._replace(labels=labels).choose(table.columns))
     if table.xp is np and not isinstance(data, Table):
-        dispatch.expect(table.count * table.width, table.width)
+        dispatch.expect(table.count * table.width, table.width, table.dtype)
     check_width(table.width, width)
     if weights is not None:
         table = table.with_weights(as_weights(weights, table))

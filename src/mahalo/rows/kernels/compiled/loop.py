@@ -145,7 +145,7 @@ def _compile(name: str, kinds: Kinds) -> bytes:
     from mahalo.rows.kernels.loops.build import machine_code
 
     code = machine_code(name, kinds)
-    content = hashlib.sha256(code).digest() + code
+    content = _digest(code) + code
     for folder in _folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -165,7 +165,12 @@ def _read(name: str, kinds: Kinds) -> bytes:
 def _checked(content: bytes) -> bytes:
     """The code after a digest, or nothing if it is damaged or half written."""
     digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-    return code if hashlib.sha256(code).digest() == digest else b""
+    return code if _digest(code) == digest else b""
+
+
+def _digest(code: bytes) -> bytes:
+    """It covers the source too, which the other process may find upgraded."""
+    return hashlib.sha256(_fingerprint() + code).digest()
 
 
 def _folders() -> list[Path]:

@@ -32,10 +32,12 @@ def _round(points: Floats, row: int, reach: float, packed: Packed, place: int) -
     """Pack one row, with two neighbouring columns in each 32-bit cell."""
     cells, halves = packed
     (group, member), scale, length = divmod(place, cells.shape[2]), _STEPS / reach, 0
-    for column in range(points.shape[1]):
-        cell = int(np.rint(points[row, column] * scale))
-        cells[group, column >> 1, member] |= (cell & 0xFFFF) << 16 * (column & 1)
-        length += cell * cell
+    for pair in range(cells.shape[1]):
+        first, second = int(np.rint(points[row, 2 * pair] * scale)), 0
+        if 2 * pair + 1 < points.shape[1]:
+            second = int(np.rint(points[row, 2 * pair + 1] * scale))
+        cells[group, pair, member] = second << 16 | first & 0xFFFF
+        length += first * first + second * second
     halves[place] = -(length >> 1)
 
 
