@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,7 +119,11 @@ def test_every_kind_of_released_model_opens_whole_and_can_be_saved_again(name, t
                 answer = getattr(model, question)(
                     rows, **{"reject": 0.01} if question == "predict" else {}
                 )
-            if np.asarray(answer).dtype.kind == "f":
+            if question == "methods":
+                # The count took in a column that the distance left out, which was a fault.
+                rank = max(gaussian.rank for gaussian in model.gaussians.values())
+                assert answer == re.sub(r"on \d+ variables", f"on {rank} variables", expected)
+            elif np.asarray(answer).dtype.kind == "f":
                 assert_allclose(answer, expected, rtol=1e-9, atol=1e-12)
             else:
                 assert np.asarray(answer).tolist() == expected

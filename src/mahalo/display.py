@@ -22,11 +22,13 @@ class Summary:
     rows: Sequence[Sequence[object]] = ()
     closing: str = ""
     postscript: Sequence[str] = ()  # A sentence, and then the items of its list.
+    findings: Sequence[object] = ()  # Listed under the heading.
 
     def text(self) -> str:
         table = aligned(self.header, self.rows) if self.rows else ""
         postscript = "\n  ".join(map(printable, self.postscript))
-        parts = (printable(self.heading), table, printable(self.closing), postscript)
+        heading = "\n- ".join(printable(str(each)) for each in (self.heading, *self.findings))
+        parts = (heading, table, printable(self.closing), postscript)
         return "\n\n".join(filter(None, parts))
 
     def html(self) -> str:
@@ -37,7 +39,8 @@ class Summary:
         table = f"<table>{body}</table>" if self.rows else ""
         postscript = "<br>".join(map(html.escape, self.postscript))
         closing = f"<p>{html.escape(self.closing)}</p>" + f"<p>{postscript}</p>" * bool(postscript)
-        return f"<p>{html.escape(self.heading)}</p>{table}{closing}"
+        items = "".join(f"<li>{html.escape(str(each))}</li>" for each in self.findings)
+        return f"<p>{html.escape(self.heading)}</p>{items and f'<ul>{items}</ul>'}{table}{closing}"
 
 
 class Printable:

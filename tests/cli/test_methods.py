@@ -41,9 +41,10 @@ def test_outliers_lists_the_worst_row_and_writes_every_row(run, values, size):
     line = next(line for line in printed.splitlines() if "line 43" in line)
     assert line.split()[3] == "041"
     assert "one Gaussian, flags 1." in printed
-    assert "minimum covariance determinant" in printed
+    assert "- 1 row has a wild cell, in `c`." in printed
     out, expected = pl.read_csv("out.csv"), mahalo.outliers(values)
     added = ["distance_2", "squared_distance", "df", "p_value", "outlier", "driver"]
+    added += ["observed", "expected"]
     assert out.columns == ["id", "a", "b", "c", "distance", *added]
     assert_allclose(out["p_value"], expected.p_value, rtol=1e-8)
     assert out["driver"].to_list() == ["abc"[index] for index in expected.driver]
@@ -59,7 +60,7 @@ def test_classical_distances_are_those_of_r(run, values, size):
 
 def test_apply_judges_new_rows_and_notices_a_shift(run, values):
     run("outliers t.csv --alpha 0.01 --save m.npz")
-    write("new.csv", values + np.array([0, 0, 3]))
+    write("new.csv", values + np.array([0, 0, 3]), kind=["x"] * 200)
     assert "may have shifted" in run("apply m.npz new.csv -o o.csv").stdout
     expected = mahalo.outliers(values, 0.01).model.score(values + np.array([0, 0, 3]))
     assert_allclose(pl.read_csv("o.csv")["p_value"], expected.p_value)
@@ -87,7 +88,7 @@ def test_too_few_rows_are_never_called_clean(run, values):
 
 def test_a_binary_column_points_to_by(run, values):
     write("t.csv", values, smoker=np.sign(np.arange(200) % 20))
-    assert "--by" in run("outliers t.csv").stderr
+    assert "--by" in run("outliers t.csv --no-adapt").stderr
 
 
 def test_neighbors_within_a_file(run, values):

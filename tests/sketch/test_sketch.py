@@ -45,6 +45,8 @@ def test_a_weight_is_so_many_copies():
         ([1990, 1991, 1992, 1993, 2010] * 40, []),
         ([0] * 200 + [0.001, *range(50, 90)], []),
         ([0] * 200 + [1], []),
+        ([0] * 5 + [0.94] * 10 + [1] * 85, []),
+        (np.linspace(10, 20, 60), [500] * 40),
         ([1] * 39, [1e9]),
         (np.linspace(10, 20, 70), [-9999] * 30),
         (np.linspace(10, 20, 70), [-500, 400, 1e9]),
@@ -58,5 +60,5 @@ def test_which_values_are_wild(tame, wild):
 
 
 def test_filled_cells_do_not_hide_a_step():
-    values = np.array([0, 1] * 100 + [0.4312] * 6, float)[:, None]
-    assert Profile.of(values).steps[0] > 0.4
+    values = np.array([0] * 8 + [1] * 140 + [0.946, 0.93], float)[:, None]
+    assert Profile.of(values).steps[0] > 0.9

@@ -9,7 +9,7 @@ from sklearn.datasets import load_wine
 
 import mahalo
 from mahalo import DataWarning
-from mahalo.fitting.mixtures.profiles import shape_statistics
+from mahalo.fitting.normality import shape_statistics
 from mahalo.model.laws.fitted_tail import FittedTail
 
 
@@ -45,7 +45,9 @@ def test_two_of_three_groups_in_a_small_table_are_not_taken_for_errors(rng):
 def test_gaussian_rows_get_the_exact_laws(rng):
     X = naive.correlated(rng, 500, 4)
     X[:5] += 20
-    assert_allclose(mahalo.outliers(X).p_value, mahalo.outliers(X, adapt=False).p_value)
+    clean, found = mahalo.outliers(X[5:], robust=False), mahalo.outliers(X)
+    assert_allclose(found.p_value[5:], clean.p_value)
+    assert_allclose(found.squared_distance[:5], clean.model.score(X[:5]).squared_distance)
 
 
 def test_the_wines_are_ordinary_and_a_slip_among_them_is_not():
@@ -59,16 +61,16 @@ def test_the_wines_are_ordinary_and_a_slip_among_them_is_not():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_units_offsets_and_order_change_nothing(rng, kind):
+def test_units_and_order_change_nothing(rng, kind):
     X = KINDS[kind](rng, 600)
     X[:4, 1] *= 30
     order, units = [3, 0, 4, 1, 2], np.array([1e-9, -1, 1e9, 3, 0.1])
-    found, moved = mahalo.outliers(X), mahalo.outliers(((X + 1e4) * units)[:, order])
+    found, moved = mahalo.outliers(X), mahalo.outliers((X * units)[:, order])
     assert_allclose(moved.log_p_value, found.log_p_value, rtol=1e-4, atol=1e-4)
     flagged = np.flatnonzero(found.outlier)
     drivers = found.driver[flagged].astype(int)
     assert_array_equal(np.take(order, moved.driver[flagged].astype(int)), drivers)
-    assert_allclose(moved.expected[flagged], (found.expected[flagged] + 1e4) * units[drivers])
+    assert_allclose(moved.expected[flagged], found.expected[flagged] * units[drivers])
 
 
 @pytest.mark.parametrize(("width", "size"), [(10, 100), (10, 200), (30, 100), (2, 30)])
@@ -78,7 +80,7 @@ def test_a_far_group_is_flagged_whole_and_named(rng, width, size):
     found = mahalo.outliers(X)
     assert found.outlier[:size].all()
     assert found.outlier[size:].sum() <= 5
-    assert f"A group of {size / 10:g}% of the rows" in str(found)
+    assert f"A group of {size} rows ({size / 10:g}%) lies far from the rest" in str(found)
 
 
 def test_a_large_group_is_a_population_and_costs_no_clean_row(rng):
@@ -86,7 +88,10 @@ def test_a_large_group_is_a_population_and_costs_no_clean_row(rng):
     X[:300] = 10 + 0.1 * X[:300]
     found = mahalo.outliers(X)
     assert found.outlier.sum() <= 5
-    assert "2 separate populations (70% and 30%)" in str(found)
+    larger, smaller = found.findings
+    assert (larger.kind, smaller.kind) == ("population", "population")
+    assert set(smaller.rows) == set(np.flatnonzero(~found.outlier[:300]))
+    assert smaller.traits[0].inside == pytest.approx(10, abs=0.1)
 
 
 def test_wrong_codes_in_a_rating_column_are_all_flagged(rng):

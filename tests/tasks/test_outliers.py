@@ -82,8 +82,9 @@ def test_a_binary_column_stays_out(rng, minority):
     frame = pd.DataFrame(naive.correlated(rng, 1000, 4), columns=list("abcd"))
     frame["smoker"] = rng.random(1000) < minority
     with pytest.warns(DataWarning, match="'smoker' .* groups"):
-        found = mahalo.outliers(frame)
-    assert pd.Series(found.outlier).groupby(frame["smoker"]).mean().max() < 0.02
+        textbook = mahalo.outliers(frame, adapt=False)
+    for found in (textbook, mahalo.outliers(frame), mahalo.outliers(frame.astype(float))):
+        assert pd.Series(found.outlier).groupby(frame["smoker"]).mean().max() < 0.02
     assert mahalo.fit(frame, robust=True).rank == 5
 
 

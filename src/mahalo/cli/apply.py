@@ -140,11 +140,13 @@ def _apply_outlier_model(model: OutlierModel, options: ApplyOptions) -> None:
             if model._grouped
             else "This model was fitted without groups, so --by has none to use."
         )
-    data = options.read(model.columns, model._width, by)
+    data = options.read(model.columns, model._width, by, model._schema)
     alpha = model.alpha if options.alpha is None else fraction(options.alpha, "alpha", ends=False)
     # Files give labels as text, whatever their type was in the fit.
     tests = {label if label is None else str(label): test for label, test in model._tests.items()}
-    model = OutlierModel(tests, data.table.columns, data.width, alpha, model._fdr, by)
+    model = OutlierModel(
+        tests, data.table.columns, data.width, alpha, model._fdr, by, model._schema
+    )
     if model._ordered:
         Times(data.table, model).check_order()
     scan = Scan(model, data, fitted=False, listed=options.top, off_support=options.off_support)

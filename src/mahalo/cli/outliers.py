@@ -13,11 +13,13 @@ from mahalo.cli import flags
 from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.spelling import spelling_of
 from mahalo.cli.terminal import note, say, say_table
+from mahalo.display import cell
 from mahalo.errors import DataError, quietly, worded
 from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.times import Times
 from mahalo.files.write.table import AddedColumns, Result, write_rows
+from mahalo.rows.sources.view import selected
 from mahalo.tasks.outliers import OutlierOptions, Outliers
 from mahalo.tasks.outliers.ordered.episodes import headline, longest
 from mahalo.tasks.outliers.ordered.hint import SERIAL
@@ -25,7 +27,7 @@ from mahalo.tasks.outliers.scan import Scan
 from mahalo.tasks.outliers.verdicts import REASONS
 
 
-@flags.command(weighted=True)
+@flags.command(weighted=True, categories="all")
 @flags.output()
 @option("--alpha", default=0.001, help="The share of clean rows that get flagged.")
 @flags.switch("--classical", help="The textbook test, by the plain mean and covariance.")
@@ -81,6 +83,9 @@ def outliers(
     options = OutlierOptions(
         alpha, not classical, adapt, novelty, fdr, calibration, ddof, missing, ordered, smoothing
     )
+    if not options.takes_categories:
+        options.refuse_categories(reading.categories or None)
+        reading = replace(reading, takes_categories=None)
     data = read(files, reading.labelled_by(by), full=classical or ordered or not adapt)
     rows = data.rows()
     model = options.fit(rows, by is not None, data.label)
@@ -95,8 +100,11 @@ def outliers(
     if "robust" in counts and not model._is_wide:
         # Where `--classical` would refuse these rows, it has no count to compare.
         with quietly(), suppress(DataError):
-            rival = Scan(replace(options, robust=False).fit(rows, by is not None), data, True)
-            scan_rows(rival, data, None)
+            numbers = rows.schema.numbers(rows.width)
+            textbook = replace(options, robust=False).fit(selected(rows, numbers), by is not None)
+            rival = Scan(textbook, (chunk.select(numbers) for chunk in data), True)
+            for chunk in data:
+                rival.add(chunk.select(numbers), explain=False)
             counts |= {"classical": rival.tally.flagged} if rival.tally.tested else {}
     say_findings(scan, data, output, json, counts)
 
@@ -137,6 +145,8 @@ def _added(found: Outliers, output: Path) -> AddedColumns:
         "p_value": found.p_value,
         "outlier": pl.Series(found.outlier).scatter(untested, None),
         "driver": pl.Series(found.model.columns).gather(drivers) if as_text else drivers,
+        "observed": found.observed,
+        "expected": found.expected,
     }
     if not found.model._is_wide:
         return added
@@ -151,13 +161,23 @@ def say_findings(
     tally, threshold = scan.tally, scan.threshold
     rows, worst = scan.worst()
     places = data.table.locate(rows)
-    fields = worst._listing()
+    fields, findings, names = worst._listing(), scan.findings(), data.table.columns
+    further = [
+        [{"column": names[j], "observed": value, "expected": usual} for j, value, usual in cells]
+        for cells in scan.further_cells()
+    ]
     listed = [(*place, *rest) for place, *rest in zip(places, *fields.values(), strict=True)]
     episodes, times = scan.episodes(), Times(data.table, scan.model)
     hint = worded(SERIAL, spelling_of(outliers)) * scan.looks_serial
     if json:
         keys = ("place", "identifier", *(name.replace("-", "_") for name in fields))
-        used = sorted({index for test in scan.model._tests.values() for index in test.used})
+        used = sorted(
+            {
+                index
+                for test in scan.model._tests.values()
+                for index in (*test.used, *test.categories)
+            }
+        )
         data.say_json(
             columns=[data.table.columns[index] for index in used],
             tested=tally.tested,
@@ -167,20 +187,26 @@ def say_findings(
             alpha=scan.model.alpha,
             threshold=threshold,
             worst=[
-                {"row": row, **dict(zip(keys, line, strict=True))}
-                for row, line in zip(rows, listed, strict=True)
+                {"row": row, **dict(zip(keys, line, strict=True)), "also": cells}
+                for row, line, cells in zip(rows, listed, further, strict=True)
             ],
-            caution=f"{scan.model._remarks(tally, threshold, scan.fitted)} {hint}".strip() or None,
+            findings=[each._json() for each in findings],
+            caution=f"{scan.model._remarks(tally, findings, threshold, scan.fitted)} {hint}".strip()
+            or None,
             **({"episodes": times.dated(episodes)} if scan.model._ordered else {}),
             methods=worst.methods,
         )
         return
-    heading = scan.model._describe(tally, threshold, scan.fitted)
+    heading = scan.model._describe(tally, findings, threshold, scan.fitted)
     if flags.is_standard_output(output):
         note(f"{heading} {hint or headline(episodes, 0)}".strip())
+        for finding in findings:
+            note(f"- {finding}")
         return
     largest = longest(episodes, scan.listed)
     say(f"{heading} {hint or headline(episodes, len(largest))}".strip())
+    for finding in findings:
+        say(f"- {finding}")
     if len(counts) > 1:
         rival = counts["classical"]
         say(f"The classical test, which assumes one Gaussian, flags {rival:,}.")
@@ -188,10 +214,19 @@ def say_findings(
         say()
         say_table(*times.tabulate(largest))
     elif listed:
-        header = ("where", data.table.identifier, *fields)
+        header = ("where", data.table.identifier, *fields, "also" if any(further) else None)
+        listed = [(*line, _worded(cells)) for line, cells in zip(listed, further, strict=True)]
         shown = [index for index, name in enumerate(header) if name is not None]
         say()
         say_table([str(header[i]) for i in shown], ([line[i] for i in shown] for line in listed))
         if tally.flagged > len(listed):
             say(f"... and {tally.flagged - len(listed):,} more; see --top and -o.")
     say(f"\n{worst.methods}")
+
+
+def _worded(cells: list[dict[str, object]]) -> str:
+    """A row's further wrong cells, such as "s1 514 for 50.8"."""
+    words = [
+        f"{each['column']} {cell(each['observed'])} for {each['expected']:.4g}" for each in cells
+    ]
+    return "; ".join(words[:2] + [f"{len(words) - 2} more"] * (len(words) > 2))

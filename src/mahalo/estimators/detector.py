@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from mahalo import checks
 from mahalo.estimators.base import Adapter
 from mahalo.model.scoring import OFF_SUPPORT
-from mahalo.rows import Rows, Table, as_rows
+from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import DOUBLE, AnyArray, Array, DType, Floats, to_device
-from mahalo.rows.types import Data, PerRow
+from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.outliers import OutlierModel, OutlierOptions, Outliers
 
 _INTEGER = np.dtype(np.int64)
@@ -35,7 +35,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
     ----------
     alpha : float
         The share of clean rows that get flagged.
-    robust, adapt, novelty, ordered, smoothing, calibration, ddof, missing
+    robust, adapt, novelty, ordered, smoothing, categories, calibration, ddof, missing
         As in `mahalo.outliers`.
     off_support : {"infinity", "ignore"}
         Whether a row that breaks a relation of the fitted rows is infinitely far away.
@@ -69,6 +69,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         novelty: bool = False,
         ordered: bool = False,
         smoothing: float = 1.0,
+        categories: ColumnChoice | None = None,
         calibration: str = "gaussian",
         ddof: float = 0,
         missing: str | None = None,
@@ -80,6 +81,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         self.novelty = novelty
         self.ordered = ordered
         self.smoothing = smoothing
+        self.categories = categories
         self.calibration = calibration
         self.ddof = ddof
         self.missing = missing
@@ -99,10 +101,11 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         -------
         self
         """
-        rows = as_rows(self._training(X, sample_weight), weights=sample_weight)
+        X = self._training(X, sample_weight)
         checks.choice(self.off_support, OFF_SUPPORT, "off_support")
         names = ("alpha", "robust", "adapt", "novelty", "calibration", "ddof", "missing")
-        model = OutlierOptions(**self._parameters(*names, "ordered", "smoothing")).fit(rows)
+        options = OutlierOptions(**self._parameters(*names, "ordered", "smoothing"))
+        model = options.fit(rows := options.rows(X, self.categories, sample_weight))
         self.pvalues_ = self._judge(model, rows, _p_values, fitted=True)
         # A p-value of exactly alpha is flagged, and scikit-learn flags only below the offset.
         self.offset_ = math.nextafter(float(np.log(model.alpha)), math.inf)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ _FAMILIAR_FACTORS = {
     12.0: ("months", "years"),
     60.0: ("minutes", "hours"),
 }
-_NEAR_FACTOR = 0.04
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +51,12 @@ class Finding:
     traits: tuple[Trait, ...] = ()
 
     def __repr__(self) -> str:
-        return printable(_WORDS[self.kind](self))
+        group = f"In group {self.figures['group']}: " if "group" in self.figures else ""
+        return printable(group + _WORDS[self.kind](self))
+
+    def _of_group(self, label: object) -> "Finding":
+        """The same finding, about the rows with a label. None stands for all rows."""
+        return self if label is None else replace(self, figures={**self.figures, "group": label})
 
     def _json(self) -> dict[str, object]:
         facts = {"kind": self.kind, "columns": list(self.columns), "count": self.count}
@@ -97,27 +101,51 @@ def _values(finding: Finding) -> str:
     return f"{counted(finding.count, 'value')} of {columns} {verb}"
 
 
+def familiar_factor(factor: float) -> float:
+    """The nearest power of ten or ratio of two units, with the same sign."""
+    size = abs(factor)
+    known = [*_FAMILIAR_FACTORS, *(1 / each for each in _FAMILIAR_FACTORS)]
+    known.append(10.0 ** round(math.log10(size)))
+    return math.copysign(min(known, key=lambda each: abs(math.log(size / each))), factor)
+
+
 def _factor(finding: Finding) -> str:
-    factor = finding.figures["factor"]
-    size = max(abs(factor), 1 / abs(factor))
-    if size < 1 + _NEAR_FACTOR:
-        return f"{_values(finding)} of the wrong sign."
-    amount = (
-        f"about {float(f'{size:.2g}'):,.12g} times too {'large' if abs(factor) > 1 else 'small'}"
-    )
-    guesses = {
-        familiar: " for ".join(units[:: 1 if abs(factor) > 1 else -1])
-        for familiar, units in _FAMILIAR_FACTORS.items()
-    } | {10.0 ** max(round(math.log10(size)), 1): "a slipped decimal point, or another unit"}
-    nearest = min(guesses, key=lambda familiar: abs(math.log(size / familiar)))
-    guess = f" ({guesses[nearest]}?)" if abs(math.log(size / nearest)) < _NEAR_FACTOR else ""
-    return f"{_values(finding)} {amount}{guess}{', and of the wrong sign' * (factor < 0)}."
+    factor, guess = finding.figures["factor"], abs(finding.figures["guess"] or 0)
+    if guess == 1:
+        return f"{_values(finding)} of the wrong sign{_shared(finding)}."
+    large, size = abs(factor) > 1, max(abs(factor), 1 / abs(factor))
+    amount = rounded(float(f"{size:.{2 if size > 1.5 else 4}g}"), 1)
+    words = f"{_values(finding)} about {amount} times too {'large' if large else 'small'}"
+    if guess:
+        ratio = max(guess, 1 / guess)
+        units = [each for size, each in _FAMILIAR_FACTORS.items() if math.isclose(size, ratio)]
+        cause = (
+            " for ".join(units[0][:: 1 if large else -1]) if units else "a slipped decimal point"
+        )
+        words += f" ({cause}?)"
+    return f"{words}{', and of the wrong sign' * (factor < 0)}{_shared(finding)}."
+
+
+def _shared(finding: Finding) -> str:
+    return f"; in these rows, {worded_traits(finding.traits)}" if finding.traits else ""
+
+
+def _rows(finding: Finding, singular: str, plural: str) -> str:
+    return f"{counted(finding.count, 'row')} {singular if finding.count == 1 else plural}"
+
+
+def _wild_cells(finding: Finding) -> str:
+    names = list(map(named, finding.columns))
+    names = names if len(names) < 5 else [*names[:3], f"{len(names) - 3:,} more columns"]
+    where = f", in {joined(names)}" if names else ""
+    return f"{_rows(finding, 'has', 'have')} a wild cell{where}{_shared(finding)}."
 
 
 def _group(noun: str, verdict: str) -> Callable[[Finding], str]:
     def words(finding: Finding) -> str:
         size = f"{counted(finding.count, 'row')} ({percent(finding.figures['share'])})"
-        return f"{noun} of {size} {verdict}{': ' * bool(finding.traits)}{worded_traits(finding.traits)}."
+        marks = worded_traits(finding.traits)
+        return f"{noun} of {size} {verdict}{': ' * bool(marks)}{marks}."
 
     return words
 
@@ -218,6 +246,23 @@ _WORDS: dict[str, Callable[[Finding], str]] = {
     **{kind: _change(words) for kind, words in _CHANGES.items()},
     "copies": _copies,
     "factor": _factor,
+    "exchange": lambda finding: (
+        f"{_rows(finding, 'has', 'have')} {joined(list(map(named, finding.columns)))} exchanged"
+        f"{_shared(finding)}."
+    ),
+    "code": lambda finding: (
+        f"{_values(finding)} exactly {finding.figures['value']:.12g} (a code for a missing value, "
+        f"or a stuck reading?){_shared(finding)}."
+    ),
+    "displaced": lambda finding: (
+        f"{_values(finding)} near {rounded(finding.figures['centre'])}, far from what the other "
+        f"rows and cells suggest{_shared(finding)}."
+    ),
+    "random rows": lambda finding: (
+        f"{_rows(finding, 'has', 'have')} ordinary cells that do not go together (answered at "
+        f"random, or badly joined?){_shared(finding)}."
+    ),
+    "wild cells": _wild_cells,
     "population": _group("A population", "lies apart, and is judged by itself"),
     "far group": _group("A group", "lies far from the rest"),
 }

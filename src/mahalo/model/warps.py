@@ -66,11 +66,15 @@ class Warps:
 
     def log_jacobians(self, block: Table) -> Array:
         """For each row, the sum of ln f′ over its observed cells."""
+        return block.xp.sum(self.log_slopes(block), axis=0)
+
+    def log_slopes(self, block: Table) -> Array:
+        """ln f′, with a row for each warped column; 0 for a missing cell."""
         xp, cells = block.xp, self._picked(_by_column(block.values))
         ratios, beyond = self._ratios(cells)
         ratios = xp.where(beyond == 0, ratios, xp.clip(ratios, 1.0, None))
         logs = xp.log(ratios * _beside(cells, self.usual / self._scale)[0])
-        return -xp.sum(xp.where(xp.isnan(logs), xp.zeros_like(logs), logs), axis=0)
+        return -xp.where(xp.isnan(logs), xp.zeros_like(logs), logs)
 
     def rows(self, rows: Rows) -> Rows:
         """Any rows, warped a block at a time as they are summarised."""

@@ -9,19 +9,14 @@ from mahalo import checks
 from mahalo.display import counted
 from mahalo.errors import DataError, quietly
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import CHI_SQUARED, FittedRow, NewRow
 from mahalo.plots import canvas
 from mahalo.rows import as_rows
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
 from mahalo.rows.types import Data, PerRow
 from mahalo.tasks.outliers import Outliers, outliers
-from mahalo.tasks.outliers.adaptive.mixture_test import MixtureTest
-from mahalo.tasks.outliers.gaussian_test import GaussianTest
-from mahalo.tasks.outliers.textbook import SHRUNK
 
 _EVEN, _TAIL = 2000, 300
-_MOST_LEFT_OUT = 0.05  # Of Gaussian rows; a fit that leaves out more has met outliers.
 _ROUND = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 
 
@@ -86,25 +81,11 @@ def _thinned(count: int) -> Indices:
 def _distances_at(beyond: Floats, result: Outliers, ranks: Floats) -> Floats:
     """Invert the law of the distances, which is a blend where groups or missing cells differ."""
     grid = np.geomspace(1e-4, 1e4, 4000)
-    tests = [
-        test
-        for test in result.model._tests.values()
-        if isinstance(test, GaussianTest) and not test.description.startswith(SHRUNK)
-    ]
-    # The farthest rows stay out of a robust fit, and so lie as far out as new rows do.
-    fitted = sum(test.gaussian.count or 0 for test in tests)
-    left_out = np.clip(1 - fitted / len(ranks), 0, _MOST_LEFT_OUT)
     blend, total = np.zeros(len(grid)), 0.0
     for rank, rows in zip(*np.unique(ranks, return_counts=True), strict=True):
-        for test in tests:
-            if rank <= test.gaussian.rank and (count := test.gaussian.count):
-                tail = NewRow.of(count, test.ddof).p_value(grid**2, rank)
-                if result._fitted:
-                    inside = FittedRow(count, test.ddof).p_value(grid**2, rank)
-                    tail = np.maximum(inside, np.minimum(tail, left_out))
-                blend, total = blend + rows * count * tail, total + rows * count
-    if any(isinstance(test, MixtureTest) for test in result.model._tests.values()):
-        return CHI_SQUARED.radius(1 - beyond, float(np.median(ranks)))
+        for test in result.model._tests.values():
+            if (tail := test.distance_tail(grid**2, rank, result._fitted)) is not None:
+                blend, total = blend + rows * test.rows * tail, total + rows * test.rows
     if not total:
         raise DataError("The rows are too few for their columns, so their distances have no law.")
     return np.asarray(np.interp(-np.log(beyond), -np.log(np.fmax(blend / total, 1e-300)), grid))

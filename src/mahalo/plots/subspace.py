@@ -45,12 +45,14 @@ def subspace_distances(X: Data, found: Outliers | None = None, *, ax: Axes | Non
             {None: fit_subspace_test(rows)}, rows.columns, rows.width, _ALPHA, False
         )
         found = model._judge(rows, True, explain=False)
-    if not isinstance(test := found.model._tests.get(None), SubspaceTest):
+    whole = found.model._tests.get(None)
+    if not whole or not isinstance(test := whole.of_numbers, SubspaceTest):
         raise DataError(
             "These verdicts come from no single set of axes. Pass the rows alone, to fit one."
         )
+    numbers = rows.schema.numbers(rows.width)
     fitted, flagged = found._fitted, np.asarray(found.outlier)
-    parts = rows.reduce(lambda table: [test.measures(table, fitted)], list.__add__)
+    parts = rows.reduce(lambda table: [test.measures(table.select(numbers), fitted)], list.__add__)
     points = np.concatenate([np.column_stack([part["along"], part["off"]]) for part in parts])
     if len(points) != len(flagged):
         raise DataError(f"There are {len(points):,} rows, but verdicts on {len(flagged):,}.")

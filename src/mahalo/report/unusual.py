@@ -102,7 +102,9 @@ def rows(study: Study, part: Part) -> None:
         scan.add(chunk)
     tally, (listed, worst) = scan.tally, scan.worst()
     part.answer = tally.headline(scan.threshold)
-    part.say(model._remarks(tally, scan.threshold, True))
+    for finding in scan.findings():
+        part.say(str(finding))
+    part.say(model._remarks(tally, scan.findings(), scan.threshold, True))
     part.say(
         "Since the data is several groups, each row is judged within its own class." * by_class
     )

@@ -288,6 +288,10 @@ class Table(Rows):
             schema=self.schema.select(indices),
         )
 
+    def on_host(self) -> "Table":
+        """The same rows in NumPy, in their own type."""
+        return self if self.xp is np else self._with(values=to_host(self.values), xp=np)
+
     def to_host(self) -> Floats:
         """The cells as NumPy float64. This may be the caller's own array: do not write to it."""
         return to_host(self.values).astype(DOUBLE, copy=False)

@@ -64,9 +64,11 @@ class Profile:
         gaps[gaps <= 2 * np.reshape(precision, (-1, 1)) * np.abs(ordered)] = 0.0
         first, last = _tame_span(ordered, gaps, np.maximum(counts, 1))
         each, places = np.arange(len(ordered)), np.arange(ordered.shape[1])
-        quantiles = ordered[each, np.rint(first + np.outer(SHARES, last - first)).astype(np.intp)]
+        inward = np.rint(np.outer(SHARES[:51], last - first)).astype(np.intp)
+        quantiles = ordered[each, np.vstack([first + inward, last - inward[-2::-1]])]
+        quantiles[50] = (quantiles[50] + ordered[each, last - inward[-1]]) / 2
         gaps *= (places >= first[:, None]) & (places < last[:, None])
-        steps, levels = _steps(gaps, last - first), np.count_nonzero(gaps, axis=1) + 1
+        steps, levels = _steps(gaps, first, last), np.count_nonzero(gaps, axis=1) + 1
 
         skip = np.minimum(((last - first) * _TRIMMED).astype(np.intp) + 1, (last - first) // 2)
         low, high = ordered[each, first + skip], ordered[each, last - skip]
@@ -119,24 +121,33 @@ class Profile:
         return Profile(*(getattr(self, each.name)[..., columns] for each in fields(self)))
 
 
-def _steps(gaps: Floats, count: Indices) -> Floats:
-    """With no ties, the step is the smallest of `count` gaps. The more there are, the nearer it is
-    to the median gap, so that a few values off the grid, such as an imputed mean, do not hide it.
+def _steps(gaps: Floats, first: Indices, last: Indices) -> Floats:
+    """The usual gap, which a few values off the grid, such as an imputed mean, must not hide.
+
+    With no ties, it is the smallest. The more there are, the nearer it is to the median one. In a
+    column of few values, each gap counts by its length and by the rows on its smaller side.
     """
-    ranked, real = np.sort(gaps, axis=1), np.count_nonzero(gaps, axis=1)
+    ranked, real, count = np.sort(gaps, axis=1), np.count_nonzero(gaps, axis=1), last - first
     places = gaps.shape[1] - real + real * (count - real) // (2 * np.maximum(count, 1))
-    return np.asarray(ranked[np.arange(len(gaps)), np.minimum(places, gaps.shape[1] - 1)])
+    steps: Floats = ranked[np.arange(len(gaps)), np.minimum(places, gaps.shape[1] - 1)]
+    for column in np.flatnonzero((real > 1) & (real < np.minimum(FEW_VALUES, count / 3))):
+        own = gaps[column, places := np.flatnonzero(gaps[column])]
+        weights = own * np.minimum(places + 1 - first[column], last[column] - places)
+        steps[column] = np.quantile(own, 0.5, weights=weights, method="inverted_cdf")
+    return steps
 
 
 def _tame_span(ordered: Floats, gaps: Floats, counts: Indices) -> tuple[Indices, Indices]:
     """The places of each sorted column's first and last values that are not wild."""
     first, last, each = np.zeros_like(counts), counts - 1, np.arange(len(counts))
-    middle = ordered[each, last - last // 3] - ordered[each, last // 3]
+    middle = np.diff(ordered[each, [last // 3, last // 2, last - last // 3]], axis=0).min(axis=0)
     for column in np.flatnonzero(gaps.max(axis=1) > WILD_GAP * middle):
         values = ordered[column, : counts[column]]
         mirrored, third = -values[::-1], (len(values) - 1) // 3
         # The middle third is surely tame. What it shows to be tame then widens the other's extent.
         above, below = _wild_count(values, third), _wild_count(mirrored, third, True)
+        if above + below > len(values) // 2:
+            continue
         first[column] = below and _wild_count(mirrored, above, True)
         last[column] -= above and _wild_count(values, below)
     return first, last
@@ -146,16 +157,19 @@ def _wild_count(values: Floats, start: int, mirrored: bool = False) -> int:
     """How many of the largest values are wild, if those from `start` up are tame at first."""
     count, places = len(values), np.flatnonzero(np.diff(values) > 0)
     gaps, extents = values[places + 1] - values[places], values[places] - values[start]
-    # A constant has no extent, so its size stands in.
-    extents = np.where(
-        extents > 0, extents, np.abs(values[places]) + np.where(values[places], 0, np.inf)
-    )
-    ties = np.diff(places, prepend=-1)
-    for index in np.flatnonzero((gaps > WILD_GAP * extents) & (3 * (places + 1) >= 2 * count)):
-        within = places[index] + 1 - start
-        beyond, others = count - 1 - places[index], within - ties[: index + 1].max()
+    within = places + 1 - start
+    others = within - np.maximum.accumulate(np.diff(places, prepend=-1))
+    # A constant has no extent, even with its mean filled in beside it, so its size stands in.
+    constant = others <= (within / 4 if len(places) < FEW_VALUES else 0)
+    extents = np.maximum(extents, constant * abs(values[count // 2]))
+    extents[extents <= 0] = np.inf
+    # A third of the values can be wild, or up to half if they are one stuck value in a fine column.
+    stuck = (places == places[-1:]) & (len(places) > FEW_VALUES)
+    few = (count - 1 - places) * np.where(stuck, 2, 3) <= count
+    for index in np.flatnonzero((gaps > WILD_GAP * extents) & few):
+        beyond = count - 1 - places[index]
         # A few values beside a mass of ties, such as zeros, say nothing of the column's extent.
-        if 0 < others < beyond and len(places) - index > 1:
+        if 0 < others[index] < beyond and len(places) - index > 1:
             continue
         # A level as common as the others belongs to a design, unless it is spelled like a code.
         level = len(places) < FEW_VALUES and beyond >= max(count / (4 * (len(places) + 1)), 5)

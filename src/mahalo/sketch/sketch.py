@@ -105,7 +105,7 @@ class Sketch:
     def repeated(self, most: int = PROFILED_ROWS) -> Indices:
         """At most so many rows, each listed about as often as its weight says."""
         count, reached = min(round(self.weights.sum()), most), self.weights.cumsum()
-        return np.searchsorted(reached, (np.arange(count) + 0.5) * (reached[-1] / count))
+        return np.asarray(reached.searchsorted((np.arange(count) + 0.5) * (reached[-1] / count)))
 
     @cached_property
     def profile(self) -> Profile:

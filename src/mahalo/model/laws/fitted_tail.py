@@ -1,7 +1,7 @@
 """A law whose upper tail is fitted to the distances themselves."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -19,21 +19,25 @@ _FREEDOMS = np.geomspace(0.5, 1000, 24)
 _STAGES = ((0.5, 0.1), (0.2, 0.04), (0.1, 0.02))
 # Rows count as errors where the last stage's law expects under this share of them.
 _EXPLAINED = 0.03
+# Distances are shortened if their median is under this part of that of χ², down to this part.
+_SHORTENED, _SHORTEST = 0.7, 0.05
 
 
-@saved_as("fitted tail: law", scale="float", freedom="float")
+@saved_as("fitted tail: law", scale="float", freedom="float", least="float")
 @dataclass(frozen=True)
 class FittedTail(Law):
     """In its upper tail, D² / `scale` ~ F(20, `freedom`).
 
-    However abruptly the rows end, the tail is never taken to be lighter than a Gaussian's.
+    However abruptly the rows end, the tail is never taken to be lighter than that of a Gaussian
+    whose D² is `least` × χ². That is under 1 where a floor or a ridge shortens all distances.
     """
 
     scale: float
     freedom: float
+    least: float = 1.0
 
     @classmethod
-    def of(cls, squared: Floats, clean: bool) -> "FittedTail":
+    def of(cls, squared: Floats, clean: bool, rank: int | None = None) -> "FittedTail":
         """Unless the rows are `clean`, each stage leaves out those in gross excess of the last."""
         descending, errors = np.sort(np.clip(squared, 1e-12, 1e280))[::-1], 0
         ranks = np.arange(1, len(squared) // 5 + 1)
@@ -41,7 +45,10 @@ class FittedTail(Law):
             law = cls._between(np.log(descending[errors:]), first, last)
             expected = (len(squared) - errors) * law._fitted(descending[: len(ranks)])
             errors = round((ranks - expected)[expected < _EXPLAINED * ranks].max(initial=0))
-        return law
+        if rank is None:
+            return law
+        middle = descending[(errors + len(squared)) // 2] / scipy.special.chdtri(rank, 0.5)
+        return replace(law, least=float(np.clip(middle / _SHORTENED, _SHORTEST, 1.0)))
 
     @classmethod
     def _between(cls, descending: Floats, first: float, last: float) -> "FittedTail":
@@ -57,14 +64,15 @@ class FittedTail(Law):
         return cls(math.exp(seen[0] + rise - middle), freedom)
 
     def p_value(self, squared: Floats, rank: Ranks) -> Floats:
-        return np.maximum(self._fitted(squared), CHI_SQUARED.p_value(squared, rank))
+        return np.maximum(self._fitted(squared), CHI_SQUARED.p_value(squared / self.least, rank))
 
     def log_p_value(self, squared: Floats, rank: Ranks, p_values: Floats | None = None) -> Floats:
         fitted = Student(self.freedom).log_p_value(squared * (_NUMERATOR / self.scale), _NUMERATOR)
-        return np.maximum(fitted, CHI_SQUARED.log_p_value(squared, rank))
+        return np.maximum(fitted, CHI_SQUARED.log_p_value(squared / self.least, rank))
 
     def radius(self, mass: Floats, rank: float) -> Floats:
-        return np.maximum(self.fitted_radius(mass), CHI_SQUARED.radius(mass, rank))
+        least: Floats = self.least**0.5 * CHI_SQUARED.radius(mass, rank)
+        return np.maximum(self.fitted_radius(mass), least)
 
     def fitted_radius(self, mass: Floats) -> Floats:
         """The radius by the fitted tail alone."""

@@ -1,7 +1,6 @@
 """Find the rows that the rest of a table would hardly produce."""
 
-from mahalo.rows import as_rows
-from mahalo.rows.types import Data, PerRow
+from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.outliers.model import OutlierModel, Outliers
 from mahalo.tasks.outliers.ordered.episodes import Episode
 from mahalo.tasks.outliers.training import OutlierOptions
@@ -20,6 +19,7 @@ def outliers(
     smoothing: float = 1.0,
     weights: PerRow | None = None,
     groups: PerRow | None = None,
+    categories: ColumnChoice | None = None,
     fdr: bool = False,
     calibration: str = "gaussian",
     ddof: float = 0,
@@ -28,7 +28,7 @@ def outliers(
     """Give each row a distance, a p-value, a flag and the column that drives it.
 
     By default the test adapts to the table: it allows for skew, heavy tails and groups, and uses
-    every observed cell.
+    every observed cell. Errors that repeat are part of its model, and its `findings` name them.
 
     Parameters
     ----------
@@ -52,6 +52,9 @@ def outliers(
         Frequencies: weight 3 equals three copies of the row. Shares work too.
     groups : array of shape (n,), or a column's name
         Judge each row against its own group.
+    categories : names or positions of columns, optional
+        Numbers that are codes. Text and booleans are categories anyway. A row's numbers are judged
+        given its categories.
     fdr : bool
         Make `alpha` the expected share of false alarms among the flagged rows.
     calibration : {"gaussian", "held-out"}
@@ -78,6 +81,6 @@ def outliers(
     options = OutlierOptions(
         alpha, robust, adapt, novelty, fdr, calibration, ddof, missing, ordered, smoothing
     )
-    rows = as_rows(X, weights=weights, labels=groups).repeatable()
+    rows = options.rows(X, categories, weights, groups)
     model = options.fit(rows, groups is not None, groups if isinstance(groups, str) else None)
     return model._judge(rows, True)

@@ -5,10 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mahalo.errors import quietly
+from mahalo.fitting.errors.base import Names
+from mahalo.model.findings import Finding
 from mahalo.model.gaussian import Gaussian
+from mahalo.model.laws import CHI_SQUARED
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.tasks.outliers.populations import Populations
 from mahalo.tasks.outliers.verdicts import Verdicts
 
 
@@ -24,7 +26,10 @@ class OutlierTest(ABC):
     rows: float
     robust = True
     adapted = True  # Whether the model was chosen to suit the rows.
-    populations = Populations()
+    ordered = False  # Whether it judges rows in time order.
+    held_out_rows = 0  # If its p-values are ranks, those among how many rows.
+    has_reasons = False  # Whether its verdicts say which of two tests a row failed.
+    categories: Indices = np.empty(0, np.intp)  # The columns that it judges the numbers given.
 
     @abstractmethod
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
@@ -32,6 +37,23 @@ class OutlierTest(ABC):
 
         Only with `explain` are the drivers found, which takes longer than all the rest.
         """
+
+    def findings(self, names: Names) -> tuple[Finding, ...]:
+        """What a verdict's `finding` refers to, without the rows."""
+        return ()
+
+    def wrong_cells(self, table: Table) -> list[list[tuple[int, float, float]]]:
+        """For each odd row: the column, value and expected value of its wrong cells, if known."""
+        return [[] for _ in range(table.count)]
+
+    def distance_tail(self, squared: Floats, rank: float, fitted: bool) -> Floats | None:
+        """The share of Gaussian rows that would lie beyond these D², or None if no law gives it."""
+        return CHI_SQUARED.p_value(squared, rank)
+
+    @property
+    def of_numbers(self) -> "OutlierTest":
+        """The part of this test that judges the numeric columns alone."""
+        return self
 
     def contributions(self, table: Table, fitted: bool) -> Floats:
         """Each column's part of the rows' D², in the shares that `gaussian` gives them."""

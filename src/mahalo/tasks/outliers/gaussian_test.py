@@ -9,7 +9,7 @@ import numpy as np
 
 from mahalo.model.drivers import Predictor
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import HeldOut, Law
+from mahalo.model.laws import FittedRow, HeldOut, Law, NewRow
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices, Mask, to_host
@@ -20,8 +20,9 @@ from mahalo.tasks.outliers.explanation import (
     record_drivers,
     record_no_drivers,
 )
-from mahalo.tasks.outliers.populations import Populations
 from mahalo.tasks.outliers.verdicts import VERDICT, Verdicts
+
+_MOST_LEFT_OUT = 0.05  # Of Gaussian rows; a fit that leaves out more has met outliers.
 
 
 class FittedLaws(NamedTuple):
@@ -41,7 +42,6 @@ class FittedLaws(NamedTuple):
     law="law | None",
     ddof="float",
     two_valued="dict[index[d], tuple[float]]",
-    populations="populations",
 )
 @dataclass(frozen=True, eq=False)
 class GaussianTest(OutlierTest):
@@ -57,11 +57,10 @@ class GaussianTest(OutlierTest):
     law: Law | None
     ddof: float = 0.0
     two_valued: dict[int, tuple[float, ...]] = field(default_factory=dict)
-    populations: Populations = field(default_factory=Populations)
     _: KW_ONLY
     fitted_laws: FittedLaws | None = None
     robust: bool = False
-    adapted: bool = False
+    adapted = False
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
         if self.two_valued:
@@ -103,6 +102,25 @@ class GaussianTest(OutlierTest):
         if fitted:
             return "the Beta distribution for rows in the fit and the F distribution for the rest"
         return "the F distribution for new rows"
+
+    @property
+    def held_out_rows(self) -> int:  # type: ignore[override]
+        return len(self.law.reference) if isinstance(self.law, HeldOut) else 0
+
+    def distance_tail(self, squared: Floats, rank: float, fitted: bool) -> Floats | None:
+        if (
+            self.gaussian.shrinkage
+            or not (count := self.gaussian.count)
+            or rank > self.gaussian.rank
+        ):
+            return None
+        tail = NewRow.of(count, self.ddof).p_value(squared, rank)
+        if not fitted:
+            return tail
+        # The farthest rows stay out of a robust fit, and so lie as far out as new rows do.
+        left_out = np.clip(1 - count / self.rows, 0, _MOST_LEFT_OUT)
+        inside = FittedRow(count, self.ddof).p_value(squared, rank)
+        return np.asarray(np.maximum(inside, tail.clip(0, left_out)))
 
     @cached_property
     def _predictor(self) -> Predictor:

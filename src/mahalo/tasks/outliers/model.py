@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -9,18 +10,21 @@ import numpy as np
 
 from mahalo.display import Printable, Summary, counted
 from mahalo.errors import DataError, Remedy, warn
+from mahalo.model.findings import Finding
 from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
-from mahalo.rows import Rows, Table, as_rows
+from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import AnyArray, Array, DType, Floats, Indices
 from mahalo.rows.labels import Label, group_rows
+from mahalo.rows.schema import NUMBERS, Schema
+from mahalo.rows.sources.categories import as_rows_like
 from mahalo.rows.types import Data, PerRow
 from mahalo.tasks.outliers.base import OutlierTest
+from mahalo.tasks.outliers.findings import FindingLog
 from mahalo.tasks.outliers.ordered.episodes import Episode, EpisodeLog, headline, longest
 from mahalo.tasks.outliers.ordered.hint import SERIAL, looks_serial
 from mahalo.tasks.outliers.ordered.series_test import SeriesTest, Stretch
 from mahalo.tasks.outliers.ordered.walk import Walk
-from mahalo.tasks.outliers.subspace_test import SubspaceTest
 from mahalo.tasks.outliers.verdicts import (
     REASONS,
     SERIES_VERDICT,
@@ -43,6 +47,7 @@ _LISTED = 10
     alpha="float",
     fdr="bool",
     group_column="str | None",
+    schema="schema[d] | None",
 )
 class OutlierModel(Printable):
     """The test that `outliers` fitted, or one for each group. It holds none of the rows.
@@ -62,8 +67,9 @@ class OutlierModel(Printable):
         alpha: float,
         fdr: bool,
         group_column: str | None = None,
+        schema: Schema | None = None,
     ) -> None:
-        self.columns, self.alpha = columns, alpha
+        self.columns, self.alpha, self._schema = columns, alpha, schema or NUMBERS
         self._tests, self._width, self._fdr, self._group_column = tests, width, fdr, group_column
 
     @property
@@ -109,12 +115,12 @@ class OutlierModel(Printable):
 
     @property
     def _ordered(self) -> bool:
-        return isinstance(next(iter(self._tests.values())), SeriesTest)
+        return next(iter(self._tests.values())).ordered
 
     @property
     def _is_wide(self) -> bool:
         """Whether rows are tested along a few axes and off them, as no full covariance fits."""
-        return any(isinstance(test, SubspaceTest) for test in self._tests.values())
+        return any(test.has_reasons for test in self._tests.values())
 
     @property
     def _record(self) -> DType:
@@ -129,7 +135,7 @@ class OutlierModel(Printable):
             groups = self._group_column
         if groups is not None and not self._grouped:
             raise DataError("This model was fitted without groups, so it cannot use any.")
-        return as_rows(X, self.columns, self._width, labels=groups)
+        return as_rows_like(X, self.columns, self._width, self._schema, labels=groups)
 
     def _judge(
         self,
@@ -149,7 +155,7 @@ class OutlierModel(Printable):
         def compute(model: OutlierModel, table: Table) -> Verdicts:
             nonlocal serial
             if fitted and explain and not table.start and not model._ordered:
-                serial = looks_serial(table)
+                serial = looks_serial(table.select(self._schema.numbers(table.width)))
             return model._verdicts(table, fitted, off_support, explain)
 
         verdicts, end = (start or self)._map(rows, compute, self._record)
@@ -200,31 +206,41 @@ class OutlierModel(Printable):
     def _methods(self, fitted: bool) -> str:
         return methods_sentence(self._tests, fitted, self.alpha, self._fdr)
 
-    def _remarks(self, tally: Tally, threshold: float, fitted: bool) -> str:
-        """What the groups and the number of flags say about the data, if anything."""
-        test = self._tests.get(None)
-        said = test.populations.sentences(threshold) if test and fitted else []
-        grouped = (
-            round(sum(test.populations.flagged_groups(threshold)) * tally.tested)
-            if said and test
-            else 0
-        )
+    def _finding_log(self, threshold: float) -> FindingLog:
+        return FindingLog([each for own in self._findings.values() for each in own], threshold)
+
+    @functools.cached_property
+    def _findings(self) -> dict[Label, list[Finding]]:
+        """Each group's, without their rows."""
+        names = self.columns or range(self._width)
+        return {
+            label: [each._of_group(label) for each in test.findings(names)]
+            for label, test in self._tests.items()
+        }
+
+    def _remarks(
+        self, tally: Tally, findings: list[Finding], threshold: float, fitted: bool
+    ) -> str:
+        """What the number of flags that no finding explains says about the data, if anything."""
+        explained = sum(each.count for each in findings if each.kind != "population")
         # Alarms in a series come in runs, so their number says little.
-        if self._ordered or not replace(tally, flagged=tally.flagged - grouped).exceeds_chance(
-            threshold
-        ):
-            return " ".join(said)
+        rest = replace(tally, flagged=tally.flagged - explained)
+        if self._ordered or not rest.exceeds_chance(threshold):
+            return ""
         if not fitted:
             return "That is far more than chance: the data may have shifted since the fit."
         if any(test.adapted for test in self._tests.values()):
-            return " ".join(["That is far more than chance.", *said])
+            return "That is far more than chance."
         return (
             "That is far more than chance. Unless you expect this many bad rows, one Gaussian may "
             "not fit this data. The default test allows for skew, heavy tails and groups."
         )
 
-    def _describe(self, tally: Tally, threshold: float, fitted: bool) -> str:
-        return f"{tally.headline(threshold)} {self._remarks(tally, threshold, fitted)}".strip()
+    def _describe(
+        self, tally: Tally, findings: list[Finding], threshold: float, fitted: bool
+    ) -> str:
+        remarks = self._remarks(tally, findings, threshold, fitted)
+        return f"{tally.headline(threshold)} {remarks}".strip()
 
     def _summary(self) -> Summary:
         return Summary("Outlier model", closing=self._methods(fitted=False))
@@ -252,15 +268,28 @@ class OutlierModel(Printable):
             return in_series(out) if self._ordered else out
         out, series = unjudged(table.count), np.full(table.count, -1)
         places = {label: place for place, label in enumerate(self._tests)}
+        before = list(itertools.accumulate(map(len, self._findings.values()), initial=0))
         for label, rows, own in self._parts(table):
             if test := self._tests.get(label):
-                out[rows] = test.verdicts(own, fitted, off_support, explain)
+                part = test.verdicts(own, fitted, off_support, explain)
+                part["finding"][part["finding"] > 0] += before[places[label]]
+                out[rows] = part
                 series[rows] = places[label]
         if strangers := int((series < 0).sum()):
             warn(
                 f"Could not judge {counted(strangers, 'row')} whose group is missing or has no fit."
             )
         return in_series(out, series) if self._ordered else out
+
+    def _wrong_cells(self, table: Table) -> list[list[tuple[int, float, float]]]:
+        cells: list[list[tuple[int, float, float]]] = [[] for _ in range(table.count)]
+        for label, rows, own in self._parts(table):
+            if own.count and (test := self._tests.get(label)):
+                for row, wrong in zip(
+                    np.arange(table.count)[rows], test.wrong_cells(own), strict=True
+                ):
+                    cells[row] = wrong
+        return cells
 
     def _contributions(self, table: Table, fitted: bool) -> Floats:
         out = np.full((table.count, table.width), np.nan)
@@ -288,7 +317,8 @@ class Outliers(Printable):
     threshold : float
         `alpha` or, with `fdr`, the p-value that keeps to that rate.
     observed, expected : array
-        The driver's value, and the value that the row's other cells predict for it.
+        The driver's value, and the value that the row's sound cells predict for it or, if its
+        error can be undone, that it had.
     model : OutlierModel
     """
 
@@ -318,6 +348,13 @@ class Outliers(Printable):
         """For a flagged row, any cause that the model can name beyond the driver; else None."""
         codes = self._verdicts["reason"] * self.outlier
         return _looked_up(np.array(REASONS, object), codes)
+
+    @functools.cached_property
+    def findings(self) -> list[Finding]:
+        """What flagged rows have in common, the largest first, and then any populations."""
+        log, verdicts = self.model._finding_log(self.threshold), np.asarray(self._verdicts)
+        log.add(verdicts)
+        return log.findings(verdicts)
 
     @property
     def episodes(self) -> list[Episode]:
@@ -375,7 +412,7 @@ class Outliers(Printable):
         if not isinstance(self._verdicts, np.ndarray):
             return Summary("Outliers, not yet computed", closing=self.methods)
         tally = self._tally()
-        heading = self.model._describe(tally, self.threshold, self._fitted)
+        heading = self.model._describe(tally, self.findings, self.threshold, self._fitted)
         if self.model._ordered:
             episodes, header = self.episodes, Episode._fields[: 6 + self.model._grouped]
             shown = [
@@ -392,6 +429,7 @@ class Outliers(Printable):
             ("row", *fields),
             list(zip(rows, *fields.values(), strict=True)),
             self.methods,
+            findings=self.findings[:_LISTED],
         )
 
 

@@ -1,50 +1,27 @@
-"""The groups that a table's rows fall into, as far as empty gaps show them."""
+"""The populations of a density: sets of components with no rows between them."""
 
-from dataclasses import dataclass
+import numpy as np
 
-from mahalo.display import percent
-from mahalo.persistence import saved_as
+from mahalo.model.density import Density
+from mahalo.rows.arrays import Indices
 
-
-@saved_as(
-    "populations",
-    shares="tuple[float]",
-    far_groups="tuple[float, far]",
-    far_p_values="tuple[float, far]",
-)
-@dataclass(frozen=True)
-class Populations:
-    """The `shares` of the populations, which the model describes, and those of the `far_groups`.
-
-    `far_p_values` holds, for each far group, a p-value that nine in ten of its rows are under.
-    """
-
-    shares: tuple[float, ...] = ()
-    far_groups: tuple[float, ...] = ()
-    far_p_values: tuple[float, ...] = ()
-
-    def flagged_groups(self, threshold: float) -> list[float]:
-        pairs = zip(self.far_groups, self.far_p_values, strict=True)
-        return [share for share, p_value in pairs if p_value <= threshold]
-
-    def sentences(self, threshold: float) -> list[str]:
-        said = []
-        if groups := self.flagged_groups(threshold):
-            subject, lie, are = (
-                ("Groups", "lie", "are") if groups[1:] else ("A group", "lies", "is")
-            )
-            said.append(
-                f"{subject} of {_shares(groups)} of the rows {lie} far from the rest, and {are} "
-                "flagged whole."
-            )
-        if len(self.shares) > 1:
-            said.append(
-                f"The rows form {len(self.shares)} separate populations "
-                f"({_shares(list(self.shares))}), and each row is judged against its own."
-            )
-        return said
+# Two components lie apart if so many deviations of each, along their discriminant, fit between
+# their means.
+_DEVIATIONS = 3.5
+# Fewer rows than this are no population.
+_LEAST_SHARE, _LEAST_ROWS = 0.03, 5
 
 
-def _shares(shares: list[float]) -> str:
-    *most, last = map(percent, sorted(shares, reverse=True))
-    return f"{', '.join(most)} and {last}" if most else last
+def populations(density: Density) -> Indices | None:
+    """Each component's population, the largest first, or -1. None if the rows are all one."""
+    stack, shares = density.stack, density.components.shares
+    first, second = np.triu_indices(len(shares), 1)
+    steps, pairs = stack.means[first] - stack.means[second], stack.covariances[[first, second]]
+    axes = np.linalg.solve(pairs.sum(axis=0), steps[..., None])[..., 0]
+    deviations = np.sqrt(np.einsum("pi,spij,pj->sp", axes, pairs, axes)).sum(axis=0)
+    labels = np.arange(len(shares))
+    for pair in np.flatnonzero((axes * steps).sum(axis=1) <= _DEVIATIONS * deviations):
+        labels[labels == labels[first[pair]]] = labels[second[pair]]
+    sizes = np.bincount(labels, shares)
+    large = sizes >= max(_LEAST_SHARE, _LEAST_ROWS / density.rows)
+    return np.where(large, (-sizes).argsort().argsort(), -1)[labels] if large.sum() > 1 else None

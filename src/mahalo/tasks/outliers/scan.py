@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from mahalo.model.findings import Finding
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats
 from mahalo.tasks.outliers.model import OutlierModel, Outliers
@@ -28,13 +29,15 @@ class Scan:
         self.threshold = model._threshold(self._judge(chunk, False).p_value for chunk in chunks)
         self.tally, self._reached = Tally(), model
         self._log = model._episode_log() if model._ordered else None
-        self.looks_serial = False
+        self.looks_serial, self._findings = False, model._finding_log(self.threshold)
+        self._cells: list[list[tuple[int, float, float]]] = []
         self._rows, self._verdicts = np.empty(0, np.intp), np.empty(0, model._record)
 
     def add(self, chunk: Table, explain: bool = True) -> Outliers:
         """Judge and count one chunk."""
         found = self._judge(chunk, explain)
         self.tally += found._tally()
+        self._findings.add(found._verdicts)
         self.looks_serial |= found._serial
         if self._log:
             self._log.add(found._verdicts, self.threshold)
@@ -43,11 +46,22 @@ class Scan:
         verdicts = np.concatenate([self._verdicts, found._verdicts[worst]])
         kept = Outliers(self.model, verdicts, self.threshold, self.fitted).worst(self.listed)
         self._rows, self._verdicts = rows[kept], verdicts[kept]
+        cells = self._cells + self.model._wrong_cells(chunk.take(worst))
+        self._cells = [cells[place] for place in kept]
         return found
 
     def contributions(self, chunk: Table) -> Floats:
         """Of the chunk that is to be added next."""
         return self._reached._contributions(chunk, self.fitted)
+
+    def findings(self) -> list[Finding]:
+        return self._findings.findings()
+
+    def further_cells(self) -> list[list[tuple[int, float, float]]]:
+        """For each of the `worst` rows, its wrong cells besides the driver."""
+        pairs = zip(self._cells, self._verdicts["driver"], strict=True)
+        cells = [[cell for cell in own if cell[0] != driver] for own, driver in pairs]
+        return cells[: len(self.worst()[0])]
 
     def episodes(self) -> list[Episode]:
         return self._log.episodes() if self._log else []

@@ -73,6 +73,7 @@ class SubspaceTest(OutlierTest):
     alpha: float
     _: KW_ONLY
     held_out: dict[bytes, np.void] = field(default_factory=dict)
+    has_reasons = True
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -86,6 +87,9 @@ class SubspaceTest(OutlierTest):
 
     def calibration(self, fitted: bool) -> str:
         return "the cross-validated distances along those components (T²) and off them (Q)"
+
+    def distance_tail(self, squared: Floats, rank: float, fitted: bool) -> None:
+        return None
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
         table.refuse_infinity()
@@ -180,7 +184,7 @@ def fit_subspace_test(rows: Rows, alpha: float = 0.001) -> SubspaceTest:
     if len(unused := np.setdiff1d(np.arange(rows.width), used)):
         warn(
             f"Left out {name_columns(unused, rows.columns)}: constant in the usual rows, or "
-            "missing in most. So few rows cannot show that another value is an error."
+            "missing in most. Only a wild value is flagged there."
         )
     names = rows.columns and tuple(rows.columns[column] for column in used)
     return replace(

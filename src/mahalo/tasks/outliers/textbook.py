@@ -38,11 +38,10 @@ class TextbookOptions:
     missing: str | None
     held_out: bool
 
-    def fit(self, rows: Rows, searched: Table | None = None) -> GaussianTest:
-        """A robust search sees the `searched` rows, if it is not to draw its own."""
+    def fit(self, rows: Rows) -> GaussianTest:
         try:
             plain = estimator_for(PairSums, self.missing)
-            found = (Robust(self.missing, searched) if self.robust else plain).estimate(rows)
+            found = (Robust(self.missing) if self.robust else plain).estimate(rows)
         except TooFewRows as error:
             warn(f"{error.args[0]} Used the classical fit, in which several outliers can hide.")
             # The robust fit has reported the incomplete rows already.
@@ -82,6 +81,11 @@ def _exact_test(
 
 def _robust_test(found: RobustEstimate) -> GaussianTest:
     statistics, two_valued = found.statistics, found.two_valued
+    if not found.searched:
+        warn(
+            "In every column, one value holds over a quarter of the rows, which leaves a robust "
+            "search nothing to go by. Only rows with a wild value stay out of the fit."
+        )
     used = np.setdiff1d(np.arange(statistics.width), list(two_valued))
     if not statistics.varying(found.sums)[used].any():
         used, two_valued = np.arange(statistics.width), {}

@@ -9,16 +9,15 @@ from mahalo import checks
 from mahalo.errors import DataError, DataWarning, Remedy, collected, prefixed, warn
 from mahalo.fitting.estimate import MISSING, Classical
 from mahalo.fitting.estimate.base import group_members, label_sizes
-from mahalo.fitting.estimate.robust import FENCED
-from mahalo.model.laws import HeldOut
 from mahalo.moments.groups import refuse_too_many
 from mahalo.moments.sums import PairSums
-from mahalo.rows import Rows, add
+from mahalo.rows import Rows, add, as_rows
 from mahalo.rows.labels import Label, in_order
+from mahalo.rows.sources.categories import as_mixed_rows
+from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.outliers import textbook
 from mahalo.tasks.outliers.adaptive import adapted_test
 from mahalo.tasks.outliers.base import OutlierTest
-from mahalo.tasks.outliers.gaussian_test import GaussianTest
 from mahalo.tasks.outliers.model import OutlierModel
 from mahalo.tasks.outliers.ordered import fit_in_order
 
@@ -57,12 +56,36 @@ class OutlierOptions:
                 Remedy("leave {} out", ddof=...),
             )
 
+    @property
+    def takes_categories(self) -> bool:
+        return self._adapts and not self.ordered
+
+    def rows(
+        self,
+        X: Data,
+        categories: ColumnChoice | None,
+        weights: PerRow | None = None,
+        groups: PerRow | None = None,
+    ) -> Rows:
+        """The caller's data, as this test reads it."""
+        if self.takes_categories:
+            return as_mixed_rows(X, categories, weights=weights, labels=groups).repeatable()
+        self.refuse_categories(categories)
+        return as_rows(X, weights=weights, labels=groups).repeatable()
+
+    @staticmethod
+    def refuse_categories(categories: ColumnChoice | None) -> None:
+        if categories is not None:
+            raise DataError(
+                "The textbook tests and the test in time order measure numbers alone.",
+                Remedy("leave {} out", categories=...),
+            )
+
     def fit(self, rows: Rows, grouped: bool = False, column: str | None = None) -> OutlierModel:
         """With `grouped`, each label's rows get their own test. `column` held those labels."""
         rows = rows.repeatable()
         tests = self._group_tests(rows) if grouped else {None: self._test(rows)}
-        laws = (test.law for test in tests.values() if isinstance(test, GaussianTest))
-        counts = [len(law.reference) for law in laws if isinstance(law, HeldOut)]
+        counts = [test.held_out_rows for test in tests.values() if test.held_out_rows]
         if counts and ((fewest := min(counts)) + 1) * self.alpha < 1:
             warn(
                 f"With {fewest:,} held-out distances, no p-value can be below "
@@ -76,7 +99,7 @@ class OutlierOptions:
                 "control flags none of them. It applies to new rows."
             )
         alpha, fdr = float(self.alpha), bool(self.fdr)
-        return OutlierModel(tests, rows.columns, rows.width, alpha, fdr, column)
+        return OutlierModel(tests, rows.columns, rows.width, alpha, fdr, column, rows.schema)
 
     @property
     def _adapts(self) -> bool:
@@ -94,13 +117,7 @@ class OutlierOptions:
             clean = self.novelty or not self.robust
             return fit_in_order(rows, clean, float(self.smoothing), self.ddof, self.missing)
         if not self._adapts:
-            if (test := self._textbook.fit(rows)).description == FENCED:
-                warn(
-                    "In every column, one value holds over a quarter of the rows, which leaves a "
-                    "robust search nothing to go by. Only rows with a wild value stay out of the "
-                    "fit."
-                )
-            return test
+            return self._textbook.fit(rows)
         return adapted_test(rows, self._textbook, self.novelty, self.alpha)
 
     def _group_tests(self, rows: Rows) -> dict[Label, OutlierTest]:

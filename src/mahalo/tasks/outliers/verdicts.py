@@ -15,13 +15,15 @@ REASONS = (
     "far along the axes (T²)",
     "far off the axes (Q)",
     "far along and off the axes (T², Q)",
+    "far too near 0",
 )
-ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES = range(1, 4)
+ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES, TOO_SMALL = range(1, 5)
 
-# `driver` is a column's position, or -1. `reason` is a place in REASONS.
+# `driver` is a column's position, or -1. `reason` is a place in REASONS. `finding` counts from 1
+# among the findings of the test or, once that is done, of the model; 0 is none.
 VERDICT = np.dtype(
     [(name, float) for name in ("squared", "df", "p_value", "log_p_value", "observed", "expected")]
-    + [("driver", np.int32), ("reason", np.int32)]
+    + [("driver", np.int32), ("reason", np.int16), ("finding", np.uint16)]
 )
 # For rows in time order: the place of the row's group among the model's tests, or -1.
 SERIES_VERDICT = np.dtype([*VERDICT.descr, ("series", np.int64)])
@@ -29,7 +31,7 @@ Verdicts: TypeAlias = NDArray[np.void]
 
 
 def unjudged(count: int) -> Verdicts:
-    return np.full(count, np.array((*[np.nan] * 6, -1, 0), VERDICT))
+    return np.full(count, np.array((*[np.nan] * 6, -1, 0, 0), VERDICT))
 
 
 def in_series(verdicts: Verdicts, series: Indices | int = 0) -> Verdicts:

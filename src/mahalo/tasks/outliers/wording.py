@@ -12,7 +12,7 @@ def methods_sentence(
 ) -> str:
     """The model, the rows, the law and the level."""
     tests = sorted(by_label.values(), key=lambda test: -test.rows)
-    columns = counted(max(len(test.used) for test in tests), "variable")
+    columns = counted(max(test.gaussian.rank for test in tests), "variable")
     within = "" if None in by_label else f" within each of {counted(len(tests), 'group')}"
     start = (
         f"Mahalanobis distances on {columns} were computed from "

@@ -46,17 +46,14 @@ class RobustEstimate(Estimate):
 
     two_valued: dict[int, list[float]] = field(default_factory=dict)
     candidates: float = 0.0
+    searched: bool = True  # Whether any column had few enough ties for a search.
 
 
 @dataclass(frozen=True)
 class Robust(Estimator):
-    """Finds the rows that lie with the bulk, and gives them to a classical estimator or to EM.
-
-    The search for the bulk sees the `searched` rows or, by default, a sample of all.
-    """
+    """Finds the rows that lie with the bulk, and gives them to a classical estimator or to EM."""
 
     missing: str | None = None
-    searched: Table | None = None
 
     def estimate(self, rows: Rows) -> RobustEstimate:
         rows, seen = self._checked(rows)
@@ -98,7 +95,7 @@ class Robust(Estimator):
         estimate: Callable[[Rows], Estimate],
     ) -> RobustEstimate:
         """Screen the rows as they are once `centred`, and `estimate` from those that pass."""
-        size, source = _sample_size(rows), View(self.searched or rows, centred)
+        size, source = _sample_size(rows), View(rows, centred)
         sample = Sample.of(source, size)
         if seen.incomplete or sample.weights is not None or np.isnan(sample.values).any():
             sample = Sample.of(View(source, lambda t: t.take(t.complete_and_weighted())), size)
@@ -132,6 +129,7 @@ class Robust(Estimator):
             plain.means,
             functools.partial(_took_part, plain.took_part, passes),
             two_valued=_two_valued(values),
+            searched=screen is not None,
             candidates=seen.total if self.missing == "em" else seen.complete.rows,
         )
         return with_true_relations(found, rows)

@@ -59,6 +59,7 @@ class SeriesTest(OutlierTest):
 
     # The classical test is no rival to this one, as it takes the rows to be independent.
     robust = False
+    ordered = True
 
     def __post_init__(self) -> None:
         whole = self.whole

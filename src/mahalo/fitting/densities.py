@@ -1,0 +1,179 @@
+"""Fit the density of clean rows: to their core, robustly to all of them, or closely."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mahalo.covariance import Full, Stack
+from mahalo.fitting.estimate.robust.cutoffs import truncation_factor
+from mahalo.fitting.mixtures import Design, MixtureFit, Start, bisect, improve
+from mahalo.model.components import Components
+from mahalo.model.conditionals import Conditionals
+from mahalo.model.coordinates import Coordinates
+from mahalo.model.density import LAW, PRIOR_ROWS, Density
+from mahalo.model.gaussian import Gaussian
+from mahalo.model.near_zero import NearZero
+from mahalo.model.warps import Warps
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.sketch.profile import RIDGE, Profile
+
+# The core leaves out more rows than errors are likely to fill, once the wild ones are gone.
+CORE_SHARE = 0.78
+_CORE_STEPS = 4
+# No direction of the core is thinner than this part of its columns' variance, so that a curved
+# relation does not put all other rows far outside it.
+_CORE_RIDGE = 0.003
+# More components than this, or smaller ones, would close in on groups of errors.
+_MOST_COMPONENTS, _ROWS_PER_MEAN_CELL, _LEAST_SIZE = 6, 8, 3
+# So would further steps of EM.
+_STEPS = 3
+# Rows that are known to be clean are followed closely, within a budget of covariance cells.
+_MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18, 1e-4
+# Errors seldom reach this percentile of a column, from which the core measures smallness.
+_CORE_PERCENTILE = 15
+_LEAST_BEND = 1e-3
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """How a fit sees the columns: warped, and then standardised.
+
+    `floor` is the variance that rounding adds to each, and `usual` their usual range.
+    """
+
+    warps: Warps | None
+    centre: Floats
+    scale: Floats
+    floor: Floats
+    usual: Floats
+
+    @classmethod
+    def of(cls, profile: Profile, steps: Floats, warp: bool) -> "_Columns":
+        warps, quantiles = _gentle_warps(profile) if warp else None, profile.quantiles
+        usual, rounding = profile.tamed(quantiles), steps * _slopes(warps, quantiles[50])
+        usual = warps.apply(Table(usual)).values if warps else usual
+        scale = np.maximum(usual.std(axis=0), np.maximum(rounding / 12**0.5, profile.scale * RIDGE))
+        # A gap between populations must not raise the floor above the spread within them.
+        within = np.median(np.diff(usual, axis=0), axis=0) * len(usual) / scale
+        floor = (rounding / scale) ** 2 / 12 + RIDGE * np.clip(within**2, RIDGE, 1.0)
+        return cls(warps, usual[50], scale, floor, (usual[[0, -1]] - usual[50]) / scale)
+
+    def points(self, cells: Floats) -> Floats:
+        cells = self.warps.apply(Table(cells)).values if self.warps else cells
+        points = np.subtract(cells, self.centre, order="F")
+        points /= self.scale
+        return np.asarray(points.clip(-1 / RIDGE, 1 / RIDGE, out=points))
+
+    def log_jacobian(self, cells: Floats) -> float:
+        """Summed over all observed cells."""
+        total = -(~np.isnan(cells)).sum(axis=0) @ np.log(self.scale)
+        return float(total + (self.warps.log_jacobians(Table(cells)).sum() if self.warps else 0))
+
+    def density(
+        self, stack: Stack, sizes: Floats, inflation: float = 1.0, by_density: bool = False
+    ) -> Density:
+        """Heights are shares, so that a wide group is flagged no more often than a narrow one."""
+        every, units = np.arange(len(self.scale)), inflation * np.outer(self.scale, self.scale)
+        gaussians = tuple(
+            Gaussian._restore(Coordinates(mean, Full(matrix, 0 * mean, independent=every)))
+            for mean, matrix in zip(
+                self.centre + self.scale * stack.means, units * stack.covariances, strict=True
+            )
+        )
+        components = Components(gaussians, sizes / sizes.sum(), (LAW,) * len(sizes), self.warps)
+        heights = np.log(sizes) - by_density * stack.log_dets / 2
+        heights -= np.logaddexp.reduce(heights)
+        return Density(components, float(sizes.sum()), heights)
+
+
+def fit_core(cells: Floats, steps: Floats, warp: bool) -> Density:
+    """One component, of the rows nearest to it. `steps` are those of the whole table's columns."""
+    whole = Profile.of(cells)
+    columns = _Columns.of(whole, steps, False)
+    points = columns.points(cells)
+    reach = np.quantile(np.nan_to_num(np.abs(points)), CORE_SHARE, axis=0)
+    squared = np.nanmean((points / (reach + np.sqrt(12 * columns.floor))) ** 2, axis=1)
+    for step in range(_CORE_STEPS):
+        near = squared <= np.partition(squared, last := int(CORE_SHARE * len(cells)))[last] + 1e-9
+        if warp and step == _CORE_STEPS // 2:
+            columns = _Columns.of(Profile.of(cells[near]), steps, True)
+            points = columns.points(cells)
+        design = Design(columns.floor + _CORE_RIDGE * warp)
+        fit = improve(points[near], np.ones(near.sum()), Start(np.ones((1, 1))), design, 1)
+        given = Conditionals(fit.gaussians, points)
+        squared = given.squared[:, 0] + given.holes.counts
+    core = columns.density(fit.gaussians, fit.sizes, truncation_factor(CORE_SHARE, len(steps)))
+    return replace(core, near_zero=NearZero.of(whole, _CORE_PERCENTILE))
+
+
+def fit_robustly(
+    cells: Floats, steps: Floats, groups: Indices, most: int = _MOST_COMPONENTS
+) -> Density:
+    """A few components that no error can pull, on plain columns or on warped ones if likelier.
+
+    Each of the rows' `groups` starts with a component of its own.
+    """
+    (count, width), profile = cells.shape, Profile.of(cells)
+    most = min(most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
+
+    def fit(warp: bool) -> tuple[float, _Columns, MixtureFit]:
+        columns = _Columns.of(profile, steps, warp)
+        design = Design(columns.floor, LAW, PRIOR_ROWS * width)
+        found = _improved(columns.points(cells), columns.usual, design, most, groups)
+        return found.log_likelihood + columns.log_jacobian(cells), columns, found
+
+    _, columns, found = max(map(fit, (False, True)), key=lambda each: each[0])
+    kept = found.sizes >= min(_LEAST_SIZE, found.sizes.max())
+    # The lowest percentile that leaves out two rows.
+    near_zero = NearZero.of(profile, min(-(-200 // count), _CORE_PERCENTILE))
+    return replace(columns.density(found.gaussians[kept], found.sizes[kept]), near_zero=near_zero)
+
+
+def fit_closely(cells: Floats, whole: Floats, most: int = _MOST_CLEAN_COMPONENTS) -> Density:
+    """Many components, for some of the `whole` rows, which are known to be clean."""
+    count, width = cells.shape
+    centre, scale, floor = np.nanmean(whole, 0), np.nanstd(whole, 0), np.full(width, _CLEAN_RIDGE)
+    columns = _Columns(None, centre, scale, floor, np.array([-np.inf, np.inf]))
+    most = min(most, count // _CLEAN_SIZE, _CLEAN_CELLS // width**2)
+    points, design = columns.points(cells), Design(floor, LAW, PRIOR_ROWS * width)
+    start = Start(bisect(np.nan_to_num(points), most))
+    found = improve(points, np.ones(count), start, design, _STEPS, 0.0)
+    return columns.density(found.gaussians, found.sizes, by_density=True)
+
+
+def _improved(
+    points: Floats, usual: Floats, design: Design, count: int, groups: Indices
+) -> MixtureFit:
+    outline = np.nan_to_num(points.clip(*usual))
+    centred, width = outline - outline.mean(axis=0), points.shape[1]
+    second = centred.T @ centred / len(points) + np.diag(design.floor)
+    whole = design.family.stack(outline.mean(axis=0)[None], second[None], design.floor)
+    pulls = LAW.pull(Conditionals(whole, points).squared.T, width)
+    start = Start(bisect(outline, count, groups), pulls)
+    return improve(points, np.ones(len(points)), start, design, _STEPS, 0.0)
+
+
+def _gentle_warps(profile: Profile) -> Warps | None:
+    """The warps that send each column's mean to the middle of its usual range.
+
+    They are gentler than those of least cost, under which a value ten times too large seems near.
+    """
+    low, high = profile.tamed(profile.quantiles[[0, -1]])
+    width = np.where(high > low, high - low, np.inf)
+    means = np.clip((profile.centre - low) / width, 0.1, 0.9)
+    bends = (1 - 2 * means) / means**2
+    if not len(columns := np.flatnonzero((np.abs(bends) > _LEAST_BEND) & (profile.levels > 2))):
+        return None
+    low, high, width, bends = low[columns], high[columns], width[columns], bends[columns]
+    pole, near = low - width / bends, np.where(bends > 0, low, high)
+    # The logarithm runs on for one more range on the long tail's side.
+    ends = low - width * (bends < 0), high + width * (bends > 0)
+    return Warps(columns, pole, *ends, near - pole, low + width * means[columns])
+
+
+def _slopes(warps: Warps | None, row: Floats) -> Floats:
+    slopes = np.ones(len(row))
+    if warps:
+        slopes[warps.columns] = np.exp(warps.log_slopes(Table(row[None]))[:, 0])
+    return slopes

@@ -1,0 +1,183 @@
+"""Whether some rows are an error, or a tail or a subgroup that belongs to the table.
+
+Likelihood cannot tell: every real table gains from more components. What errors have, and tails
+lack, is a gap to the other rows. What they have, and subgroups lack, is that their sound cells are
+like everyone's, so that the error fits them as well as a component of their own.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mahalo.fitting.errors.base import Error, log_ratios
+from mahalo.fitting.errors.mechanisms import RandomRows, WrongFactor
+from mahalo.fitting.errors.odd_cells import Code, FarGroup
+from mahalo.model.density import Likelihoods
+from mahalo.model.near_zero import USUAL_SQUARE
+from mahalo.rows.arrays import Floats, Mask
+from mahalo.sketch.profile import Profile
+
+# The `separation` that an error needs if it fits its rows, and that any group needs.
+_APART_IF_IT_FITS, _APART = 1.7, 9.0
+# Answers at random and zeros for "missing" lie among the other rows, and need only this.
+_APART_IF_RANDOM, _APART_IF_ZERO = 0.7, 0.3
+# Separation is measured with this share of the rows left nearer, and with each column blurred by
+# this part of its variance, times the square of the errors' share.
+_NEARER, _BLUR = 0.15, 1.0
+# An error fits if it gives up fewer nats a row than this to a component of its own. Errors that are
+# not evident go unnoticed, and choosing among them is worth about so much to that component.
+_SLACK = 0.5
+# One that only names the odd cells may also give up this part of what it gains.
+_DESCRIPTIVE_SLACK = 0.15
+# A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
+_GAPS = 0.6
+# The evidence needed doubles at this share of the rows, or for errors that cannot be a population
+# at the second, and then grows with its fourth power: flagging in bulk takes far more.
+_BULK, _DIFFUSE_BULK = 0.14, 0.3
+# In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
+_FEW_ROWS = 20
+# And in one of so many, the bulk counts twice, as a handful of rows can be apart by chance.
+_FEW_ROWS_FOR_BULK = 150
+# Rows are those of some levels if both this share of them has those, and they fill as much of them.
+_MOST_OF_A_LEVEL = 0.7
+
+
+def separation(scores: Floats, rows: Mask, others: Mask, share: float) -> float:
+    """How far the rows' scores lie above the others' median, in spans from there to the others'
+    99th percentile. This `share` of the rows may lie nearer."""
+    own, rest = np.sort(scores[rows]), np.sort(scores[others])
+    middle, top = rest[len(rest) // 2], rest[min(int(0.99 * len(rest)), len(rest) - 2)]
+    return float((own[int(share * len(own))] - middle) / (top - middle + 1))
+
+
+def gaps(cells: Floats, rows: Mask, others: Mask, profile: Profile) -> float:
+    """The empty gaps between a tight group and the others' range, summed over the columns as parts
+    of that range; or 0 unless most columns have one."""
+    if rows.sum() < 3 or cells.shape[1] < 2:
+        return 0.0
+    (low, high), (first, last) = _ends(cells[others], 200), _ends(cells[rows], 10)
+    empty = np.fmax(np.maximum(first - high, low - last) - profile.steps - (last - first), 0)
+    return float((empty / (high - low + profile.scale / 100)).sum() * ((empty > 0).mean() > 0.6))
+
+
+def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
+    ordered, counts = np.sort(cells, axis=0), (~np.isnan(cells)).sum(axis=0)
+    each, skip = np.arange(len(counts)), counts // one_in
+    return ordered[skip, each], ordered[counts - 1 - skip, each]
+
+
+def _is_zero(error: Error) -> bool:
+    return isinstance(error, Code) and error.value == 0
+
+
+@dataclass(frozen=True)
+class Case:
+    """An error that claims the rows `taken`, against a density of the `others`."""
+
+    error: Error
+    rows: Likelihoods
+    taken: Mask
+    others: Mask
+    scores: Floats
+    profile: Profile
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether a proposal is worth a fit, where the density is that of the core."""
+        if _is_zero(self.error) and self.taken.mean() < _BULK:
+            return True
+        if max(separation(self.scores, self.taken, self.others, 0.5), self._smallness) > 1:
+            return True
+        return isinstance(self.error, FarGroup) and self._gaps > _GAPS
+
+    def is_convincing(self, share: float) -> bool:
+        """`share` of the table's rows would then be errors."""
+        error, count, fits = self.error, len(self.taken), self._loss < _SLACK
+        needed = _APART_IF_IT_FITS if fits else _APART
+        if self._loss < 0 and isinstance(error, RandomRows):
+            needed = _APART_IF_RANDOM
+        elif self._loss < 0 and _is_zero(error) and share < _BULK:
+            needed = _APART_IF_ZERO
+        stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
+        bulk = (share / (_DIFFUSE_BULK if fits and (error.diffuse or stuck) else _BULK)) ** 4
+        caution = 1 + _FEW_ROWS / count + bulk * (1 + _FEW_ROWS_FOR_BULK / count)
+        # Many rows that only break a thin relation of the others are a part of the table.
+        blurred = self.rows.density.blurred_scores(self.rows.points, _BLUR * share**2)
+        apart = min(
+            separation(each, self.taken, self.others, _NEARER) for each in (self.scores, blurred)
+        )
+        return max(apart, self._smallness) > caution * needed or self._gaps > caution * _GAPS
+
+    @property
+    def deserves_its_name(self) -> bool:
+        if self.error.mechanism:
+            return self._loss < _SLACK
+        gain = float(np.median(log_ratios(self.error, self.rows)[self.taken]))
+        return self._loss < _SLACK + _DESCRIPTIVE_SLACK * gain
+
+    def is_a_level(self, codes: Floats) -> bool:
+        """Whether the rows are just those of some levels of a category, and so differ by right.
+
+        One site can have the wrong unit or form, so a mechanism stands if it is a familiar one.
+        """
+        error = self.error
+        familiar = (
+            error.exact != error.factor if isinstance(error, WrongFactor) else error.mechanism
+        )
+        if (familiar and self._loss < 0) or self.taken.sum() < 3:
+            return False
+        for levels in np.nan_to_num(codes.T + 1).astype(np.intp):
+            inside = np.bincount(levels, self.taken)
+            filled = inside > _MOST_OF_A_LEVEL * np.bincount(levels)
+            if inside[1:][filled[1:]].sum() > _MOST_OF_A_LEVEL * self.taken.sum():
+                return True
+        return False
+
+    @property
+    def _gaps(self) -> float:
+        return gaps(self.rows.cells, self.taken, self.others, self.profile)
+
+    @property
+    def _smallness(self) -> float:
+        """As `separation`, for cells that are too near 0."""
+        squares = np.sort(self.rows.density.smallness(self.rows.cells[self.taken]))
+        return float(squares[int(_NEARER * len(squares))] - USUAL_SQUARE) / (2 * USUAL_SQUARE)
+
+    @cached_property
+    def _loss(self) -> float:
+        """The nats a row by which a component of their own, without each in turn, fits better."""
+        error, count = self.error, int(self.taken.sum())
+        if isinstance(error, FarGroup):
+            return np.inf
+        if count < 3:
+            return 0.0
+        cells = self.rows.cells[self.taken]
+        own = Likelihoods(self.rows.density, cells)
+        logs, used = error.log_density(own), np.ones(cells.shape[1], bool)
+        if isinstance(error, Code):  # A spike beats any density, so only the other cells count.
+            logs, used[error.column] = logs + np.log(error.step), False
+        return float(_held_out(own, used) - logs.sum()) / count if used.any() else 0.0
+
+
+def _held_out(rows: Likelihoods, columns: Mask) -> float:
+    """The log-likelihood of some columns in a Student component of the rows, each left out."""
+    density = rows.density
+    points, missing = rows.points[:, columns], np.isnan(rows.points[:, columns])
+    (count, width), seen = points.shape, np.maximum((~missing).sum(axis=0), 1)
+    steps = np.nan_to_num(points - np.nansum(points, axis=0) / seen)
+    shared = np.tensordot(density.components.shares, density.stack.covariances, 1)
+    likelihoods = []
+    for prior in (width / 2 + 1, 2 * width):
+        scatter = steps.T @ steps + prior * shared[np.ix_(columns, columns)]
+        root = np.linalg.cholesky(scatter + np.diag(1e-12 * scatter.diagonal()))
+        leverage = (np.linalg.solve(root, steps.T) ** 2).sum(axis=0) * count / (count - 1)
+        rest, freedom = np.maximum(1 - leverage, 1e-9), count - 2 + prior
+        log_dets = 2 * np.log(root.diagonal()).sum() + np.log(rest)
+        log_dets += width * np.log(count / (count - 1) / freedom)
+        shares = 1 - missing.mean(axis=1)
+        logs = rows.law.log_density(
+            leverage / rest * freedom, width * shares, -log_dets * shares / 2
+        )
+        likelihoods.append(float(logs.sum()))
+    return max(likelihoods) + float(density.log_slopes(rows.cells)[:, columns].sum())

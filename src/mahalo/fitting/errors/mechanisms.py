@@ -1,0 +1,157 @@
+"""Errors that say how the cells came about: a factor, an exchange, and answers at random."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mahalo.fitting.errors.base import Error, Names, Suspects
+from mahalo.model.density import Density, Likelihoods
+from mahalo.model.findings import Finding, familiar_factor
+from mahalo.persistence import saved_as
+from mahalo.rows.arrays import Floats
+
+# A factor is refined on this grid of its logarithm, and then on one as much finer.
+_GRID, _FINER, _REFINEMENTS = np.linspace(-0.4, 0.4, 9), 5, 3
+_MOST_REFITTED_ROWS = 200
+# A familiar factor is taken for the true one if it costs its rows fewer nats than this, which is
+# three standard errors.
+_FAMILIAR_NATS = 4.5
+# An answer whose density is so many nats under the even one lies off its scale.
+_OFF_SCALE = 5
+
+
+@saved_as("factor: error[d]", column="index[d]", factor="float", exact="float")
+@dataclass(frozen=True)
+class WrongFactor(Error):
+    """A column is `factor` times too large. `exact` is a familiar one that fits as well, or it."""
+
+    column: int
+    factor: float
+    exact: float
+    mechanism = True
+
+    @classmethod
+    def proposals(cls, suspects: Suspects) -> Iterator[Self]:
+        seen = set()
+        for column, values, expected in suspects.by_column:
+            with np.errstate(all="ignore"):
+                factor = float(np.median(values / expected))
+            if factor and math.isfinite(factor) and (key := (column, f"{factor:.2g}")) not in seen:
+                seen.add(key)
+                yield cls(column, factor, factor)
+
+    def log_density(self, rows: Likelihoods) -> Floats:
+        undone = Likelihoods(rows.density, self._divided(rows.cells, self.factor))
+        # A missing cell or a 0 shows no factor.
+        shows = np.abs(rows.cells[:, self.column]) > 0
+        return np.where(shows, undone.of_rows - math.log(abs(self.factor)), np.nan)
+
+    def price(self, count: int, width: int) -> float:
+        return 3 + math.log(count * width) / 2
+
+    def finding(self, names: Names) -> Finding:
+        figures = {
+            "factor": self.factor,
+            "guess": self.exact if self.exact != self.factor else None,
+        }
+        return Finding("factor", (names[self.column],), figures=figures)
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def refitted(self, density: Density, cells: Floats) -> Self:
+        cells, factor = cells[:_MOST_REFITTED_ROWS], self.factor
+
+        def likelihoods(factors: Floats) -> Floats:
+            rows = self._divided(np.tile(cells, (len(factors), 1)), factors.repeat(len(cells)))
+            logs = Likelihoods(density, rows).of_rows.reshape(len(factors), -1)
+            return np.asarray(logs.sum(axis=1) - len(cells) * np.log(np.abs(factors)))
+
+        for turn in range(_REFINEMENTS):
+            factors = factor * np.exp(_GRID / _FINER**turn)
+            factor = float(factors[likelihoods(factors).argmax()])
+        guess = familiar_factor(factor)
+        own, familiar = likelihoods(np.array([factor, guess]))
+        exact = guess if own - familiar < _FAMILIAR_NATS else factor
+        return replace(self, factor=factor, exact=exact)
+
+    def undo(self, cells: Floats) -> Floats:
+        return self._divided(cells, self.exact)
+
+    def _divided(self, cells: Floats, factor: Floats | float) -> Floats:
+        cells = cells.copy()
+        cells[:, self.column] /= factor
+        return cells
+
+
+@saved_as("exchange: error[d]", first="index[d]", second="index[d]")
+@dataclass(frozen=True)
+class Exchange(Error):
+    """Two columns have changed places."""
+
+    first: int
+    second: int
+    mechanism = True
+
+    @classmethod
+    def proposals(cls, suspects: Suspects) -> Iterator[Self]:
+        columns = suspects.worst_columns(suspects.blame + suspects.rows.points**2)
+        return itertools.starmap(cls, itertools.combinations(sorted(columns), 2))
+
+    def log_density(self, rows: Likelihoods) -> Floats:
+        shows = ~np.isnan(rows.cells[:, self.columns]).any(axis=1)
+        return np.where(shows, Likelihoods(rows.density, self.undo(rows.cells)).of_rows, np.nan)
+
+    def price(self, count: int, width: int) -> float:
+        return math.log(math.comb(width, 2))
+
+    def finding(self, names: Names) -> Finding:
+        return Finding("exchange", (names[self.first], names[self.second]))
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.first, self.second
+
+    def undo(self, cells: Floats) -> Floats:
+        cells = cells.copy()
+        cells[:, self.columns] = cells[:, self.columns[::-1]]
+        return cells
+
+
+@saved_as("random rows: error[d]", widths="float[d] | None")
+@dataclass(frozen=True, eq=False)
+class RandomRows(Error):
+    """Each cell has nothing to do with its row's others. It is drawn from its column or, with the
+    columns' `widths`, evenly from its range, as a careless answer is."""
+
+    widths: Floats | None
+    mechanism = diffuse = True
+
+    @classmethod
+    def proposals(cls, suspects: Suspects) -> Iterator[Self]:
+        if suspects.cells.shape[1] > 1:
+            yield cls(None)
+            if not suspects.fine.all():
+                profile = suspects.profile
+                yield cls(
+                    np.where(suspects.fine, 0, np.ptp(profile.quantiles, axis=0) + profile.steps)
+                )
+
+    def log_density(self, rows: Likelihoods) -> Floats:
+        logs = rows.of_each_cell
+        if self.widths is not None:
+            # Beyond its scale, an answer is as unlikely as ever.
+            even = (self.widths > 0) & (logs > -np.log(self.widths + 1e-300) - _OFF_SCALE)
+            logs = np.where(even & ~np.isnan(rows.cells), -np.log(self.widths + 1e-300), logs)
+        return np.asarray(logs.sum(axis=1))
+
+    def price(self, count: int, width: int) -> float:
+        return 0.0
+
+    def finding(self, names: Names) -> Finding:
+        return Finding("random rows")

@@ -1,0 +1,222 @@
+"""Find the errors that a sample holds, so that they shape neither its density nor its tail.
+
+Errors are proposed against the rows' core, which they cannot have pulled. A proposal is tried
+against a density of all other rows, and stands if its rows lie far enough from those.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mahalo.fitting.densities import fit_core, fit_robustly
+from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, log_ratios
+from mahalo.fitting.errors.evidence import Case
+from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, WrongFactor
+from mahalo.fitting.errors.odd_cells import Code, Displaced, FarGroup, WildCells, spread_of
+from mahalo.model.density import Density, Likelihoods
+from mahalo.model.near_zero import USUAL_SQUARE
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
+from mahalo.sketch.profile import Profile
+
+KINDS: tuple[type[Error], ...] = (
+    WrongFactor,
+    Exchange,
+    RandomRows,
+    Code,
+    Displaced,
+    WildCells,
+    FarGroup,
+)
+# An error that is too rare to show among so many rows hides nothing.
+_SEARCHED_ROWS = 1500
+_MOST_ERRORS, _MOST_REFUSALS = 4, 2
+_SUSPECT_SHARE = 0.25
+# The nats that an error must gain, beyond the price of its parameters.
+_LEAST_GAIN = 1
+# Proposals are rivals for the same rows if they have this share of their rows in common.
+_SAME_ROWS = 0.4
+# If wild rows are more than this share and no error explains them, they are a population.
+_MOST_WILD = 0.1
+_SHARE_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The `errors` and their `shares`, and each row's cause: the place of its error, or -1.
+
+    `kept` marks the rows to fit. Those of them that lie apart have one of the `groups` above 0.
+    `density` is that of just those rows, if it was fitted on the way.
+    """
+
+    errors: tuple[Error, ...]
+    shares: Floats
+    causes: Indices
+    kept: Mask
+    groups: Indices
+    density: Density | None
+
+    @classmethod
+    def none(cls, count: int) -> "Explanation":
+        """That of so many rows which are all clean."""
+        groups = np.zeros(count, np.intp)
+        return cls((), np.empty(0), groups - 1, groups == 0, groups, None)
+
+
+class _Trial(NamedTuple):
+    """An error with the nats that it gains, and the rows that it takes."""
+
+    gain: float
+    error: Error
+    rows: Mask
+
+
+def explain(
+    cells: Floats,
+    profile: Profile,
+    steps: Floats,
+    codes: Floats,
+    kinds: tuple[type[Error], ...] = KINDS,
+) -> Explanation:
+    """The first few rows must be a fair sample. `codes` are their categories, if they have any."""
+    first, wild = slice(_SEARCHED_ROWS), any_in_row(profile.wild(cells))
+    search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds)
+    while len(search.errors) < _MOST_ERRORS and search.find_one():
+        pass
+    errors, causes, groups = tuple(search.errors), search.causes, search.groups
+    shares = np.bincount(causes + 1, minlength=len(errors) + 1)[1:] / len(causes)
+    if len(later := cells[_SEARCHED_ROWS:]):
+        causes, groups = (
+            np.append(each, np.full(len(later), n)) for each, n in ((causes, -1), (groups, 0))
+        )
+        if search.density and errors:
+            causes[_SEARCHED_ROWS:] = ErrorModel(search.density, errors, shares).causes(later)[0]
+    wild &= causes < 0
+    if wild.sum() > max(_MOST_WILD * len(cells), 2) or (wild[first] & (search.groups > 0)).any():
+        groups, wild = np.where(wild & (groups == 0), groups.max() + 1, groups), wild & False
+    kept = (causes < 0) & ~wild
+    known = search.density if np.array_equal(kept, search.fitted) else None
+    return Explanation(errors, shares, causes, kept, groups, known)
+
+
+class _ErrorSearch:
+    """`density` is that of the `fitted` rows, from the last error that was accepted."""
+
+    def __init__(
+        self,
+        cells: Floats,
+        profile: Profile,
+        steps: Floats,
+        codes: Floats,
+        wild: Mask,
+        kinds: tuple[type[Error], ...],
+    ) -> None:
+        self._cells, self._profile, self._steps, self._codes = cells, profile, steps, codes
+        self._kinds = kinds
+        self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
+        self._refused: list[Mask] = []
+        self.errors: list[Error] = []
+        self.causes, self.groups = np.full(len(cells), -1), np.zeros(len(cells), np.intp)
+        self.density: Density | None = None
+        self.fitted = np.zeros(len(cells), bool)
+
+    def find_one(self) -> bool:
+        """Try the proposals that gain most, until one stands or too many have been refused."""
+        trials = sorted(self._proposals(), key=lambda trial: -trial.gain)
+        for trial in trials:
+            if len(self._refused) >= _MOST_REFUSALS:
+                break
+            if not any(_overlap(trial.rows, rows) > 1 - _SAME_ROWS for rows in self._refused):
+                rivals = [each for each in trials if _overlap(each.rows, trial.rows) > _SAME_ROWS]
+                if self._accept(trial.rows, [each.error for each in rivals]):
+                    return True
+                self._refused.append(trial.rows)
+        return False
+
+    @property
+    def _open(self) -> Mask:
+        """The rows that no error has taken."""
+        return self.causes < 0
+
+    def _proposals(self) -> list[_Trial]:
+        """The best of each kind, if it parts some rows from the others."""
+        others, count = self._open & self._tame, int(self._open.sum())
+        core = fit_core(self._cells[others], self._steps, warp=True)
+        scores = np.maximum(
+            core.scores(self._cells), 2 * (core.smallness(self._cells) - USUAL_SQUARE)
+        )
+        scores *= self._open
+        farthest = np.argsort(-scores, kind="stable")
+        top = farthest[: max(int(_SUSPECT_SHARE * count), count - others.sum() + 2)]
+        outer = Likelihoods(core, self._cells[top])
+        suspects, trials = Suspects(outer, self._cells[self._open], self._profile), []
+        every = Likelihoods(core, self._cells)
+        for kind in self._kinds:
+            errors = list(kind.proposals(suspects))
+            if errors and kind is not Code:
+                gains = _gains(np.array([log_ratios(each, outer) for each in errors]), count)[0]
+                errors = [errors[gains.argmax()]] if gains.max() > _LEAST_GAIN else []
+            for error in errors:
+                trial = self._tried(error, every, refit=kind is FarGroup)
+                case = Case(
+                    trial.error, every, trial.rows, others & ~trial.rows, scores, self._profile
+                )
+                if trial.gain > 0 and case.is_promising:
+                    trials.append(trial)
+        return trials
+
+    def _tried(self, error: Error, rows: Likelihoods, refit: bool) -> _Trial:
+        count = int(self._open.sum())
+        gain, taken = _gains(np.where(self._open, log_ratios(error, rows), -np.inf), count)
+        if not 0 < taken.sum() < count / 2:
+            return _Trial(-np.inf, error, taken)
+        if refit and (better := error.refitted(rows.density, rows.cells[taken])) is not error:
+            return self._tried(better, rows, False)
+        return _Trial(float(gain) - error.price(taken.sum(), len(self._steps)), error, taken)
+
+    def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
+        """Fit the other rows, and take the best of some rival errors that the evidence allows."""
+        for _ in range(2):
+            fitted = self._open & self._tame & ~taken
+            density = fit_robustly(self._cells[fitted], self._steps, self.groups[fitted])
+            rows = Likelihoods(density, self._cells, fitted)
+            trials = sorted(
+                (self._tried(each, rows, True) for each in rivals), key=lambda t: -t.gain
+            )
+            rivals = [trial.error for trial in trials]
+            if trials[0].gain < _LEAST_GAIN or _overlap(trials[0].rows, taken) > 0.9:
+                break
+            taken = trials[0].rows
+        scores = density.scores(self._cells, 1.0 * fitted)
+        for gain, error, taken in trials:
+            if gain < _LEAST_GAIN:
+                break
+            case = Case(error, rows, taken, fitted & ~taken, scores, self._profile)
+            if not case.is_convincing(float((taken | ~self._open).mean())):
+                continue
+            if case.is_a_level(self._codes):
+                self.groups[taken] = self.groups.max() + 1
+                return False
+            if not case.deserves_its_name:
+                error = FarGroup.of(self._cells[taken], spread_of(density))
+            self.causes[taken] = len(self.errors)
+            self.errors.append(error)
+            self.density, self.fitted = density, fitted
+            return True
+        return False
+
+
+def _gains(ratios: Floats, count: int) -> tuple[Floats, Mask]:
+    """What errors add to the log-likelihood of `count` rows, each at its likeliest share; and the
+    rows that then likelier have it. Rows without one of these log-`ratios` cannot have it."""
+    capped = ratios.clip(-50, 200)
+    odds, share = np.exp(capped), np.full((*ratios.shape[:-1], 1), 0.03)
+    for _ in range(_SHARE_STEPS):
+        chances = odds / (odds + (1 / share - 1))
+        share = (chances.sum(axis=-1, keepdims=True) / count).clip(1e-6, 0.45)
+    gains = np.log1p(odds * (share / (1 - share))) + np.maximum(ratios - capped, 0)
+    return gains.sum(axis=-1) + count * np.log1p(-share[..., 0]), chances > 0.5
+
+
+def _overlap(first: Mask, second: Mask) -> float:
+    return float(np.count_nonzero(first & second) / (np.count_nonzero(first | second) or 1))

@@ -1,0 +1,239 @@
+"""The density of a table's clean rows, and how far out a row lies in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mahalo.covariance import FULL, Stack
+from mahalo.model.components import Components
+from mahalo.model.conditionals import Conditionals, normalised, wrong_cells
+from mahalo.model.drivers import Predictor
+from mahalo.model.laws import Student
+from mahalo.model.near_zero import USUAL_SQUARE, NearZero
+from mahalo.persistence import saved_as
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices, Mask, first_largest
+from mahalo.rows.labels import group_rows
+
+# Tails this heavy let no error pull a component, and cost Gaussian rows next to nothing.
+LAW = Student(8.0)
+# What the shared covariance is worth to each component, in rows for each column.
+PRIOR_ROWS = 2
+# If fewer of the fitted rows than this were drawn, the pull of those that were is disregarded.
+_LEAST_OWN_SHARE = 0.02
+_FREEDOM_PER_COLUMN = 2.0
+_LARGEST = 1e280
+# In deviations. Squares of this still leave room for the digits of a row's other cells.
+_FARTHEST = 1e5
+
+
+class Scored(NamedTuple):
+    """For each row: its score, its nearest component, its D² from that, and its observed cells."""
+
+    scores: Floats
+    nearest: Indices
+    squared: Floats
+    ranks: Floats
+
+
+@saved_as(
+    "density: density[d]",
+    components="components[k, d]",
+    rows="float",
+    log_heights="float[k]",
+    near_zero="near_zero[d] | None",
+)
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Student `components` of full rank, fitted to so many `rows`.
+
+    A row's score s is a soft minimum of its squared distances: it solves k(s) = Σ height × k(D²),
+    for the Student kernel k. The heights add to 1. Rows are on the host.
+    """
+
+    components: Components
+    rows: float
+    log_heights: Floats
+    near_zero: NearZero | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.components.means[0])
+
+    def score(self, warped: Table, own: Floats | float = 0.0) -> Scored:
+        """`own` is the chance that a row took part in the fit."""
+        squared, ranks = self.components.squared_distances(warped)
+        # Each missing cell would add 1 on average.
+        expected = np.fmin(squared, _LARGEST) + (warped.width - ranks)
+        scores, odds = self._soften(expected)
+        nearest = first_largest(odds)
+        if np.max(own) >= _LEAST_OWN_SHARE:
+            scores = self._soften(self.left_out(expected, own * odds / odds.sum(axis=0)))[0]
+        return Scored(scores, nearest, squared[nearest, np.arange(warped.count)], ranks)
+
+    def blurred_scores(self, points: Floats, blur: float) -> Floats:
+        """The scores if every column had this part of its variance added as noise."""
+        stack, shares = self.stack, self.components.shares
+        noise = np.diag(blur * shares @ stack.covariances.diagonal(axis1=1, axis2=2))
+        given = Conditionals(
+            FULL.stack(stack.means, stack.covariances + noise, noise[0] * 0), points
+        )
+        return self._soften(np.fmin(given.squared.T, _LARGEST) + given.holes.counts)[0]
+
+    def left_out(self, squared: Floats, memberships: Floats) -> Floats:
+        """Take each row's own pull out of the means and covariances, so that it counts as new."""
+        pulls, prior = memberships * LAW.pull(squared, self.width), PRIOR_ROWS * self.width
+        sizes = self.rows * self.components.shares[:, None]
+        leverage = pulls * squared * ((1 + prior / self.rows) / (sizes + prior))
+        left = (1 - np.minimum(leverage, 0.95)) * (1 - np.minimum(pulls / sizes, 0.5)) ** 2
+        return np.asarray(squared / left)
+
+    def drivers(self, warped: Table, nearest: Indices) -> tuple[Indices, Floats]:
+        """Each row's driver by its nearest component, and the value expected there."""
+        drivers, expected = np.empty(warped.count, np.intp), np.empty(warped.count)
+        for component, rows in group_rows(nearest):
+            own = warped.take(rows)
+            columns, residuals = self._predictors[component].drivers(own)
+            drivers[rows] = columns
+            expected[rows] = np.asarray(own.values)[np.arange(len(rows)), columns] - residuals
+        return drivers, self._unwarped(drivers, expected)
+
+    def wrong_cells(self, cells: Floats) -> tuple[Mask, Floats]:
+        """For odd rows: the cells at fault, and what the others lead one to expect of each."""
+        points = self.points(cells).clip(-_FARTHEST, _FARTHEST)
+        wrong, expected = wrong_cells(self.stack, self.components.shares, LAW, points)
+        return wrong, self.cells(expected)
+
+    def scores(self, cells: Floats, own: Floats | float = 0.0) -> Floats:
+        return self.score(self.components.warped(Table(cells)), own).scores
+
+    def smallness(self, cells: Floats) -> Floats:
+        """Each row's largest square by `near_zero`, or the usual one if that is more."""
+        if not self.near_zero:
+            return np.full(len(cells), USUAL_SQUARE)
+        return np.asarray(self.near_zero.squares(cells).max(axis=1, initial=USUAL_SQUARE))
+
+    def expected(self, cells: Floats) -> Floats:
+        """What each cell's row's other cells predict for it."""
+        given = Conditionals(self.stack, self.points(cells).clip(-_FARTHEST, _FARTHEST))
+        return self.cells(given.of_cells(self.components.shares, LAW).expected)
+
+    def points(self, cells: Floats) -> Floats:
+        """The rows as the `stack` describes them."""
+        centre, scale = self._standard
+        return np.asarray((self.components.warped(Table(cells)).values - centre) / scale)
+
+    def cells(self, points: Floats) -> Floats:
+        columns = np.tile(np.arange(self.width), len(points))
+        return self.cell_values(columns, points.ravel()).reshape(points.shape)
+
+    def cell_values(self, columns: Indices, points: Floats) -> Floats:
+        """The values of single cells, each of one of the `columns`, that have these points."""
+        centre, scale = self._standard
+        return self._unwarped(columns, centre[columns] + scale[columns] * points)
+
+    def log_slopes(self, cells: Floats) -> Floats:
+        """For each cell, ln of the rate at which its point moves with it; 0 if it is missing."""
+        logs = np.tile(-np.log(self._standard[1]), (len(cells), 1))
+        if warps := self.components.warps:
+            logs[:, warps.columns] += warps.log_slopes(Table(cells)).T
+        logs[np.isnan(cells)] = 0.0
+        return logs
+
+    @cached_property
+    def stack(self) -> Stack:
+        """The components, in standardised columns."""
+        centre, scale = self._standard
+        matrices = np.array([each.covariance for each in self.components.gaussians])
+        means = (self.components.means - centre) / scale
+        return FULL.stack(means, matrices / np.outer(scale, scale), np.zeros(self.width))
+
+    @cached_property
+    def _standard(self) -> tuple[Floats, Floats]:
+        largest = self.components.gaussians[self.components.shares.argmax()]
+        return largest.mean, largest._covariance.deviations
+
+    def _unwarped(self, columns: Indices, values: Floats) -> Floats:
+        warps = self.components.warps
+        return warps.undo_cells(columns, values, self.width) if warps else values
+
+    @cached_property
+    def _predictors(self) -> list[Predictor]:
+        return [Predictor(each.mean, each._covariance) for each in self.components.gaussians]
+
+    def _soften(self, squared: Floats) -> tuple[Floats, Floats]:
+        """The scores, and each component's term of the sum as a part of the largest."""
+        twice_power = int(LAW.freedom) + self.width
+        bases = squared + LAW.freedom
+        bases *= np.exp(-2 / twice_power * self.log_heights)[:, None]
+        least = bases.min(axis=0)
+        odds = _half_power(np.divide(least, bases, out=bases), twice_power)
+        return least * odds.sum(axis=0) ** (-2 / twice_power) - LAW.freedom, odds
+
+
+class Likelihoods:
+    """The densities of some rows' observed `cells`, in their own units, as logarithms.
+
+    Rows that are `fitted` are judged as if they had been left out.
+    """
+
+    def __init__(self, density: Density, cells: Floats, fitted: Mask | None = None) -> None:
+        self.density, self.cells, self._fitted = density, cells, fitted
+        self.points, self.log_slopes = density.points(cells), density.log_slopes(cells)
+        if near := density.near_zero:
+            self.log_slopes[:, near.columns] += near.log_factors(cells)
+        # In many columns, the fit's heavy tails would account for any error in a row's scale.
+        self.law = Student(max(LAW.freedom, _FREEDOM_PER_COLUMN * density.width))
+        self._shares, self._jacobians = density.components.shares, self.log_slopes.sum(axis=1)
+
+    @cached_property
+    def of_rows(self) -> Floats:
+        given = Conditionals(self.density.stack, self.points)
+        logs = given.log_densities(self._shares, self.law)
+        if self._fitted is not None:
+            memberships = normalised(logs).T * self._fitted
+            given.squared = self.density.left_out(given.squared.T, memberships).T
+            logs = given.log_densities(self._shares, self.law)
+        return np.asarray(_log_sum(logs) + self._jacobians)
+
+    @cached_property
+    def without_each_cell(self) -> Floats:
+        """Of the row's other cells."""
+        logs = _log_sum(self.given.log_densities_without(self._shares, self.law))
+        return np.asarray(logs + self._jacobians[:, None] - self.log_slopes)
+
+    @cached_property
+    def of_each_cell(self) -> Floats:
+        """By itself."""
+        stack = self.density.stack
+        variances = stack.covariances.diagonal(axis1=1, axis2=2).T
+        squared = (self.points[..., None] - stack.means.T) ** 2 / variances
+        logs = _log_sum(
+            self.law.log_density(squared, 1.0, np.log(self._shares / np.sqrt(variances)))
+        )
+        return np.asarray(np.nan_to_num(logs) + self.log_slopes)
+
+    @cached_property
+    def given(self) -> Conditionals:
+        return Conditionals(self.density.stack, self.points.clip(-_FARTHEST, _FARTHEST))
+
+
+def _log_sum(logs: Floats) -> Floats:
+    """Over the components, along the last axis."""
+    if logs.shape[-1] == 1:
+        return logs[..., 0]
+    logs = np.moveaxis(logs, -1, 0).copy()
+    top = logs.max(axis=0)
+    return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
+
+
+def _half_power(bases: Floats, twice: int) -> Floats:
+    """By repeated squaring, which is many times quicker than `**`. The bases are used up."""
+    result = np.sqrt(bases) if twice % 2 else np.ones_like(bases)
+    while twice := twice // 2:
+        if twice % 2:
+            result *= bases
+        bases *= bases
+    return result

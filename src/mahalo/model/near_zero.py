@@ -1,0 +1,82 @@
+"""How unusually small the cells of positive columns are.
+
+A value that is 100 times too small can lie near the other values, though its logarithm does not.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from mahalo.model.laws import Student
+from mahalo.persistence import saved_as
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.sketch.profile import Profile
+
+# The law of a logarithm's distance below the median. It lies between those of log-normal and of
+# exponential values.
+_LAW = Student(20.0)
+# Nearer than this, which is the first percentile, a logarithm says nothing new.
+USUAL_SQUARE = 5.4
+# A value counts as no smaller than this part of the first percentile, so that 0 has a logarithm.
+_LEAST = 0.01
+# Where 0 lies more deviations than this from the median, the values show all by themselves.
+_MOST_DEVIATIONS = 8
+
+
+@saved_as(
+    "near zero: near_zero[d]",
+    columns="index[d][c]",
+    middles="float[c]",
+    spreads="float[c]",
+    least="float[c]",
+)
+@dataclass(frozen=True, eq=False)
+class NearZero:
+    """For some `columns` of one sign: their medians, the deviations of the logarithms on the side
+    of 0, and the `least` part of its median that a value counts as. Cells are on the host."""
+
+    columns: Indices
+    middles: Floats
+    spreads: Floats
+    least: Floats
+
+    @classmethod
+    def of(cls, profile: Profile, percentile: int) -> "NearZero | None":
+        """The spreads are measured down to a percentile that errors have not reached."""
+        quantiles = np.where(profile.quantiles[50] > 0, profile.quantiles, profile.quantiles[::-1])
+        first, low, middles = quantiles[[1, percentile, 50]]
+        usable = (first * middles > 0) & (np.abs(low) > profile.steps) & (low != middles)
+        usable &= np.abs(middles) < _MOST_DEVIATIONS * profile.deviations
+        if not len(columns := np.flatnonzero(usable)):
+            return None
+        middles, steps = middles[columns], profile.steps[columns]
+        spreads = np.log(low[columns] / middles) / scipy.special.ndtri(percentile / 100)
+        least = _LEAST * np.exp(-spreads * USUAL_SQUARE**0.5)
+        return cls(columns, middles, spreads, np.maximum(least, steps / np.abs(middles) / 2))
+
+    def squares(self, cells: Floats) -> Floats:
+        """For each cell of the `columns`, its squared deviations below the median; 0 if above."""
+        ratios = np.fmin(np.maximum(cells[:, self.columns] / self.middles, self.least), 1.0)
+        return np.asarray((np.log(ratios) / self.spreads) ** 2)
+
+    def log_factors(self, cells: Floats) -> Floats:
+        """What each such cell's smallness takes from the logarithm of a density that misses it."""
+        squares = np.maximum(self.squares(cells), USUAL_SQUARE)
+        narrowing = self.spreads * (np.sqrt(squares) - USUAL_SQUARE**0.5)
+        usual = _LAW.log_density(np.array(USUAL_SQUARE), 1.0, 0.0)
+        return np.asarray(np.minimum(_LAW.log_density(squares, 1.0, narrowing - usual), 0.0))
+
+    def log_p_values(self, squares: Floats) -> Floats:
+        """Of a row whose smallest cell has such a square."""
+        return np.asarray(_LAW.log_p_value(squares, 1.0) + np.log(len(self.columns) / 2))
+
+    def unusual(self, table: Table) -> Indices:
+        """The rows that have a cell beyond twice the usual square. This takes no logarithm."""
+        found = np.zeros(table.count, bool)
+        bounds = self.middles * np.exp(-self.spreads * (2 * USUAL_SQUARE) ** 0.5)
+        for column, bound in zip(self.columns.tolist(), bounds.tolist(), strict=True):
+            cells = table.select([column]).to_host()[:, 0]
+            found |= cells < bound if bound > 0 else cells > bound
+        return np.flatnonzero(found)

@@ -1,0 +1,363 @@
+"""Fit the default outlier test, which takes the model that the rows support.
+
+1. The errors that the rows hold are found, and their rows are set aside.
+2. If the rest is one Gaussian, it gets that Gaussian's exact laws.
+3. Otherwise a few Student components describe it, and the law of its distances is fitted too.
+4. If categories shift the numbers, what they leave is described in the same way.
+
+A table with too few rows for its covariance gets the test along and off a few axes.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mahalo.covariance import Covariance, Full
+from mahalo.covariance.extension import extended
+from mahalo.covariance.support import Support
+from mahalo.display import counted
+from mahalo.errors import DataError, name_columns
+from mahalo.fitting.cross_fitting import cross_fit
+from mahalo.fitting.densities import fit_closely, fit_core, fit_robustly
+from mahalo.fitting.errors import ErrorModel, Explanation, explain
+from mahalo.fitting.errors.odd_cells import FarGroup, WildCells
+from mahalo.fitting.estimate import estimator_for
+from mahalo.fitting.estimate.base import warn_of_rank
+from mahalo.fitting.estimate.robust import MOST_ROBUST_COLUMNS, TooFewRows
+from mahalo.fitting.normality import FEWEST_TESTED, gaussian_rows
+from mahalo.model.coordinates import Coordinates
+from mahalo.model.density import Density
+from mahalo.model.findings import Finding
+from mahalo.model.gaussian import Gaussian
+from mahalo.model.laws import CHI_SQUARED
+from mahalo.model.laws.fitted_tail import FittedTail
+from mahalo.model.scoring import Scorer
+from mahalo.model.traits import traits
+from mahalo.moments.sums import PairSums
+from mahalo.rows import Rows, Table, threads
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
+from mahalo.rows.sampling import Sample
+from mahalo.rows.sources.view import Blocks, View, selected
+from mahalo.sketch import Profile, Sketch
+from mahalo.sketch.profile import WILD_GAP
+from mahalo.sketch.sketch import PROFILED_ROWS
+from mahalo.sketch.support import ordinary_row
+from mahalo.tasks.outliers.base import OutlierTest
+from mahalo.tasks.outliers.categories import Effects
+from mahalo.tasks.outliers.mixture_test import EDGE, MixtureTest
+from mahalo.tasks.outliers.populations import populations
+from mahalo.tasks.outliers.subspace_test import fit_subspace_test
+from mahalo.tasks.outliers.table_test import TableTest
+from mahalo.tasks.outliers.textbook import TextbookOptions
+
+_ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
+# From so many on, rows that look Gaussian hold no error that could hide another.
+_SURELY_GAUSSIAN = 200
+# A Gaussian row lies beyond the rows that enter its estimate with this chance.
+_TRIMMED = 1e-7
+# With more columns than this in which one row alone differs, a table is sparse, and its constant
+# columns are so by chance.
+_MOST_LONE_COLUMNS = 2
+
+
+def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float) -> OutlierTest:
+    """`plain` makes the textbook test, for rows that are too few to adapt to."""
+    numbers = rows.schema.numbers(rows.width)
+    if not len(numbers):
+        raise DataError(
+            f"Outliers are rows whose numbers are unusual, but the data has only categories: "
+            f"{name_columns(range(rows.width), rows.columns)}."
+        )
+    wide, numeric = len(numbers) > MOST_ROBUST_COLUMNS, selected(rows, numbers)
+    sketch = Sketch.of(rows, 200 if wide else max(PROFILED_ROWS, _ROWS_PER_COLUMN * len(numbers)))
+    holes = np.isnan(sketch.values[:, numbers])
+    sketch = sketch.take(holes.sum(axis=1) < (1 if plain.missing == "drop" else len(numbers)))
+    # EM is worth its passes only where the rows are few enough for each to matter.
+    plain = replace(
+        plain, missing=plain.missing or ("em" if holes.any() and sketch.coverage == 1 else "drop")
+    )
+    if len(sketch) < 2 or (not wide and np.isnan(sketch.values[:, numbers]).all(axis=0).any()):
+        return _guarded(plain.fit(numeric), sketch, numbers)
+    if not wide and sketch.total > len(numbers):
+        fit = _TableFit.of(sketch, rows, plain, novelty)
+        if fit.support.rank and len(fit.cells) >= max(2 * fit.support.rank + 2, FEWEST_TESTED):
+            with threads.algebra(fit.support.rank), np.errstate(all="ignore"):
+                return fit.test()
+        if not fit.support.rank or len(fit.cells) >= 2 * fit.support.rank + 2:
+            return _guarded(plain.fit(numeric), sketch, numbers)
+    try:
+        return _guarded(fit_subspace_test(numeric, alpha), sketch, numbers)
+    except TooFewRows:
+        if wide:
+            raise
+        return _guarded(plain.fit(numeric), sketch, numbers)
+
+
+def _guarded(test: OutlierTest, sketch: Sketch, numbers: Indices) -> TableTest:
+    """A test of the numbers alone, which also checks the columns that it leaves out."""
+    guarded, reaches = _reaches(sketch, np.delete(numbers, test.used))
+    none = (np.empty(0, np.intp), None, None, None)
+    return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, test.description)
+
+
+def _reaches(sketch: Sketch, columns: Indices) -> tuple[Indices, Floats]:
+    """Those of some columns that can hold a wild value, and how far from its median that is."""
+    profile, lone = sketch.profile, _lone(sketch.profile, sketch.weights.sum())
+    reaches = np.abs(profile.fences - profile.quantiles[50]).max(axis=0)
+    if lone.sum() <= _MOST_LONE_COLUMNS:
+        reaches = np.where(lone, WILD_GAP * profile.deviations, reaches)
+    columns = columns[np.isfinite(reaches[columns])]
+    return columns, reaches[columns]
+
+
+def _lone(profile: Profile, count: float) -> Mask:
+    """The columns in which one of so many rows alone differs from a constant."""
+    rows = min(count, PROFILED_ROWS) * (1 - profile.missing)
+    return np.asarray(
+        (profile.levels == 2) & (profile.deviations**2 * rows < 1.5 * profile.steps**2)
+    )
+
+
+def _steps(profile: Profile, count: float) -> Floats:
+    """The rounding that each column may hide. A value that stands alone is a typo and no step, so
+    it lies as far out as it would in a plain fit, or in units of the constant if it is wild."""
+    steps = np.where(_lone(profile, count), 12**0.5 * profile.deviations, profile.steps)
+    return np.where(steps > 0, steps, np.abs(profile.centre))
+
+
+@dataclass(frozen=True)
+class _TableFit:
+    """`support` has the constants and relations that all `rows` keep in their `numbers`."""
+
+    sketch: Sketch
+    rows: Rows
+    numbers: Indices
+    support: Covariance
+    plain: TextbookOptions
+    novelty: bool
+
+    @classmethod
+    def of(cls, sketch: Sketch, rows: Rows, plain: TextbookOptions, novelty: bool) -> "_TableFit":
+        numbers = rows.schema.numbers(rows.width)
+        support, dropped = sketch.select(numbers).support(), plain.missing == "drop"
+        while support.support and (sketch.coverage < 1 or dropped):
+            # A row that was not drawn may break what all the others keep.
+            anchor = ordinary_row(sketch.values[:, numbers])
+            breaching = functools.partial(
+                _breaching, support.support, numbers, anchor, sketch.total
+            )
+            if not len((found := Sample.of(View(rows, breaching), _MOST_BREACHING_ROWS)).values):
+                break
+            wider = sketch.including(found)
+            if (more := wider.select(numbers).support()).rank <= support.rank:
+                break
+            sketch, support = wider, more
+        return cls(sketch, rows, numbers, support, plain, novelty)
+
+    @cached_property
+    def table(self) -> Table:
+        """The sampled rows, each as often as its weight says."""
+        return self.sketch.table(self.rows.columns).with_weights(None).take(self._listed)
+
+    @cached_property
+    def _listed(self) -> Indices:
+        return self.sketch.repeated(max(PROFILED_ROWS, len(self.sketch)))
+
+    @cached_property
+    def measured(self) -> Indices:
+        """The table's columns that the support keeps, in their canonical order."""
+        order = self.sketch.order
+        return order[np.isin(order, self.numbers[self.support.kept])]
+
+    @cached_property
+    def cells(self) -> Floats:
+        return self.table.to_host()[:, self.measured]
+
+    def test(self) -> TableTest:
+        cells, count, whole = self.cells, len(self.cells), self.sketch.profile
+        profile = whole.select(self.measured)
+        steps, codes = _steps(profile, count), self.table.to_host()[:, self.rows.schema.categories]
+        usual = self._gaussian_rows(cells) if self.novelty or count >= _SURELY_GAUSSIAN else None
+        found = Explanation.none(count)
+        if not self.novelty and (usual is None or len(usual) < count):
+            found = explain(cells, profile, steps, codes)
+            usual = None if found.groups.any() else self._gaussian_rows(cells[found.kept])
+        plain: OutlierTest
+        if usual is not None:
+            plain, owners = self._gaussian_test(usual), None
+            density = fit_robustly(usual, steps, np.zeros(len(usual), np.intp), most=1)
+        else:
+            plain = mixture = self._on_support(self._mixture_test(cells, steps, found))
+            density, owners = mixture.density, mixture.populations
+        errors = ErrorModel(density, found.errors, found.shares)
+
+        points, kept = density.points(cells), self.table.take(found.kept)
+        effects, given = None, None
+        if self.rows.schema and (
+            effects := Effects.of(kept, self.sketch.order, points[found.kept])
+        ):
+            residuals = points[found.kept] - effects.of_rows(kept)[0]
+            middle = whole.quantiles[50, self.measured][None]
+            given = self._residual_test(residuals, steps * np.exp(density.log_slopes(middle)[0]))
+
+        lenient = self.novelty and usual is None and not self._is_strict
+        left_out = np.setdiff1d(self.numbers, self.measured)
+        guarded, reaches = _reaches(self.sketch, left_out[: len(left_out) * lenient])
+        words = self._described(given or plain, effects, int((~found.kept).sum()))
+        parts = (self.measured, errors, effects, given, guarded, reaches, words)
+        facts = (*self._populations(density, owners, found), *self._errors(density, found))
+        return TableTest(self.numbers, plain, whole, *parts, facts=facts)
+
+    @property
+    def _is_strict(self) -> bool:
+        return bool(_lone(self.sketch.profile, len(self.cells)).sum() <= _MOST_LONE_COLUMNS)
+
+    def _gaussian_rows(self, cells: Floats) -> Floats | None:
+        """These rows without any strays, if they look Gaussian."""
+        kept, complete = np.ones(len(cells), bool), ~any_in_row(np.isnan(cells))
+        if complete.sum() < max(len(cells) / 4, 2 * cells.shape[1], FEWEST_TESTED):
+            return None
+        if (usual := gaussian_rows(cells[complete])) is None:
+            return None
+        kept[complete] = usual
+        return cells[kept]
+
+    def _gaussian_test(self, clean: Floats) -> OutlierTest:
+        """Of all the table's rows that lie no farther out than the sample's clean ones may."""
+        numeric, width = selected(self.rows, self.numbers), len(self.measured)
+        estimator = estimator_for(PairSums, self.plain.missing)
+        if len(clean) == len(self.cells) and self.sketch.coverage == 1:
+            return self.plain.of_estimate(estimator.estimate(numeric))
+        complete = clean[~np.isnan(clean).any(axis=1)]
+        spread = Full(
+            np.atleast_2d(np.cov(complete.T)), np.zeros(width), independent=np.arange(width)
+        )
+        scorer = Scorer(complete.mean(axis=0), spread)
+        limit = scorer.with_ranks(Table(clean))[0].max() * (1 + 1e-4)
+        if self.sketch.coverage < 1:
+            limit = max(limit, float(CHI_SQUARED.radius(np.array(1 - _TRIMMED), width)) ** 2)
+        passes = functools.partial(_within, scorer, self.numbers.searchsorted(self.measured), limit)
+        found = estimator.estimate(Blocks(numeric, functools.partial(_taken, passes), 16 * width))
+        took_part = functools.partial(_both, passes, found.took_part)
+        test = self.plain.of_estimate(replace(found, took_part=took_part))
+        return replace(test, rows=round(self.sketch.total))
+
+    def _mixture_test(self, cells: Floats, steps: Floats, found: Explanation) -> MixtureTest:
+        """Of these columns alone. Rows that are known to be clean are followed closely, and the
+        tail is then that of rows which each of a few fits held out."""
+        clean, share = cells[found.kept], len(self.cells) / self.sketch.total
+        if self.novelty:
+
+            def held_out(_: int, rows: Mask) -> Floats:
+                return fit_closely(cells[~rows], cells).scores(cells[rows])
+
+            density, core = fit_closely(cells, cells), fit_closely(cells, cells, 1)
+            scores = cross_fit(held_out, self.sketch.folds()[self._listed])
+        else:
+            density = found.density or fit_robustly(clean, steps, found.groups[found.kept])
+            core = fit_core(clean, steps, warp=False)
+            scores = density.scores(clean, 1.0)
+        width = cells.shape[1]
+        tail = FittedTail.of(scores, self.novelty, width)
+        edge = float(tail.radius(np.array(1 - EDGE), width)) ** 2
+        facts = (_described(density), round(self.sketch.total), share * (not self.novelty))
+        gaussian = core.components.gaussians[0]
+        test = MixtureTest(
+            gaussian, np.arange(width), density, tail, edge, np.zeros(2), *facts, self.novelty
+        )
+        return test.ranked_among(Table(clean), scores)
+
+    def _residual_test(self, residuals: Floats, steps: Floats) -> MixtureTest:
+        """Rows that do not fit their categories can repeat too, but in no way that has a name."""
+        found = Explanation.none(len(residuals))
+        if not self.novelty:
+            none, kinds = residuals[:, :0], (WildCells, FarGroup)
+            found = explain(residuals, Profile.of(residuals), steps, none, kinds)
+        return self._mixture_test(residuals, steps, found)
+
+    def _on_support(self, test: MixtureTest) -> MixtureTest:
+        """The same test, of all the numeric columns."""
+        measured, whole = self.numbers.searchsorted(self.measured), self.support
+        part = test.gaussian.marginal(measured.argsort().tolist())
+        anchor = ordinary_row(self.sketch.values[:, self.numbers])
+        step = np.zeros(len(anchor))
+        step[whole.kept] = part.mean - anchor[whole.kept]
+        mean = anchor + whole.colour(whole.whiten(step))
+        mean[whole.kept] = part.mean
+        covariance, names = (
+            extended(part._covariance, whole),
+            selected(self.rows, self.numbers).columns,
+        )
+        warn_of_rank(covariance, names or self.numbers.tolist())
+        gaussian = Gaussian._restore(Coordinates(mean, covariance, "zca", names), test.rows)
+        owners = None if self.novelty else populations(test.density)
+        strict = not self.novelty or self._is_strict
+        return replace(
+            test, gaussian=gaussian, measured=measured, strict=strict, populations=owners
+        )
+
+    def _populations(
+        self, density: Density, owners: Indices | None, found: Explanation
+    ) -> list[Finding]:
+        if owners is None:
+            return []
+        labels = owners[
+            density.score(density.components.warped(Table(self.cells[found.kept]))).nearest
+        ]
+        table = self.table.take(found.kept)
+        return [
+            Finding("population", traits=traits(table, labels == label))
+            for label in range(owners.max() + 1)
+        ]
+
+    def _errors(self, density: Density, found: Explanation) -> list[Finding]:
+        """With what sets their rows apart. If an error names its cells, that is only a level."""
+        names, findings = self.rows.columns or range(self.rows.width), []
+        for place, error in enumerate(found.errors):
+            finding, rows = error.finding([names[j] for j in self.measured]), found.causes == place
+            marks = traits(self.table, rows) if rows.sum() > 2 or not error.diffuse else ()
+            if error.columns or error.diffuse:
+                marks = tuple(mark for mark in marks if mark.level is not None and rows.sum() > 2)
+            if finding.kind == "wild cells":
+                counts = density.wrong_cells(self.cells[rows])[0].sum(axis=0)
+                columns = self.measured[
+                    np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+                ]
+                finding = replace(finding, columns=tuple(names[column] for column in columns))
+            findings.append(replace(finding, traits=marks))
+        return findings
+
+    def _described(self, test: OutlierTest, effects: Effects | None, left_out: int) -> str:
+        words = test.description
+        if effects:
+            words += f", given {counted(len(effects.columns), 'categorical variable')},"
+        return words + " (fitted without the rows that recognised errors explain)" * bool(left_out)
+
+
+def _described(density: Density) -> str:
+    count, warps = len(density.components), density.components.warps
+    model = f"a mixture of {count} Student distributions" if count > 1 else "a Student distribution"
+    return model + (
+        f" (with {counted(len(warps.columns), 'column')} corrected for skew)" if warps else ""
+    )
+
+
+def _breaching(
+    support: Support, numbers: Indices, anchor: Floats, count: float, table: Table
+) -> Table:
+    return table.take(support.broken(table.select(numbers), anchor, count) >= 0)
+
+
+def _within(scorer: Scorer, columns: Indices, limit: float, table: Table) -> Mask:
+    return scorer.with_ranks(table.select(columns))[0] <= limit
+
+
+def _taken(passes: Callable[[Table], Mask], table: Table) -> Table:
+    return table.take(passes(table))
+
+
+def _both(first: Callable[[Table], Mask], second: Callable[[Table], Mask], table: Table) -> Mask:
+    return first(table) & second(table)

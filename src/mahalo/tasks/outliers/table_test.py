@@ -1,0 +1,236 @@
+"""The default test of a whole table: its numbers given its categories, and its errors."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from mahalo.fitting.errors import ErrorModel
+from mahalo.fitting.errors.base import Names
+from mahalo.model.findings import Finding
+from mahalo.persistence import saved_as
+from mahalo.rows import Table
+from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.threads import spans
+from mahalo.sketch.profile import WILD_GAP, Profile
+from mahalo.tasks.outliers.base import OutlierTest
+from mahalo.tasks.outliers.categories import Effects
+from mahalo.tasks.outliers.explanation import record_drivers
+from mahalo.tasks.outliers.verdicts import TOO_SMALL, VERDICT, Verdicts
+
+# Rows with a larger p-value than the first are taken for clean, unless an error marks them. Those
+# under the second are searched for more than one wrong cell.
+_SUSPECT, _EXPLAINED = 0.1, 0.002
+# An error lowers no p-value below this, so that beyond it the p-value only falls with distance.
+_LOG_LEAST_RAISED = np.log(1e-5)
+# The p-value of a row whose guarded cell lies just at its fence. It falls as the inverse square.
+_LOG_AT_FENCE = np.log(1e-4)
+_BLOCK_CELLS = 1 << 19
+
+
+@saved_as(
+    "table test: test[d]",
+    numbers="index[d][u]",
+    plain="test[u]",
+    profile="profile[d]",
+    measured="index[d][m]",
+    errors="error_model[m] | None",
+    effects="effects[d, m] | None",
+    given="test[m] | None",
+    guarded="index[d][g]",
+    reaches="float[g]",
+    description="str",
+)
+@dataclass(frozen=True, eq=False)
+class TableTest(OutlierTest):
+    """`plain` judges the `numbers` alone.
+
+    The `errors`, which may be none, come with a density of the `measured` columns. `given` judges
+    that density's points less the categories' `effects`. The `guarded` columns stay out of every
+    distance, and are only checked for a value beyond their `reaches`. `facts` are the findings
+    with what the fitted rows showed of them: first the populations, and then the errors.
+    """
+
+    numbers: Indices
+    plain: OutlierTest
+    profile: Profile
+    measured: Indices
+    errors: ErrorModel | None
+    effects: Effects | None
+    given: OutlierTest | None
+    guarded: Indices
+    reaches: Floats
+    description: str
+    _: KW_ONLY
+    facts: tuple[Finding, ...] | None = None
+
+    def __post_init__(self) -> None:
+        plain = self.plain
+        vars(self).update(gaussian=plain.gaussian, used=self.numbers[plain.used], rows=plain.rows)
+        vars(self).update(has_reasons=plain.has_reasons)
+
+    @property
+    def categories(self) -> Indices:  # type: ignore[override]
+        return self.effects.columns if self.effects else np.empty(0, np.intp)
+
+    def findings(self, names: Names) -> tuple[Finding, ...]:
+        own = [names[column] for column in self.measured]
+        errors = self.errors.errors if self.errors else ()
+        return self.facts or tuple(error.finding(own) for error in errors)
+
+    def calibration(self, fitted: bool) -> str | None:
+        return (self.given or self.plain).calibration(fitted)
+
+    def distance_tail(self, squared: Floats, rank: float, fitted: bool) -> Floats | None:
+        return (self.given or self.plain).distance_tail(squared, rank, fitted)
+
+    @property
+    def of_numbers(self) -> OutlierTest:
+        return self.plain
+
+    def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
+        if self.given:
+            out = self._given_categories(table.on_host(), fitted, off_support, explain)
+        else:
+            out = self._by_numbers(table, fitted, off_support, explain)
+
+        def fill(block: Table, _: object) -> None:
+            part, cells = (
+                out[block.start - table.start :][: block.count],
+                block.select(self.measured),
+            )
+            self._check_smallness(cells, part, explain)
+            self._explain(cells, part, explain)
+
+        if self.errors:
+            table.fill(fill, 0)
+        if len(self.guarded) and off_support != "ignore":
+            self._guard(table.select(self.guarded).to_host(), out)
+        return out
+
+    def wrong_cells(self, table: Table) -> list[list[tuple[int, float, float]]]:
+        if not self.errors or self.given:
+            return super().wrong_cells(table)
+        cells = table.select(self.measured).to_host()
+        wrong, expected = self._corrected(cells, self.errors.causes(cells)[0])
+        return [
+            [(int(self.measured[j]), cells[i, j], expected[i, j]) for j in np.flatnonzero(row)]
+            for i, row in enumerate(wrong)
+        ]
+
+    def _by_numbers(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
+        out = self.plain.verdicts(table.select(self.numbers), fitted, off_support, explain)
+        if len(self.numbers) < table.width:
+            out["driver"] = np.append(self.numbers, -1)[out["driver"]]
+        return out
+
+    def _given_categories(
+        self, table: Table, fitted: bool, off_support: str, explain: bool
+    ) -> Verdicts:
+        """A row with a level that says nothing gets the milder of its two verdicts."""
+        assert self.given and self.effects and self.errors
+        given, effects, density = self.given, self.effects, self.errors.density
+        shrinkage, unknown = 1.0 if fitted else effects.shrinkage, np.zeros(table.count, bool)
+
+        def fill(block: Table, out: Verdicts) -> None:
+            cells = block.select(self.measured).to_host()
+            shifts, unknown[block.start - table.start :][: block.count] = effects.of_rows(block)
+            points = density.points(cells)
+            residuals = Table((points - shifts) * shrinkage, start=block.start)
+            out[...] = given.verdicts(residuals, fitted, "ignore", explain)
+            if explain:
+                drivers, rows = out["driver"].astype(np.intp), np.arange(block.count)
+                moved = shifts[rows, drivers] + out["expected"] / shrinkage
+                record_drivers(
+                    cells, drivers, density.cell_values(drivers, moved), self.measured, out
+                )
+
+        table.select(self.numbers).refuse_infinity()
+        out: Verdicts = table.fill(fill, None, VERDICT, 4 * table.width)
+        # Populations and exact relations are those of the numbers alone.
+        every = self.gaussian._covariance.support or self._populations
+        if len(rows := np.flatnonzero(unknown | bool(every))):
+            plain = self._by_numbers(table.take(rows), fitted, off_support, explain)
+            milder = unknown[rows] & (plain["log_p_value"] > out["log_p_value"][rows])
+            taken = milder | np.isinf(plain["squared"])
+            out[rows[taken]], out["finding"][rows] = plain[taken], plain["finding"]
+        return out
+
+    @property
+    def _populations(self) -> int:
+        return len(self.facts) - len(self.errors.errors) if self.facts and self.errors else 0
+
+    def _check_smallness(self, block: Table, out: Verdicts, explain: bool) -> None:
+        """A cell that is far too near 0 gives its row's verdict, if that is then the worse."""
+        assert self.errors
+        density = self.errors.density
+        if not (near := density.near_zero) or not len(rows := near.unusual(block)):
+            return
+        cells = block.take(rows).to_host()
+        squares = near.squares(cells)
+        logs = near.log_p_values(squares.max(axis=1))
+        worse = logs < out["log_p_value"][rows]
+        cells, squares, part = cells[worse], squares[worse], out[rows[worse]]
+        part["log_p_value"], part["p_value"] = logs[worse], np.exp(logs[worse])
+        part["squared"] = np.maximum(part["squared"], squares.max(axis=1))
+        part["reason"] = TOO_SMALL
+        if explain and len(cells):
+            drivers = near.columns[squares.argmax(axis=1)]
+            expected = density.expected(cells)[np.arange(len(cells)), drivers]
+            record_drivers(cells, drivers, expected, self.measured, part)
+        out[rows[worse]] = part
+
+    def _explain(self, block: Table, out: Verdicts, explain: bool) -> None:
+        """Weigh the errors against the rows' being clean, and predict odd cells from sound ones."""
+        assert self.errors
+        suspect = out["p_value"] <= (
+            _SUSPECT if self.errors.errors else _EXPLAINED if explain else -1
+        )
+        for error in self.errors.errors:
+            suspect |= error.marks(block)
+        rows = np.flatnonzero(suspect & np.isfinite(out["squared"]))
+        for span in spans(len(rows), _BLOCK_CELLS // (8 * len(self.measured))):
+            cells, part = block.take(rows[span]).to_host(), out[rows[span]]
+            causes, log_clean = self.errors.causes(cells)
+            logs = part["log_p_value"]
+            # The hundredth keeps the rows' order.
+            raised = np.maximum(logs + log_clean, _LOG_LEAST_RAISED + logs / 100)
+            part["log_p_value"] = logs = np.minimum(logs, raised)
+            part["p_value"] = np.exp(logs)
+            part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
+            # The components know neither categories nor smallness, so such verdicts stand.
+            unexplained = (part["reason"] != TOO_SMALL) & (self.given is None)
+            odd = (part["p_value"] <= _EXPLAINED) & ((causes >= 0) | unexplained)
+            if explain and odd.any():
+                part[odd] = self._with_drivers(cells[odd], causes[odd], part[odd])
+            out[rows[span]] = part
+
+    def _with_drivers(self, cells: Floats, causes: Indices, out: Verdicts) -> Verdicts:
+        """The driver stays if it is among the wrong cells, and is else the farthest of those."""
+        wrong, expected = self._corrected(cells, causes)
+        gaps = np.nan_to_num(np.abs(cells - expected)) / self.profile.scale[self.measured] + 1
+        gaps[self.measured == out["driver"][:, None]] = np.inf
+        drivers = np.where(wrong, gaps, 0).argmax(axis=1)
+        expected = expected[np.arange(len(cells)), drivers]
+        record_drivers(cells, drivers, expected, self.measured, out)
+        return out
+
+    def _corrected(self, cells: Floats, causes: Indices) -> tuple[Mask, Floats]:
+        """The wrong cells and their expected values. An error may know both."""
+        assert self.errors
+        wrong, expected = self.errors.density.wrong_cells(cells)
+        for place, error in enumerate(self.errors.errors):
+            if error.columns and len(own := cells[rows := causes == place]):
+                wrong[rows], undone = np.isin(range(cells.shape[1]), error.columns), error.undo(own)
+                expected[rows] = self.errors.density.expected(own) if undone is None else undone
+        return wrong, expected
+
+    def _guard(self, cells: Floats, out: Verdicts) -> None:
+        middles = self.profile.quantiles[50, self.guarded]
+        steps = np.nan_to_num(np.abs(cells - middles) / self.reaches)
+        if len(rows := np.flatnonzero(steps.max(axis=1) > 1)):
+            part, drivers, farthest = out[rows], steps[rows].argmax(axis=1), steps[rows].max(axis=1)
+            part["squared"] += (WILD_GAP * farthest) ** 2
+            part["log_p_value"] = np.fmin(part["log_p_value"], _LOG_AT_FENCE - 2 * np.log(farthest))
+            part["p_value"] = np.exp(part["log_p_value"])
+            record_drivers(cells[rows], drivers, middles[drivers], self.guarded, part)
+            out[rows] = part
