@@ -5,6 +5,7 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 import mahalo
 
@@ -84,3 +85,13 @@ def test_all_that_follows_from_such_a_fit(rng, tmp_path, rotation):
     others = {"ddof": 1}, {"groups": np.arange(120) % 3}, {"origin": 0}, {"ridge": 1e-3}
     assert [mahalo.fit(X, **options).rank for options in others] == [4] * 4
     assert g.condition({0: 1.0}).rank == 3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("way", ["whole", "chunks"])
+def test_sharp_probabilities_keep_their_sum(rng, dtype, way):
+    X = special.softmax(20 * rng.normal(size=(3000, 6)), axis=1).astype(dtype)
+    X = X[X.argmax(axis=1).argsort()]
+    assert mahalo.Moments.of(X)._sums.root is None
+    with pytest.warns(mahalo.DataWarning, match="rank 5"):
+        assert np.isfinite(mahalo.fit(WAYS[way](X)).distance(X)).all()

@@ -99,13 +99,11 @@ def _sums(kind: type[Sums], dtype: DType, block: Table, few: Floats) -> Sums:
         if not np.count_nonzero(offset * offset > 4 * sums.variances):
             break
         anchor = sums.mean
-    if not (kind.outer and swamps(sums.variances, few) and np.isfinite(sums.variances).all()):
+    if not (kind.outer and swamps(sums.second, sums.mean, few, block.precision)):
         return sums
     shares = (np.ones(block.count) if block.weights is None else to_host(block.weights)) / count
     centred = (block.to_host() - sums.anchor - sums.offset) * np.sqrt(shares)[:, None]
-    return replace(
-        sums, root=Root.of_rows(centred, np.quantile(np.abs(few), 0.75, axis=0, method="lower"))
-    )
+    return replace(sums, root=Root.of_rows(centred, few))
 
 
 def _with_missing_cells(kind: type[Sums], dtype: DType, block: Table) -> Statistics:

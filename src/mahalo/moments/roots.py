@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mahalo.linalg.factor import SUMMING_ERROR, factorise
+from mahalo.linalg.factor import SLACK, SUMMING_ERROR, factorise
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import EPSILON, Floats, Indices
 
@@ -17,6 +17,8 @@ from mahalo.rows.arrays import EPSILON, Floats, Indices
 SWAMPING = 1e4
 # Among a few dozen values, a deviation is about this many gaps between neighbours.
 _GAPS_PER_DEVIATION = 10
+# So many of the rows, the smallest, are taken to be ordinary.
+_ORDINARY_SHARE = 0.75
 
 
 @saved_as("root: root[d]", matrix="float[d, _]", sizes="float[d]", blur="float[d]")
@@ -32,9 +34,12 @@ class Root:
     blur: Floats
 
     @classmethod
-    def of_rows(cls, centred: Floats, sizes: Floats) -> "Root":
-        """The rows are scaled so that their products add up to the covariance."""
-        return cls(np.linalg.qr(centred, "r").T, sizes, np.zeros(len(sizes)))
+    def of_rows(cls, centred: Floats, few: Floats) -> "Root":
+        """The `centred` rows' products add up to the covariance. A `few` are as they were."""
+        squares = few**2
+        extents = (squares / (squares.sum(axis=0) + np.finfo(float).tiny)).sum(axis=1)
+        ordinary = squares[extents <= np.quantile(extents, _ORDINARY_SHARE)]
+        return cls(_triangle(centred), np.sqrt(ordinary.mean(axis=0)), np.zeros(few.shape[1]))
 
     @classmethod
     def of_covariance(cls, second: Floats, mean: Floats) -> "Root":
@@ -49,18 +54,29 @@ class Root:
         wide = np.column_stack([*(root.matrix * share**0.5 for root, share in parts), *steps])
         blur = np.sqrt(sum(root.blur**2 * share for root, share in parts))
         ordinary = max(parts, key=lambda part: part[1])[0]
-        return cls(np.linalg.qr(wide.T, "r").T, ordinary.sizes, blur)
+        return cls(_triangle(wide.T), ordinary.sizes, blur)
 
     def take(self, columns: Indices) -> "Root":
         return Root(self.matrix[columns], self.sizes[columns], self.blur[columns])
 
 
-def swamps(variances: Floats, few: Floats) -> bool:
-    """Whether in several columns, most of a `few` rows lie far closer than the variances say."""
-    ordered = few.T.copy()
+def _triangle(rows: Floats) -> Floats:
+    """A matrix of at most d columns, whose products with itself are those of the rows."""
+    return np.asarray(np.linalg.qr(rows, "r")).T
+
+
+def swamps(second: Floats, mean: Floats, few: Floats, precision: Floats) -> bool:
+    """Whether a covariance has lost the spread that a `few` of its rows show."""
+    deviations, ordered = np.sqrt(np.abs(second.diagonal())), few.T.copy()
     ordered.sort()
     gaps = ordered[:, 1:] - ordered[:, :-1]
-    close = gaps < np.sqrt(variances[:, None]) / (SWAMPING * _GAPS_PER_DEVIATION)
-    if np.count_nonzero(close := close & (gaps > 0)) < 2:
+    close = (gaps < deviations[:, None] / (SWAMPING * _GAPS_PER_DEVIATION)) & (gaps > 0)
+    if np.count_nonzero(close) < 2 or not np.isfinite(deviations).all():
         return False
-    return np.count_nonzero(2 * close.sum(axis=1) >= np.maximum((gaps > 0).sum(axis=1), 1)) > 1
+    # One column cannot swamp its own correlations. It takes two, whose values mostly lie close.
+    if np.count_nonzero(2 * close.sum(axis=1) >= np.maximum((gaps > 0).sum(axis=1), 1)) < 2:
+        return False
+    # Probabilities look like that too, but the rows keep whatever relations those seem to have.
+    relations = factorise(second, deviations / SWAMPING).constraints()[0].T
+    rounding = SLACK * precision * np.abs(few) + SUMMING_ERROR * EPSILON * deviations
+    return bool((np.abs((few - mean) @ relations) > rounding @ np.abs(relations)).any())

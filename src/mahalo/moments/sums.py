@@ -119,7 +119,7 @@ def joint_root(parts: Sequence[tuple[Sums, Counts]], *steps: Floats) -> Root | N
         return None
     if not any(sums.root for sums, _ in parts):
         each = np.array([*(sums.variances * share for sums, share in parts), *np.square(steps)])
-        ordinary = each[np.argmax([share for _, share in parts])]
+        ordinary = each[np.array([share for _, share in parts]).argmax()]
         if np.count_nonzero((each.max(axis=0) > SWAMPING**2 * ordinary) & (ordinary > 0)) < 2:
             return None
     roots = [(s.root or Root.of_covariance(s.second, s.mean), float(share)) for s, share in parts]

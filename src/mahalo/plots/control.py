@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter
-from numpy.typing import ArrayLike
 
 from mahalo.errors import DataError, Remedy
 from mahalo.plots import canvas
 from mahalo.rows.arrays import AnyArray, Floats
+from mahalo.rows.types import ArrayLike
 from mahalo.tasks.outliers import Episode, Outliers
 from mahalo.tasks.outliers.ordered.series_test import SeriesTest
 

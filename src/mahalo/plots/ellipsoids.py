@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.errors import DataError, quietly
@@ -16,7 +15,7 @@ from mahalo.plots.planes import Plane, outline, placed
 from mahalo.rows import Rows, as_rows
 from mahalo.rows.arrays import AnyArray, Floats
 from mahalo.rows.sources.view import View, selected
-from mahalo.rows.types import ColumnChoice, Data
+from mahalo.rows.types import ArrayLike, ColumnChoice, Data
 from mahalo.tasks.fit import fit
 
 _PAIRED, _MOST_PAIRED = 5, 12
