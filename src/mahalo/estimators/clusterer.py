@@ -3,14 +3,13 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from mahalo import checks
 from mahalo.estimators.base import Adapter
 from mahalo.rows import Table
 from mahalo.rows.arrays import Array, namespace
-from mahalo.rows.types import Data, PerRow, Seed
+from mahalo.rows.types import ArrayLike, Data, PerRow, Seed
 from mahalo.tasks.cluster import cluster
 
 # A score for density 0 that is finite, and stays so in a sum of float32.

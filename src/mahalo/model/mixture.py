@@ -7,7 +7,6 @@ from dataclasses import replace
 from operator import methodcaller
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
@@ -39,7 +38,7 @@ from mahalo.rows.labels import Label, group_rows
 from mahalo.rows.schema import NUMBERS, Levels, Schema
 from mahalo.rows.sources import map_rows
 from mahalo.rows.sources.categories import as_rows_like
-from mahalo.rows.types import Data, PerRow
+from mahalo.rows.types import ArrayLike, Data, PerRow
 
 
 @saved_as(

@@ -137,7 +137,7 @@ def pairs(
         below, beside = down == count - 1, across == 0 and down > 0
         panel.tick_params(labelbottom=below, labelleft=beside)
         canvas.label_axes(panel, [cloud.names[across] * below, cloud.names[down] * beside], 20)
-    labels = [f"holds {canvas.percent(mass)}" for mass in np.ravel(masses)]
+    labels = [f"holds {canvas.percent(mass)}" for mass in np.asarray(masses).ravel()]
     axes[0, -1].legend(lines, labels, frameon=False, loc="upper right")
     canvas.remark(axes[0, -1], cloud.remark)
     return axes
