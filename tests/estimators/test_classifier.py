@@ -118,7 +118,7 @@ def test_a_copy_keeps_its_components_and_warps_until_it_has_seen_as_many_rows(rn
     model = GaussianClassifier().fit(X[:400], y[:400])
     copy = pickle.loads(pickle.dumps(model)).partial_fit(X[400:420], y[400:420])
     assert copy.mixture_.warps == model.mixture_.warps != {}
-    assert sum(g.count for _, _, g in copy.mixture_.components) == 420
+    assert sum(g.count for _, _, g in copy.mixture_.components) == pytest.approx(420)
     assert copy.score(X, y) > 0.99
     assert copy.partial_fit(X[420:], y[420:]).mixture_.warps != model.mixture_.warps
     assert copy.score(X, y) > 0.99

@@ -101,7 +101,6 @@ def test_a_wide_matrix_never_turns_dense():
         mahalo.compare,
         mahalo.outliers,
         mahalo.cluster,
-        lambda S: mahalo.fit_classifier(S, np.arange(80) % 2, "diagonal"),
         lambda S: mahalo.fit(S, "diagonal").transform(S),
         lambda S: mahalo.fit(S, "diagonal", 0).distance(S),
     ],

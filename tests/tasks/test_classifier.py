@@ -14,10 +14,11 @@ from sklearn.naive_bayes import GaussianNB
 
 import mahalo
 from mahalo import DataError, DataWarning
+from mahalo.covariance import FAMILIES
 from mahalo.rows import as_rows
 from mahalo.tasks.classify import ClassifierOptions
-from mahalo.tasks.classify.evidence import Evidence
 from mahalo.tasks.classify.left_out import LeftOut
+from mahalo.tasks.classify.training import prepare
 from mahalo.tasks.classify.validation import cross_validate, neighbour_accuracies
 
 
@@ -67,7 +68,7 @@ def test_units_offsets_and_dependent_columns_change_nothing(iris, family, shrink
     X, y = iris
     plain = mahalo.fit_classifier(X, y, family, shrinkage=shrinkage)
     # A dependent column would keep the default from warping those that it depends on.
-    extra = [np.full(150, 0.3)] + [X[:, 0] - X[:, 3]] * bool(shrinkage)
+    extra = [np.full(150, 0.3)] + [2 - X[:, 3]] * bool(shrinkage)
     moved = (np.column_stack([X, *extra]) + 1e4) * np.logspace(-9, 9, 4 + len(extra))
     with pytest.warns(DataWarning, match="column 4 is constant"):
         model = mahalo.fit_classifier(moved, y, family, shrinkage=shrinkage)
@@ -81,9 +82,9 @@ def test_units_offsets_and_dependent_columns_change_nothing(iris, family, shrink
 @pytest.mark.parametrize("toward_diagonal", [[0.2], [0.0, 0.2]])
 def test_leaving_one_out_matches_a_refit(rng, family, toward_pooled, toward_diagonal):
     X, y = naive.correlated(rng, 24, 3), np.arange(24) % 2
-    options = ClassifierOptions(family)
-    classes = options._classes(Evidence.of_table(options.sums, as_rows(X, labels=y)))
-    X, y, target = classes.points().values, classes.points().classes, classes.parts.target
+    evidence = ClassifierOptions(family).gather(as_rows(X, labels=y))
+    classes = prepare(evidence, FAMILIES[family], 0, None, None, None)
+    X, y, target = classes.points().values, classes.points().labels, classes.parts.target
     found = LeftOut(classes.parts, classes.points()).distances(
         toward_pooled, np.array(toward_diagonal), np.arange(2)
     )
@@ -376,7 +377,7 @@ def test_a_small_far_subgroup_becomes_a_component(rng, options, size):
 
 @pytest.mark.parametrize(
     ("rows", "code", "count"),
-    [(4000, False, "40"), (4000, True, "40"), (200_000, False, "about 2,000")],
+    [(4000, False, "40"), (4000, True, "40"), (200_000, False, "at least 200")],
 )
 def test_many_slips_are_no_subgroup_and_all_are_counted(rng, rows, code, count):
     y = np.repeat([0, 1], rows // 2)

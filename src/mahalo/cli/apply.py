@@ -126,7 +126,7 @@ def _apply_gaussian(gaussian: Gaussian, options: ApplyOptions) -> None:
 
 
 def _apply_mixture(mixture: Mixture, options: ApplyOptions) -> None:
-    data = options.read(mixture.columns, mixture._width)
+    data = options.read(mixture.columns, mixture._width, schema=mixture._schema)
     write_predictions(mixture, data, options.target(), options.reject)
     if options.json:
         data.say_json(output=str(options.output), labels=mixture.labels)

@@ -1,6 +1,7 @@
 """`mahalo classify`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,14 @@ from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, write_rows
 from mahalo.model.laws import Student
+from mahalo.sketch.sketch import FOLDS
 from mahalo.tasks.classify import ClassifierOptions
-from mahalo.tasks.classify.validation import FOLDS, Validation, cross_validate
+from mahalo.tasks.classify.validation import Validation, cross_validate
 
 _MOST_CLASSES_SHOWN = 15
 
 
-@flags.command(weighted=True)
+@flags.command(weighted=True, categories="all")
 @flags.label(required=True)
 @flags.output()
 @option("--family", type=Choice([*FAMILIES]), default="full", help="Shape of the covariances.")
@@ -52,7 +54,7 @@ def classify(
     check_targets(files, output, save, json)
     options = ClassifierOptions(family, pooled, priors, shrinkage, ddof, missing)
     data = read(files, reading.labelled_by(label), full=options.sums.outer)
-    validation = cross_validate(data.rows(), options)
+    validation = cross_validate(data.rows(), replace(options, categories=data.categories))
     model = validation.model
     data.save(model, save)
     if output:
@@ -69,6 +71,7 @@ def classify(
             components=[len(own) for own in model._members],
             degrees_of_freedom=law.freedom if isinstance(law, Student) else None,
             warps=model.warps,
+            levels=model.levels,
         )
     elif not flags.is_standard_output(output):
         _say_text(validation)

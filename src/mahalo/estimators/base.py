@@ -35,7 +35,8 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
 
     def _solved(self) -> Any:
         """The fitted model, for which `partial_fit` leaves a function to call on first use."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         if isinstance(model := getattr(self, self._fitted_attribute), functools.partial):
             try:
                 model = model()
@@ -68,6 +69,16 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
 
     def _new(self, X: Data) -> Native:
         """Check rows to apply the fit to."""
+        # scikit-learn's checks take far longer than one row, and would find nothing in these.
+        plain = (
+            type(X) is np.ndarray and X.dtype.char in "df" and "feature_names_in_" not in vars(self)
+        )
+        if (
+            plain
+            and X.shape == (1, vars(self).get("n_features_in_"))
+            and self.__sklearn_is_fitted__()
+        ):
+            return X
         check_is_fitted(self)
         return self._checked(X, reset=False)
 

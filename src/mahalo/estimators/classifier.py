@@ -3,8 +3,6 @@
 import functools
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -15,32 +13,26 @@ from sklearn.utils.validation import _check_feature_names_in, column_or_1d
 from mahalo.errors import DataError, quietly
 from mahalo.estimators.base import Adapter, NotYetFitted
 from mahalo.model.mixture import Mixture
-from mahalo.moments.sums import Sums
-from mahalo.rows import Table, add
+from mahalo.rows import Table
 from mahalo.rows.arrays import AnyArray, Array, Labels
 from mahalo.rows.labels import Label, group_rows, in_order, label_array
+from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.tables import as_vector
-from mahalo.rows.types import Data, PerRow
+from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.classify import ClassifierOptions, Priors, labelled_rows
 from mahalo.tasks.classify.evidence import Evidence
 from mahalo.tasks.classify.fitting import Solution
+from mahalo.tasks.classify.updating import updated
 
 # The logarithm of the probability of a class that has no rows yet. It is finite in float32.
 _IMPOSSIBLE = -1e38
 
 
-@dataclass(frozen=True)
-class _Checkpoint:
-    """The solution at the time of a pickle, and the sampled rows of each class that it rests on."""
-
-    solution: Solution
-    rows: Counter[Label]
-
-
 class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: ignore[misc]
     """Discriminant analysis that chooses its shrinkage, tails, warps and components from the data.
 
-    Rows with missing cells are classified by the cells that they have.
+    A data frame's text, boolean and categorical columns are categories. Rows with missing cells
+    are classified by the cells that they have.
 
     Parameters
     ----------
@@ -48,7 +40,7 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
     shrinkage : number or pair of numbers from 0 to 1, optional
         How far each covariance moves toward the pooled one, and then toward the pooled
         variances alone. By default both are chosen from the data. 0 is plain QDA or LDA.
-    pooled, priors, ddof, missing
+    pooled, priors, ddof, missing, categories
         As in `mahalo.fit_classifier`.
 
     Attributes
@@ -72,6 +64,10 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
     """
 
     _fitted_attribute = "_solution"
+    # The last solution, the rows since, and each class's sampled rows that a pickle lost.
+    _earlier: Solution | None
+    _later: Sample | None
+    _lost: Counter[Label]
 
     def __init__(
         self,
@@ -82,6 +78,7 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         priors: Priors = None,
         ddof: float = 0,
         missing: str | None = None,
+        categories: ColumnChoice | None = None,
     ) -> None:
         self.family = family
         self.shrinkage = shrinkage
@@ -89,13 +86,14 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         self.priors = priors
         self.ddof = ddof
         self.missing = missing
+        self.categories = categories
 
     def fit(self, X: Data, y: PerRow, sample_weight: PerRow | None = None) -> Self:
         """Fit to labelled rows.
 
         Parameters
         ----------
-        X : array of shape (n, d), data frame or Dask collection
+        X : array of shape (n, d), sparse matrix, data frame or Dask collection
         y : array of shape (n,)
             Rows with a missing label are left out.
         sample_weight : array of shape (n,), optional
@@ -105,8 +103,8 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         -------
         self
         """
-        self._solution: Solution | Callable[[], Solution]
-        self._solution = self._learn(X, y, None, sample_weight, first=True)()
+        evidence = self._learn(X, y, None, sample_weight, first=True)
+        self._solution: Solution | Callable[[], Solution] = self._options().solve(evidence)
         return self
 
     def partial_fit(
@@ -117,6 +115,9 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         sample_weight: PerRow | None = None,
     ) -> Self:
         """Add rows, however few, to those seen so far. The mixture is solved on first use.
+
+        It is then the one that `fit` gives. From there on, rows update it at once, and its choices
+        are made anew each time that the rows have grown by a quarter.
 
         Parameters
         ----------
@@ -129,7 +130,14 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         -------
         self
         """
-        self._solution = self._learn(X, y, classes, sample_weight, not self.__sklearn_is_fitted__())
+        first = not self.__sklearn_is_fitted__()
+        added = self._learn(X, y, classes, sample_weight, first).sample
+        if not first and isinstance(self._solution, Solution):
+            self._earlier, self._later = self._solution, None
+        self._later = added if self._later is None or not self._earlier else self._later + added
+        has_rows = not self._lost or self._lost <= _sampled_rows(self.evidence_)
+        rest = (self._earlier, self.evidence_, self._later, has_rows)
+        self._solution = functools.partial(updated, self._options(), *rest)
         return self
 
     @property
@@ -218,9 +226,8 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         -------
         array of shape (n, min(k - 1, rank))
         """
-        rows, axes = self._new(X), self.mixture_._axes
-        compute = methodcaller("fill", axes.apply, axes.outputs)
-        return self.mixture_._first._rows(rows).map(compute, axes.outputs)
+        X, mixture = self._new(X), self.mixture_
+        return mixture._rows(X).map(mixture._coordinates, mixture._axes.outputs)
 
     def get_feature_names_out(self, input_features: PerRow | None = None) -> AnyArray:
         """The names of the columns that `transform` gives.
@@ -258,6 +265,7 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -265,34 +273,32 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         """Leave the sampled rows out, and keep what was chosen on them."""
         state = dict(super().__getstate__())
         if "evidence_" in state and self.__sklearn_is_fitted__():
-            sample = self.evidence_.sample
-            state["evidence_"] = replace(self.evidence_, sample=sample.take(np.empty(0, np.intp)))
+            state |= {"_earlier": None, "_later": None}
             try:
                 with quietly():
-                    state["_solution"] = self._solved()
-                before = self._checkpoint.rows if self._checkpoint else Counter()
-                rows = _sampled_rows(self.evidence_) | before
-                state["_checkpoint"] = _Checkpoint(state["_solution"], rows)
+                    state["_solution"] = solution = self._solved()
+                state["evidence_"] = self.evidence_.without_rows(solution.shrinkage.pooled == 1)
+                state["_lost"] = self._lost | _sampled_rows(self.evidence_)
             except NotYetFitted:
+                state["evidence_"] = self.evidence_.without_rows(self.pooled)
                 state["_solution"] = functools.partial(self._options().solve, state["evidence_"])
         return state
 
     def _options(self) -> ClassifierOptions:
-        return ClassifierOptions(
-            self.family, self.pooled, self.priors, self.shrinkage, self.ddof, self.missing
-        )
+        names = ("family", "pooled", "priors", "shrinkage", "ddof", "missing", "categories")
+        return ClassifierOptions(**self._parameters(*names))
 
     def _learn(
         self, X: Data, y: PerRow, classes: PerRow | None, weights: PerRow | None, first: bool
-    ) -> Callable[[], Solution]:
+    ) -> Evidence:
+        """Add to the evidence, and return that of these rows alone."""
         X, options = self._training(X, y, weights, reset=first), self._options()
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         earlier = None if first else self.evidence_
-        columns = None if earlier is None else earlier.groups.total().columns
-        gather = functools.partial(_gather, options.sums, earlier.sample.total if earlier else 0)
-        evidence = labelled_rows(X, y, weights, columns).reduce(gather, add, numbered=True)
-        evidence = evidence if earlier is None else earlier + evidence
+        columns = earlier.columns if earlier else None
+        added = options.gather(labelled_rows(X, y, weights, columns), earlier)
+        evidence = added if earlier is None else earlier + added
         declared = None if first else self._declared
         if classes is not None:
             declared = in_order(label for label, _ in group_rows(as_vector(classes)))
@@ -300,10 +306,8 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
         self.evidence_: Evidence = evidence
         self._declared: list[Label] | None = declared
         if first:
-            self._checkpoint: _Checkpoint | None = None
-        if self._checkpoint and not self._checkpoint.rows <= _sampled_rows(evidence):
-            return functools.partial(options.resume, self._checkpoint.solution, evidence)
-        return functools.partial(options.solve, evidence)
+            self._earlier, self._later, self._lost = None, None, Counter()
+        return added
 
     def _by_class(self, X: Data, method: Callable[[Mixture, Data], Array], absent: float) -> Array:
         X = self._new(X)
@@ -319,21 +323,13 @@ class GaussianClassifier(ClassifierMixin, TransformerMixin, Adapter):  # type: i
                 out[:, place] = known[:, index]
             return out
 
-        return mixture._first._rows(X).map(with_absent_classes, count)
+        return mixture._rows(X).map(with_absent_classes, count)
 
 
 def _sampled_rows(evidence: Evidence) -> Counter[Label]:
     assert evidence.sample.labels is not None
     groups = group_rows(evidence.sample.labels)
     return Counter({label: len(rows) for label, rows in groups if label is not None})
-
-
-def _gather(kind: type[Sums], seen: int, table: Table) -> Evidence:
-    # Rows are sampled by their numbers, which must be those that they have in the concatenation.
-    evidence = Evidence.of_table(kind, table.with_start(table.start + seen))
-    if (sample := evidence.sample).weights is None:  # Another batch may come with weights.
-        sample = replace(sample, weights=np.ones(len(sample.values)))
-    return replace(evidence, sample=sample)
 
 
 def _classes(evidence: Evidence, declared: list[Label] | None) -> Labels:

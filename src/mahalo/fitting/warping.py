@@ -33,7 +33,7 @@ _MOST_BEND = 25.0
 _FLAT = 1e-7
 # Keeps a relation that the warps could make exact, such as x beside log x, from paying endlessly.
 _RIDGE = 1e-6
-_MOST_ROUNDS, _MOST_STEPS = 3, 60
+_MOST_ROUNDS, _MOST_STEPS, _QUICK_STEPS = 3, 60, 5
 _STEP_BUDGET = 4e9  # In multiply-adds, for all the steps of one descent.
 # The logarithm goes on for this part of the rows' warped range, beyond either end of it.
 _MARGIN = 0.5
@@ -63,8 +63,11 @@ def choose_warps(rows: Rows, joint: bool = True) -> Choice:
     return choose_for_sample(Sample.of(rows, sample_size(rows.width)), joint)
 
 
-def choose_for_sample(sample: Sample, joint: bool = True) -> Choice:
-    """Where the sample has labels, the covariance is that within their groups."""
+def choose_for_sample(sample: Sample, joint: bool = True, quick: bool = False) -> Choice:
+    """Where the sample has labels, the covariance is that within their groups.
+
+    A `quick` choice takes one start and a few steps, for a caller that will test it.
+    """
     weights = np.ones(len(sample.values)) if sample.weights is None else sample.weights
     groups = np.zeros(len(weights), np.intp)
     if sample.labels is not None:
@@ -95,9 +98,8 @@ def choose_for_sample(sample: Sample, joint: bool = True) -> Choice:
         for columns, rows in parts:
             if free[columns].any():
                 cost = _Cost.of(cells[columns], rows, weights[rows], groups[rows], free[columns])
-                bends = _cheapest_bends(
-                    cost, math.log(cost.count * free.sum() ** 2) / cost.count / 2
-                )
+                price = math.log(cost.count * free.sum() ** 2) / cost.count / 2
+                bends = _quick_bends(cost, price) if quick else _cheapest_bends(cost, price)
                 poles[columns], saving = cost.poles(bends), saving + cost(0 * bends) - cost(bends)
     return Choice(_with_poles(poles, cells, extremes), saving)
 
@@ -269,12 +271,21 @@ def _cheapest_bends(cost: _Cost, price: float) -> Floats:
     return min(found, key=priced)
 
 
-def _descended(cost: _Cost, bends: Floats) -> Floats:
+def _quick_bends(cost: _Cost, price: float) -> Floats:
+    bends: Floats = np.zeros(len(cost.rising))
+    for joint in (False, True):
+        proposed, savings = cost.single_moves(bends, joint)
+        if (bends := proposed * (savings > price)).any():
+            bends = _descended(cost, bends, _QUICK_STEPS)
+    return bends * (cost(0 * bends) - cost(bends) > price * np.count_nonzero(bends))
+
+
+def _descended(cost: _Cost, bends: Floats, most: int = _MOST_STEPS) -> Floats:
     """Move all the bends that are not 0 together, to the nearest minimum."""
     from scipy.optimize import minimize
 
     limits = cost.limits * [bends < 0, bends > 0]
-    steps = int(np.clip(_STEP_BUDGET / (2 * cost.rising.size * len(bends)), 1, _MOST_STEPS))
+    steps = int(np.clip(_STEP_BUDGET / (2 * cost.rising.size * len(bends)), 1, most))
     options = {"maxiter": steps, "ftol": 1e-9, "gtol": 1e-6}
     found = minimize(
         cost.with_gradient, bends, jac=True, method="L-BFGS-B", bounds=limits.T, options=options

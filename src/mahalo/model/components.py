@@ -34,6 +34,8 @@ _MOST_LINEAR_DEVIATIONS = 300
 _LEAST_REMAINDER = 1e-4
 # With fewer components × columns, it is as quick to measure each component by itself.
 _FEWEST_SHARED = 48
+# With more components × columns², a call for each component is a small part of one row's work.
+_MOST_STACKED = 1 << 18
 
 
 @saved_as(
@@ -90,6 +92,8 @@ class Components:
         An empty row gets the shares.
         """
         block = self.warped(block)
+        if block.count == 1 and block.xp is np and (scores := self._of_one_row(block)) is not None:
+            return scores
         if self._linear:
             scores = self._room(block)
             if self._linear.project(block, scores.T):
@@ -111,7 +115,7 @@ class Components:
 
     def likeliest(self, block: Table) -> Array:
         """The position of each row's likeliest component."""
-        if block.xp is not np or block.dtype != DOUBLE or self._draft is None:
+        if block.xp is not np or block.dtype != DOUBLE or block.count == 1 or not self._draft:
             return first_largest(self._merits(block))
         draft, unwarped = self._draft
         if (rounded := draft.rounded(self.warped(block))) is None:
@@ -121,9 +125,21 @@ class Components:
             chosen[close] = first_largest(self._merits(block.take(close)))
         return chosen
 
+    def _of_one_row(self, warped: Table) -> Floats | None:
+        """`log_odds` by all components at once, unless the row needs care."""
+        if self._stacked is None or self._lines is None:
+            return None
+        whitened = self._stacked @ (np.asarray(warped.values) - self.means)[:, :, None]
+        merits: Floats = (whitened * whitened).sum(axis=1) * self._lines[0] + self._lines[1]
+        if not math.isfinite(merits.sum()):
+            return None
+        if isinstance(law := self.laws[0], Student):
+            return np.asarray(np.log(-merits) * (-(law.freedom + whitened.shape[1]) / 2))
+        return merits / 2
+
     def _merits(self, block: Table) -> Array:
         """Scores whose largest is that of `log_odds`, with no more work than finding it takes."""
-        if self._linear or self._lines is None:
+        if block.count == 1 or self._linear or self._lines is None:
             return self.log_odds(block)
         warped = self.warped(block)
         if block.xp is np and self._screen and (scores := self._screen.scores(warped)) is not None:
@@ -189,6 +205,14 @@ class Components:
         if self.covariance and (len(self) - 1) * self.covariance.rank >= _FEWEST_SHARED:
             return _SharedMetric.of(self.covariance, self.means)
         return None
+
+    @cached_property
+    def _stacked(self) -> Floats | None:
+        """Every component's whitening matrix, if those are small."""
+        count, width = self.means.shape
+        if count * width**2 > _MOST_STACKED or not self.gaussians[0].rank:
+            return None
+        return np.array([g._covariance.whiten(np.eye(width)).T for g in self.gaussians])
 
     @cached_property
     def _one_by_one(self) -> "Components":

@@ -10,8 +10,9 @@ import numpy as np
 
 from mahalo import checks
 from mahalo.display import MOST_ROWS, Printable, Summary, counted, listed
-from mahalo.errors import DataError
+from mahalo.errors import DataError, name_columns
 from mahalo.model.components import Components
+from mahalo.model.corrections import Correction
 from mahalo.model.discriminants import discriminant_axes, merged, within_groups
 from mahalo.model.encoding import Encoding
 from mahalo.model.gaussian import Gaussian
@@ -38,6 +39,7 @@ from mahalo.rows.labels import Label, group_rows
 from mahalo.rows.schema import NUMBERS, Levels, Schema
 from mahalo.rows.sources import map_rows
 from mahalo.rows.sources.categories import as_rows_like
+from mahalo.rows.sources.cells import densified
 from mahalo.rows.types import ArrayLike, Data, PerRow
 
 
@@ -49,13 +51,14 @@ from mahalo.rows.types import ArrayLike, Data, PerRow
     shrinkage="dict[str, float]",
     membership="membership[k, d] | None",
     encoding="encoding[k] | None",
+    correction="correction[groups] | None",
 )
 class Mixture(Printable):
     """Groups with labels, shares and Gaussians. A row belongs to the largest share × density.
 
     Methods take rows as those of `Gaussian` do. Rows with missing cells are judged on the cells
     that they have. A fitted mixture may also use categories, where a new level counts as a
-    missing cell.
+    missing cell. A classifier may correct its odds, where held-out rows showed a gain.
 
     Parameters
     ----------
@@ -120,10 +123,11 @@ class Mixture(Printable):
         shrinkage: dict[str, float],
         membership: Membership | None = None,
         encoding: Encoding | None = None,
+        correction: Correction | None = None,
     ) -> "Mixture":
         """Put together parts that are known to be sound. `owners` has each component's group."""
         mixture = object.__new__(cls)
-        mixture._set(labels, owners, components, shrinkage, membership, encoding)
+        mixture._set(labels, owners, components, shrinkage, membership, encoding, correction)
         return mixture
 
     def _set(
@@ -134,8 +138,10 @@ class Mixture(Printable):
         shrinkage: dict[str, float],
         membership: Membership | None,
         encoding: Encoding | None = None,
+        correction: Correction | None = None,
     ) -> None:
-        self.labels, self.shrinkage, self._encoding = labels, shrinkage, encoding
+        self.labels, self.shrinkage = labels, shrinkage
+        self._encoding, self._correction = encoding, correction
         self._owners, self._components = owners, components
         # A fit may leave a function here, which calibrates the p-values when they are first needed.
         self._calibration: Membership | Callable[[], Membership | None] | None = membership
@@ -236,8 +242,7 @@ class Mixture(Printable):
         """
 
         def fill(block: Table, out: Array) -> None:
-            xp = block.xp
-            scores = self._by_group(self._log_odds(block), xp.logaddexp)
+            xp, scores = block.xp, self._group_log_odds(block)
             scores -= xp.max(scores, axis=0)
             scores -= xp.log(xp.astype(xp.sum(xp.exp(scores), axis=0), out.dtype))
             lowest = float(xp.finfo(out.dtype).min)
@@ -356,7 +361,7 @@ class Mixture(Printable):
 
     def _rows(self, X: Data, labels: PerRow | None = None) -> Rows:
         """`X`, with its columns and levels matched to this mixture's."""
-        return as_rows_like(X, self.columns, self._width, self._schema, labels=labels)
+        return as_rows_like(densified(X), self.columns, self._width, self._schema, labels=labels)
 
     def _seen(self, block: Table) -> Table:
         """The rows in the components' columns."""
@@ -419,21 +424,26 @@ class Mixture(Printable):
 
     def _by_group(self, scores: Array, join: Callable[[Array, Array], Array]) -> Array:
         """The components' rows of scores, joined into one for each group."""
-        if len(self._components) == len(self.labels):
+        if scores.shape[0] == len(self.labels):
             return scores
         rows = ([scores[index, ...] for index in own.tolist()] for own in self._members)
         return namespace(scores).stack([functools.reduce(join, parts) for parts in rows])
 
+    def _group_log_odds(self, block: Table) -> Array:
+        """ln posterior up to a constant for each table row, with a row for each group."""
+        scores = self._by_group(self._log_odds(block), block.xp.logaddexp)
+        return self._correction.apply(scores, self.shares, block) if self._correction else scores
+
     def _odds(self, block: Table) -> Array:
-        """Share × density up to a factor for each table row, with a row for each group."""
-        xp, scores = block.xp, self._log_odds(block)
-        scores -= xp.max(scores, axis=0)
-        return self._by_group(xp.exp(scores), xp.add)
+        """The posterior up to a factor, in the same shape."""
+        scores = self._group_log_odds(block) if self._correction else self._log_odds(block)
+        scores -= block.xp.max(scores, axis=0)
+        return self._by_group(block.xp.exp(scores), block.xp.add)
 
     def _assign(self, table: Table) -> Array:
         """The position of each row's most probable group."""
         parts = self._components
-        plain = len(parts) == len(self.labels) and not self._encoding
+        plain = len(parts) == len(self.labels) and not (self._encoding or self._correction)
 
         def fill(block: Table, out: Array) -> None:
             out[...] = parts.likeliest(block) if plain else first_largest(self._odds(block))
@@ -491,8 +501,7 @@ class Mixture(Printable):
         dtype: DType | None = None,
         names: Sequence[str] | None = None,
     ) -> Array:
-        read = self._rows if self._encoding else None
-        return map_rows(X, self.columns, self._width, compute, width, dtype, names, read)
+        return map_rows(X, self.columns, self._width, compute, width, dtype, names, self._rows)
 
     def _choices(self) -> list[str]:
         """What the fit chose, apart from the warps, in sentences."""
@@ -508,7 +517,19 @@ class Mixture(Printable):
         if self.shrinkage:
             moves = [f"{value:.3g} toward {name}" for name, value in self.shrinkage.items()]
             sentences.append(f"Shrinkage: {', '.join(moves)}.")
+        if self._encoding:
+            sentences.append(f"Categories: {self._named(self._schema.categories.tolist())}.")
+        if correction := self._correction:
+            columns = sorted({steps.column for steps in correction.steps})
+            sentences.append(
+                f"The log odds are multiplied by {correction.sharpness:.2f}"
+                + f", and corrected in steps along {self._named(columns)}" * bool(columns)
+                + "."
+            )
         return sentences
+
+    def _named(self, columns: list[int]) -> str:
+        return name_columns(columns, self.columns) if columns else ""
 
     def _summary(self) -> Summary:
         count = len(self.labels)

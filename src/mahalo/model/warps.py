@@ -121,7 +121,7 @@ class Warps:
         """The warp before it is scaled: the logarithm of `_ratios`, continued by its lines."""
         xp, (ratios, beyond) = namespace(cells), self._ratios(cells)
         logs = xp.log(ratios)
-        if xp.any(beyond != 0):
+        if np.count_nonzero(beyond) if xp is np else xp.any(beyond != 0):
             logs += beyond / _beside(cells, self.usual)[0] / xp.clip(ratios, 1.0, None)
         return logs
 
@@ -131,7 +131,8 @@ class Warps:
         In NumPy, the latter is written over the cells.
         """
         pole, low, high, usual = _beside(cells, self.pole, self.low, self.high, self.usual)
-        ratios = (xp := namespace(cells)).clip(cells, low, high)
+        xp = namespace(cells)
+        ratios = np.minimum(np.maximum(cells, low), high) if xp is np else xp.clip(cells, low, high)
         beyond = np.subtract(cells, ratios, out=cells) if xp is np else cells - ratios
         ratios -= pole
         ratios /= usual
@@ -141,6 +142,9 @@ class Warps:
         return namespace(cells).take(cells, to_device(self.columns, cells), axis=0)
 
     def _replaced(self, cells: Array, picked: Array) -> Array:
+        if isinstance(cells, np.ndarray):
+            cells[self.columns] = picked
+            return cells.T
         for place, column in enumerate(self.columns.tolist()):
             cells[column, :] = picked[place, :]
         return cells.T

@@ -11,7 +11,7 @@ from mahalo.report.page import Part
 from mahalo.report.separation import PLAINLY_APART, widest_gap
 from mahalo.report.study import Study
 from mahalo.rows import Table
-from mahalo.tasks.classify.validation import FOLDS
+from mahalo.sketch.sketch import FOLDS
 from mahalo.tasks.cluster import Clustering
 
 _MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10

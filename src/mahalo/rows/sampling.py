@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from mahalo.rows.arrays import Array, Floats, Indices, Labels, Mask, to_host
 from mahalo.rows.labels import group_rows
-from mahalo.rows.schema import NUMBERS, Schema
+from mahalo.rows.schema import NUMBERS, Levels, Schema, recoded, spelling
+from mahalo.rows.sources.categories import column_codes
 from mahalo.rows.table import Rows, Table, add
 
 # Multiples of the golden ratio, modulo 1, spread evenly and never fall in step with a period.
@@ -65,6 +66,8 @@ class Sample:
         )
 
     def __add__(self, other: "Sample") -> "Sample":
+        if self.schema != other.schema:
+            return add(*_with_common_levels(self, other))
         joined: dict[str, Array] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)])
             for name in _PER_ROW
@@ -74,6 +77,19 @@ class Sample:
         both = replace(self, precision=precision, total=self.total + other.total, **joined)
         labels = both.labels if self.by_label else None
         return both.take(_first_in_line(both.positions, labels, self.size))
+
+
+def _with_common_levels(first: Sample, second: Sample) -> list[Sample]:
+    """The same rows, coded by the levels that either of them has."""
+    both = [replace(sample, values=sample.values.copy()) for sample in (first, second)]
+    levels: dict[int, Levels] = {}
+    for column in {*first.schema.levels, *second.schema.levels}:
+        own = [column_codes(sample.table(), column) for sample in both]
+        used = (known[int(i)] for codes, known in own for i in np.unique(codes[codes < len(known)]))
+        levels[column] = tuple({spelling(level): level for level in used}.values())
+        for sample, (codes, known) in zip(both, own, strict=True):
+            sample.values[:, column] = recoded(codes, known, levels[column])
+    return [replace(sample, schema=Schema(levels)) for sample in both]
 
 
 def _first_in_line(positions: Indices, labels: Labels | None, size: int) -> Indices:

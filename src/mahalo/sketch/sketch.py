@@ -120,22 +120,30 @@ class Sketch:
         if not len(rows):
             return replace(rows, order=np.arange(rows.values.shape[1]))
         ranks, groups = _ranks(rows.values), np.zeros(len(rows), np.intp)
-        for label, members in [] if rows.labels is None else group_rows(rows.labels):
-            groups[members] = members[0] if label is not None else -1
+        labelled = [] if rows.labels is None else group_rows(rows.labels)
+        # Rows that differ only in their label are ordered by it.
+        for place, (_, members) in enumerate(sorted(labelled, key=lambda pair: str(pair[0]))):
+            groups[members] = place
         # Rows are told apart by their ranks, which no unit, offset or rounding changes.
-        keys = np.column_stack([ranks.T, groups]).astype(np.int32, order="C")
-        keys = keys.view(f"V{keys.shape[1] * keys.itemsize}").ravel()
-        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-        weights, copies = np.bincount(which, rows.weights), np.bincount(which, rows.copies)
-        rows = replace(rows.take(firsts), weights=1.0 * weights, copies=copies.astype(np.intp))
-        ranks = ranks[:, firsts]
+        if ranks.max() < len(rows) - 1:  # Otherwise one column does that alone.
+            keys = np.column_stack([ranks.T, groups]).astype(np.int32, order="C")
+            keys = keys.view(f"V{keys.shape[1] * keys.itemsize}").ravel()
+            _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+            weights, copies = np.bincount(which, rows.weights), np.bincount(which, rows.copies)
+            rows = replace(rows.take(firsts), weights=1.0 * weights, copies=copies.astype(np.intp))
+            ranks = ranks[:, firsts]
         depths = (ranks * ranks).sum(axis=0)
         order = _column_order(rows.values, ranks, depths)
         ranked = depths.argsort()
         if (np.diff(depths[ranked]) == 0).any():
-            ranked = np.lexsort([weights, *ranks[order], depths])
-        rows = rows.take(ranked[spread_evenly(np.arange(len(rows))).argsort()])
-        rows = rows.take(_turns(rows.labels, len(rows)).argsort(kind="stable"))
+            # Only the rows that tie need the other keys.
+            ties = np.diff(depths[ranked], prepend=-1, append=-1) == 0
+            tied = np.sort(ranked[places := ties[1:] | ties[:-1]])
+            by = [rows.weights[tied], *ranks[:, tied][order], depths[tied]]
+            ranked[places] = tied[np.lexsort(by)]
+        ranked = ranked[spread_evenly(np.arange(len(rows))).argsort()]
+        labels = None if rows.labels is None else rows.labels[ranked]
+        rows = rows.take(ranked[_turns(labels, len(rows)).argsort(kind="stable")])
         return replace(rows, order=order)
 
 

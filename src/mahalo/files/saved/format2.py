@@ -22,7 +22,7 @@ _ADDED: dict[str, dict[str, Json]] = {
     "full": {"root": None},
     "fitted tail": {"least": 1.0},
     "outlier model": {"schema": None},
-    "mixture": {"encoding": None},
+    "mixture": {"encoding": None, "correction": None},
 }
 
 _FORMER: dict[str, Statement] = {}

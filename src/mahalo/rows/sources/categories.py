@@ -87,7 +87,7 @@ class _LevelCounts:
     def of(cls, columns: Iterable[int], table: Table) -> "_LevelCounts":
         counts: dict[int, Counter[Label] | None] = {}
         for column in columns:
-            codes, levels = _codes(table, column)
+            codes, levels = column_codes(table, column)
             sizes = np.bincount(codes[codes < len(levels)].astype(np.intp), minlength=len(levels))
             present = np.flatnonzero(sizes).tolist()
             few = len(present) <= MOST_LEVELS
@@ -151,11 +151,11 @@ def _conform(kept: Indices, schema: Schema, table: Table) -> Table:
         )
     cells = _views(table)
     for column, levels in schema.levels.items():
-        cells[column] = recoded(*_codes(table, column), levels)
+        cells[column] = recoded(*column_codes(table, column), levels)
     return table._with(values=Columns(cells), schema=schema, xp=np)
 
 
-def _codes(table: Table, column: int) -> tuple[Floats, Levels]:
+def column_codes(table: Table, column: int) -> tuple[Floats, Levels]:
     """A column's cells as codes of its own levels, which for numbers are their values."""
     cells = table.select([column]).to_host()[:, 0]
     if column in table.schema.levels:

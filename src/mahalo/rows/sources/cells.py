@@ -1,5 +1,6 @@
 """Turn an array or nested sequences into real numbers, or say why that cannot be done."""
 
+import math
 import sys
 from os import PathLike
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from mahalo.errors import DataError, Remedy, warn
 from mahalo.rows.arrays import DOUBLE, AnyArray, Array, is_foreign, namespace
+
+# A gigabyte of float64.
+MOST_DENSE_CELLS = 1 << 27
 
 
 def is_sparse(data: object) -> bool:
@@ -35,6 +39,20 @@ def detached(values: Array) -> Array:
             Remedy("pass X.detach() if you need none"),
         )
     return values.detach() if hasattr(values, "detach") else values
+
+
+def densified(data: Array) -> Array:
+    """A sparse matrix as an array, if that is small enough. Other data as it is."""
+    if not is_sparse(data):
+        return data
+    if (cells := math.prod(data.shape)) > MOST_DENSE_CELLS:
+        raise DataError(
+            f"This job needs dense rows, and this sparse matrix has {cells:,} cells; the limit "
+            f"is {MOST_DENSE_CELLS:,}.",
+            Remedy("pass the categories themselves, and not their indicators"),
+            Remedy("pass chunks of X.toarray()"),
+        )
+    return data.toarray()
 
 
 def as_matrix(data: Array, width: int | None) -> Array:

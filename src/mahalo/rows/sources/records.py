@@ -21,8 +21,8 @@ _TRUTHS = (bool, np.bool_)
 
 def is_records(data: Native) -> bool:
     first = data[0] if isinstance(data, list | tuple) and data else data
-    # xarray's Dataset is a mapping too.
-    return isinstance(first, Mapping) and not hasattr(first, "data_vars")
+    # xarray's Dataset is a mapping too, and so is one of SciPy's sparse formats.
+    return isinstance(first, Mapping) and not (hasattr(first, "data_vars") or hasattr(first, "nnz"))
 
 
 def is_one_record(data: Native) -> bool:

@@ -1,12 +1,12 @@
 """Classes, each of one or more Gaussian or Student components."""
 
-import functools
-
 from mahalo.errors import DataError
 from mahalo.model.mixture import Mixture
-from mahalo.rows import Rows, add, as_rows
-from mahalo.rows.types import Data, PerRow
-from mahalo.tasks.classify.evidence import Evidence
+from mahalo.rows import Rows
+from mahalo.rows.sources import selected_rows
+from mahalo.rows.sources.cells import densified
+from mahalo.rows.sources.selection import Selection
+from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.classify.fitting import ClassifierOptions, Priors
 
 __all__ = ["ClassifierOptions", "Priors", "fit_classifier", "labelled_rows"]
@@ -23,15 +23,17 @@ def fit_classifier(
     shrinkage: float | tuple[float, float] | None = None,
     ddof: float = 0,
     missing: str | None = None,
+    categories: ColumnChoice | None = None,
 ) -> Mixture:
     """Fit a classifier, in one pass over the rows.
 
-    Each class gets one or more Gaussians. Their shrinkage and tails, and warps for skewed columns,
-    are chosen on held-out rows. Training rows with a wild cell are left out, with a warning.
+    Each class gets one or more Gaussians. Their shrinkage and tails, warps for skewed columns, and
+    any correction of the odds are chosen on held-out rows. Text, boolean and categorical columns
+    are categories. Training rows with a wild cell are left out, with a warning.
 
     Parameters
     ----------
-    X : array of shape (n, d), data frame, Dask collection or iterator of chunks
+    X : array of shape (n, d), sparse matrix, data frame, Dask collection or iterator of chunks
     y : array of shape (n,), or a column's name
     family : {"full", "diagonal", "spherical"}
     pooled : bool
@@ -41,9 +43,13 @@ def fit_classifier(
     shrinkage : number or pair of numbers from 0 to 1, optional
         How far each covariance moves toward the pooled one, and then toward the pooled
         variances alone. By default both are chosen from the data. If they are given, each class
-        has one component and no column is warped. 0 is plain QDA or LDA.
-    weights, ddof, missing
-        As in `fit`, except that `missing` can only be "drop".
+        has one component, and nothing is warped or corrected. 0 is plain QDA or LDA.
+    weights, ddof
+        As in `fit`.
+    missing : "drop", optional
+        Leave out incomplete rows. By default only plain QDA and LDA do that.
+    categories : names or positions, optional
+        Columns of numbers that are codes.
 
     Returns
     -------
@@ -57,15 +63,14 @@ def fit_classifier(
     >>> model.predict([[0, 1], [5, 7], [40, -40]], reject=0.001).tolist()
     ['low', 'high', None]
     """
-    options = ClassifierOptions(family, pooled, priors, shrinkage, ddof, missing)
-    rows = labelled_rows(X, y, weights)
-    gather = functools.partial(Evidence.of_table, options.sums)
-    return options.solve(rows.reduce(gather, add, numbered=True)).model
+    options = ClassifierOptions(family, pooled, priors, shrinkage, ddof, missing, categories)
+    return options.solve(options.gather(labelled_rows(X, y, weights))).model
 
 
 def labelled_rows(
     X: Data, y: PerRow | None, weights: PerRow | None, columns: tuple[str, ...] | None = None
 ) -> Rows:
+    """Each chunk has its own levels, so that one pass is enough."""
     if y is None:
         raise DataError("A classifier requires y to be passed, but the target y is None.")
-    return as_rows(X, columns, weights=weights, labels=y)
+    return selected_rows(densified(X), Selection(columns, None, weights, y, mixed=True))

@@ -13,8 +13,8 @@ import numpy as np
 from mahalo.covariance import FULL
 from mahalo.rows import threads
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.tasks.classify.evidence import ClassRows
-from mahalo.tasks.classify.parts import ClassParts
+from mahalo.sketch import Sketch
+from mahalo.tasks.classify.parts import ClassParts, labels_of
 
 _FLAT = 1e-9
 _CACHED_CELLS = 1 << 17
@@ -33,24 +33,24 @@ class Distances(NamedTuple):
 
 @dataclass(frozen=True)
 class LeftOut:
-    """The `points` took part in the `parts`, each in a component with other rows.
+    """The `points` took part in the `parts`, each in a component with other rows that labels it.
 
     Lengths are in units of the pooled deviations.
     """
 
     parts: ClassParts
-    points: ClassRows
+    points: Sketch
 
     def distances(
         self, toward_pooled: float, toward_diagonal: Floats, chosen: Indices
     ) -> Distances:
         """From the `chosen` components, for each amount `toward_diagonal`."""
         parts, amounts = self.parts, toward_diagonal[:, None]
-        lean = parts.leans(toward_pooled, amounts)[:, chosen, None]
-        mine = self.points.components == chosen[:, None]
+        lean = np.repeat(amounts, len(chosen), axis=1)[:, :, None]
+        mine = self.components == chosen[:, None]
         own, every = (each[chosen, None] for each in parts.row_weights(toward_pooled))
         lost = (own * mine + every) * self.removed
-        measure = self._full if parts.frame.family.sums.outer else self._by_column
+        measure = self._full if parts.family.sums.outer else self._by_column
         squared, log_dets = measure(toward_pooled, lean, chosen, lost * self.stretch)
 
         # The pooled variances are left as they are, so only a row's own component is corrected.
@@ -66,29 +66,29 @@ class LeftOut:
         log_dets -= len(parts.target) * np.log(fullness)
         return Distances(squared, log_dets + np.log(parts.target).sum())
 
+    @property
+    def components(self) -> Indices:
+        return labels_of(self.points)
+
     @cached_property
     def removed(self) -> Floats:
         """The weight that leaves with each row."""
-        counts = self.parts.counts[self.points.components]
+        counts = self.parts.counts[self.components]
         return np.asarray(np.minimum(self.points.weights, np.maximum(_MOST_REMOVED * counts, 1)))
 
     @cached_property
     def stretch(self) -> Floats:
         """How much farther each row is from the mean of the others in its component."""
-        counts = self.parts.counts[self.points.components]
+        counts = self.parts.counts[self.components]
         return np.asarray(counts / (counts - self.removed))
 
     @cached_property
     def swell(self) -> Floats:
         """The part by which each row's distance by the pooled variances would grow without it."""
-        squares = np.nan_to_num(self._steps) ** 2
+        squares = self._steps**2
         rest = 1 - squares * (self._part_of_all * self.stretch)[:, None]
         grown = (squares / np.maximum(rest, 1e-3)).sum(axis=1)
         return np.asarray((grown + _FLAT) / (squares.sum(axis=1) + _FLAT) - 1)
-
-    @cached_property
-    def ranks(self) -> Floats:
-        return np.asarray((~np.isnan(self._steps)).sum(axis=1), float)
 
     @cached_property
     def _part_of_all(self) -> Floats:
@@ -97,19 +97,18 @@ class LeftOut:
     @cached_property
     def _steps(self) -> Floats:
         """From each row's own mean."""
-        parts, points = self.parts, self.points
-        steps = parts.frame.kept(points.values - parts.means[points.components])
-        return np.asarray(steps / np.sqrt(parts.target))
+        steps = self.points.values - self.parts.means[self.components]
+        return np.asarray(steps / np.sqrt(self.parts.target))
 
     @cached_property
     def _centres(self) -> Floats:
-        means = self.parts.frame.kept(self.parts.means)
+        means = self.parts.means
         return np.asarray((means - means[0]) / np.sqrt(self.parts.target))
 
     def _full(self, toward_pooled: float, lean: Floats, chosen: Indices, lost: Floats) -> Distances:
         """The Sherman-Morrison formula, from three products of a row's `steps` from its own mean
         and the gap from that mean to the component's."""
-        steps, groups, shape = self._steps.T, self.points.components, (len(lean), *lost.shape)
+        steps, groups, shape = self._steps.T, self.components, (len(lean), *lost.shape)
         moves, pooled = self.parts.moves(toward_pooled), toward_pooled == 1
         if pooled:
             axes, inverses, log_dets = self._axes(moves, lean[:, :1], chosen[:1])
@@ -160,15 +159,13 @@ class LeftOut:
         self, toward_pooled: float, lean: Floats, chosen: Indices, lost: Floats
     ) -> Distances:
         parts, moves = self.parts, self.parts.moves(toward_pooled)
-        squares, observed = np.nan_to_num(self._steps) ** 2, ~np.isnan(self._steps)
-        places = self._steps + self._centres[self.points.components]
-        least = _FLAT * parts.exposures
+        squares, places = self._steps**2, self._steps + self._centres[self.components]
         squared, log_dets = np.empty((2, len(lean), *lost.shape))
         for place, index in enumerate(chosen):
             blend = parts.blend(index, moves[index]) / parts.target - lost[place, :, None] * squares
-            variances = (1 - lean[:, [place]]) * np.maximum(blend, least[index]) + lean[:, [place]]
-            variances = parts.frame.family.constrained(variances * parts.target) / parts.target
-            offsets = np.where(observed, places - self._centres[index], 0.0)
+            variances = (1 - lean[:, [place]]) * np.maximum(blend, _FLAT**2) + lean[:, [place]]
+            variances = parts.family.constrained(variances * parts.target) / parts.target
+            offsets = places - self._centres[index]
             squared[:, place] = (offsets * offsets / variances).sum(axis=2)
-            log_dets[:, place] = (np.log(variances) * observed).sum(axis=2)
+            log_dets[:, place] = np.log(variances).sum(axis=2)
         return Distances(squared, log_dets)

@@ -1,154 +1,167 @@
-"""Choose the shrinkage and the tails by the log loss of rows that are left out one at a time."""
+"""Choose the shrinkage and the tails by one cost, that of rows left out one at a time."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from mahalo.model.laws import CHI_SQUARED, Law, Student
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.tasks.classify.evidence import ClassRows
+from mahalo.sketch import Sketch
 from mahalo.tasks.classify.left_out import Distances, LeftOut
-from mahalo.tasks.classify.parts import ClassParts, Shrinkage
+from mahalo.tasks.classify.parts import ClassParts, Shrinkage, labels_of
 
-# What the pooled covariance is worth to each component, in units of d + 3 rows. Infinity pools.
-_STRENGTHS = (math.inf, 10, 3, 1, 0.3, 0.1)
+# What the pooled covariance is worth to each component, in units of d + 3 rows. Infinity pools,
+# and the last is for a class that is thousands of times tighter than the others. It must pay.
+_STRENGTHS = np.array([math.inf, 10, 3, 1, 0.3, 0.05, 1e-7])
 # The move toward the diagonal, as a part of that toward the pooled covariance.
 _LEANS = np.array([0.001, 0.03, 0.2, 1])
 _TAILS = tuple(map(Student, (4.0, 8.0, 16.0, 100.0)))
 _WHILE_TUNING = Student(8.0)
 # With this many rows, estimated parameters are as good as known, and plain Gaussians are quicker.
 _PLENTY = 2000
-# The choice is made on some of the classes, and on some of their rows.
-_MOST_CLASSES, _MOST_ROWS, _FEWEST_ROWS = 24, 4000, 300
-_MOST_CELLS, _MOST_PAIRS = 1 << 17, 1 << 17
-# Beyond this many components × columns³, every other strength is skipped, and the lean that is
-# best for the first one is kept.
-_FINE_GRID_BUDGET = 3e7
-_LEAST_LOG_ODDS, _LEAST_POSTERIOR = -300, 1e-6
-# A difference in the summed log loss that is too small to matter.
-_NATS = 2
+# Any shrinkage tells far classes apart, but distances and p-values need their true shape. So a
+# cell's mean ln density counts as much as the log loss of so many rows.
+_SHAPE_ROWS = 10
+# The choices are made on so many classes, and on rows within these bounds on time.
+_MOST_CLASSES, _MOST_ROWS, _FEWEST_ROWS = 24, 2000, 300
+_MOST_CELLS = 1 << 17
+# Beyond this many components × columns³, only every other strength is tried, with the first lean.
+_FINE_BUDGET = 3e7
+# No single row, which may be mislabelled, costs more than that of this posterior.
+_LEAST_POSTERIOR = 1e-6
+_LEAST_LOG_ODDS = -300
+# A difference in a summed cost that is too small to matter.
+NATS = 2
+# A walk along the strengths goes on past one that costs less than this more than the best.
+_PATIENCE = 0.5
 
 
-@dataclass(frozen=True)
-class Trial:
-    """How rows that were held out fared: each one's log loss, and ln density in its own class.
+class Trial(NamedTuple):
+    """How held-out rows fared: each one's weighted log loss, and ln density in its own class.
 
-    `doubts` is the loss that each would have on average under a random label.
+    `log_odds` has a row for each tested class.
     """
 
     shrinkage: Shrinkage
     law: Law
-    misses: Floats
-    doubts: Floats
+    distances: Distances
+    losses: Floats
     densities: Floats
-    weights: Floats
-
-    @property
-    def losses(self) -> Floats:
-        """As if one row had a random label, since no errors among n rows justify no certainty."""
-        return np.asarray(self.weights * (self.misses + self.doubts / len(self.weights)))
-
-    @cached_property
-    def loss(self) -> float:
-        return float(self.losses.sum())
+    log_odds: Floats
+    cost: float
 
 
 def significant(gains: Floats) -> bool:
-    """Whether held-out gains add up to a standard error and 2 nats."""
-    return len(gains) > 0 and bool(gains.sum() > gains.std() * math.sqrt(len(gains)) + _NATS)
+    """Whether held-out gains add up to a standard error and some nats."""
+    total = float(gains.sum())
+    return total > NATS and total > NATS + math.sqrt(
+        max(float(gains @ gains) - total**2 / len(gains), 0)
+    )
 
 
-def preferred(trials: list[Trial]) -> Trial:
-    """Of those that classify as well as the best, the first that describes the classes as well.
-
-    Any shrinkage tells far classes apart, but distances and p-values need their true shape.
-    """
-    best = min(trials, key=lambda trial: trial.loss)
-    equals = [t for t in trials if t.weights @ (t.misses - best.misses) <= _NATS]
-    top = max((trial.densities for trial in equals), key=best.weights.dot)
-    return next(t for t in equals if not significant(t.weights * (top - t.densities)))
+def tested_rows(parts: ClassParts, points: Sketch) -> Indices:
+    """The rows that choices are judged on. Each can be left out of its component."""
+    count = parts.owners[-1] + 1
+    tested = (parts.owners % -(-count // _MOST_CLASSES) == 0) & (parts.counts >= 2)
+    most = min(_MOST_ROWS, _MOST_CELLS // max(len(parts.target), min(count, _MOST_CLASSES)))
+    return np.flatnonzero(tested[labels_of(points)])[: max(most, _FEWEST_ROWS)]
 
 
-def tested_rows(parts: ClassParts, points: ClassRows) -> Indices:
-    """The rows that choices are judged on. Each can be left out of its class."""
-    count = len(parts)
-    classes = np.arange(0, count, -(-count // _MOST_CLASSES))
-    rows = np.flatnonzero(np.isin(points.classes, classes[parts.counts[classes] >= 2]))
-    most = min(_MOST_ROWS, _MOST_CELLS // len(parts.target), _MOST_PAIRS // len(classes))
-    return rows[: max(most, _FEWEST_ROWS)]
+def weights_for(shares: Floats, classes: Indices, weights: Floats) -> Floats:
+    """Weights of mean 1, under which the classes have these shares."""
+    weights = weights * (shares + 1e-12)[classes] / np.bincount(classes, weights)[classes]
+    return np.asarray(weights / weights.mean())
 
 
 class Tuner:
     """Tries settings on the tested `points`. `shares` are those of the classes."""
 
-    def __init__(self, parts: ClassParts, points: ClassRows, shares: Floats) -> None:
+    def __init__(self, parts: ClassParts, points: Sketch, shares: Floats) -> None:
         self._parts, self._left_out = parts, LeftOut(parts, points)
-        classes, self._truth = np.unique(points.classes, return_inverse=True)
+        own = parts.owners[self._left_out.components]
+        classes, truth = np.unique(own, return_inverse=True)
         self._chosen = np.flatnonzero(np.isin(parts.owners, classes))
         self._log_shares = np.log(parts.shares(shares + 1e-12))[self._chosen, None]
         self._members = 1.0 * (parts.owners[self._chosen] == classes[:, None])
-        self._weights = points.weights_for(shares)
+        self._truth = truth * len(own) + np.arange(len(own))
+        self._weights = weights_for(shares, own, points.weights)
 
-    def best(self, pooled: bool) -> Trial:
-        """The best shrinkage, and then the best tails for it."""
-        parts = self._parts
-        tried: list[Trial] = []
-        width, typical = len(parts.target), float(parts.counts.mean())
-        wide = len(self._chosen) * width**3 > _FINE_GRID_BUDGET
-        strengths, leans, unit = _STRENGTHS[:: 2 if wide else 1], _LEANS, width + 3
-        if not parts.frame.family.sums.outer or width == 1:
-            strengths, leans, unit = _STRENGTHS, _LEANS[:1], 4
-        # Classes of far fewer rows than columns say too little to be worth a covariance each.
-        for strength in strengths[: 1 if pooled or typical < unit / 10 else None]:
-            move = _rounded(1 / (1 + typical / (strength * unit)))
-            amounts = np.array([_rounded(move * lean) for lean in leans])
-            distances = map(Distances, *self._left_out.distances(move, amounts, self._chosen))
-            trials = [
-                self._trial(Shrinkage(move, amount), each, _WHILE_TUNING)
-                for amount, each in zip(amounts.tolist(), distances, strict=True)
-            ]
-            tried += trials
-            latest, best = preferred(trials), preferred(tried)
-            gains = (latest.misses - best.misses, best.densities - latest.densities)
-            if any(significant(self._weights * gain) for gain in gains):
-                break  # Still less shrinkage will do no better.
-            leans = leans[[trial is latest for trial in trials]] if wide else leans
-        return self.given(best.shrinkage)
+    def best(self, pooled: bool, near: Shrinkage | None = None) -> Trial:
+        """The best shrinkage, and then the best tails for it.
+
+        The search walks along the strengths while they are about as good as the best so far. It
+        starts from the pooled covariance, or `near` an earlier choice.
+        """
+        parts, width = self._parts, len(self._parts.target)
+        correlated, typical = parts.family.sums.outer and width > 1, float(parts.counts.mean())
+        unit, leans = (width + 3, _LEANS) if correlated else (4, _LEANS[:1])
+        moves = _rounded(1 / (1 + typical / (_STRENGTHS * unit)))
+        fine = len(self._chosen) * width**3 < _FINE_BUDGET or not correlated
+        moves = moves[:1] if pooled or parts.must_pool else moves[:: 1 if fine else 2]
+        first = int(np.abs(np.log(moves / near.pooled)).argmin()) if near else 0
+        best = self._cheapest(moves[first], leans)
+        lean = leans[[np.abs(leans - best.shrinkage.diagonal / moves[first]).argmin()]]
+        for walk in (range(first + 1, len(moves)), range(first - 1, -1, -1)):
+            for place in walk:
+                trial = self._cheapest(moves[place], lean)
+                if trial.cost + NATS * (place == len(moves) - 1) < best.cost:
+                    best = trial
+                elif trial.cost > best.cost + _PATIENCE:
+                    break
+        if best.shrinkage.pooled != moves[first] and correlated and fine:
+            best = self._cheapest(best.shrinkage.pooled, leans)
+        return self._with_best_tails(best.shrinkage, best.distances)
 
     def given(self, shrinkage: Shrinkage, law: Law | None = None) -> Trial:
         """With this shrinkage, and these tails or else the best."""
         amounts = np.array([shrinkage.diagonal])
-        found = self._left_out.distances(shrinkage.pooled, amounts, self._chosen)
-        distances = Distances(found.squared[0], found.log_dets[0])
+        distances = Distances(
+            *(each[0] for each in self._left_out.distances(shrinkage.pooled, amounts, self._chosen))
+        )
         if law is None:
             return self._with_best_tails(shrinkage, distances)
         return self._trial(shrinkage, distances, law)
 
+    def _cheapest(self, move: float, leans: Floats) -> Trial:
+        amounts = _rounded(move * leans)
+        found = map(Distances, *self._left_out.distances(move, amounts, self._chosen))
+        trials = (
+            self._trial(Shrinkage(float(move), amount), each, _WHILE_TUNING)
+            for amount, each in zip(amounts.tolist(), found, strict=True)
+        )
+        return min(trials, key=attrgetter("cost"))
+
     def _with_best_tails(self, shrinkage: Shrinkage, distances: Distances) -> Trial:
-        trials = [self._trial(shrinkage, distances, law) for law in _TAILS]
-        if self._parts.freedoms.sum() >= _PLENTY:
-            plain = self._trial(shrinkage, distances, CHI_SQUARED)
-            gains = [(plain.misses - t.misses, t.densities - plain.densities) for t in trials]
-            if not any(significant(self._weights * gain) for both in gains for gain in both):
-                return plain
-        return min(trials, key=lambda trial: trial.loss)
+        best = min(
+            (self._trial(shrinkage, distances, law) for law in _TAILS), key=attrgetter("cost")
+        )
+        if self._parts.counts.sum() < _PLENTY:
+            return best
+        plain = self._trial(shrinkage, distances, CHI_SQUARED)
+        gains = (plain.losses - best.losses, best.densities - plain.densities)
+        return best if any(map(significant, gains)) else plain
 
     def _trial(self, shrinkage: Shrinkage, distances: Distances, law: Law) -> Trial:
-        ranks, heights = self._left_out.ranks, self._log_shares - distances.log_dets / 2
-        rank = float(ranks[0]) if (ranks == ranks[0]).all() else ranks
-        joint = law.log_density(distances.squared.copy(), rank, heights)
+        width, count = len(self._parts.target), len(self._weights)
+        heights = self._log_shares - distances.log_dets / 2
+        joint = law.log_density(distances.squared.copy(), float(width), heights)
         top = joint.max(axis=0)
         joint -= top
         odds = np.exp(np.maximum(joint, _LEAST_LOG_ODDS, out=joint))
         if len(self._members) < len(odds):
             odds = self._members @ odds
             joint = np.log(odds)
-        own, total = joint[self._truth, np.arange(len(top))], np.log(odds.sum(axis=0))
-        misses = -np.log(np.exp(own - total) + _LEAST_POSTERIOR)
-        return Trial(shrinkage, law, misses, total - joint.mean(axis=0), own + top, self._weights)
+        own, total = joint.take(self._truth), odds.sum(axis=0)
+        losses = -np.log(odds.take(self._truth) / total + _LEAST_POSTERIOR)
+        # As if one row had a random label, since no errors among n rows justify no certainty.
+        losses -= np.maximum(joint - np.log(total), math.log(_LEAST_POSTERIOR)).mean(axis=0) / count
+        losses *= self._weights
+        densities = (own + top) * self._weights
+        cost = float(losses.sum() - densities.sum() * (_SHAPE_ROWS / count / width))
+        return Trial(shrinkage, law, distances, losses, densities, joint, round(cost, 6))
 
 
-def _rounded(amount: float) -> float:
-    return float(f"{amount:.2g}")
+def _rounded(amounts: Floats) -> Floats:
+    return np.array([float(f"{amount:.2g}") for amount in amounts])

@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 
 from mahalo.covariance import FAMILIES
 from mahalo.errors import DataError, prefixed, quietly
+from mahalo.fitting.cross_fitting import cross_fit
 from mahalo.model.mixture import Mixture
 from mahalo.moments.groups import Groups
 from mahalo.moments.sums import Sums
 from mahalo.rows import Rows, Table, add
-from mahalo.rows.arrays import Indices, to_host
+from mahalo.rows.arrays import Indices, Mask, to_host
 from mahalo.rows.labels import group_rows
 from mahalo.rows.sampling import Sample
+from mahalo.sketch.sketch import FOLDS, Sketch
 from mahalo.tasks.classify import ClassifierOptions
-from mahalo.tasks.classify.evidence import Evidence, draw_sample
+from mahalo.tasks.classify.evidence import Evidence, class_moments, draw_sample
 from mahalo.tasks.fit import fit
 
-FOLDS = 5
 NEIGHBOURS = 5
 _NEIGHBOUR_ROWS = 10_000
 _NEIGHBOUR_CELLS = 1 << 22
@@ -43,39 +44,43 @@ class _Folded:
     sample: Sample
 
     @classmethod
-    def of_table(cls, kind: type[Sums], table: Table) -> "_Folded":
+    def of_table(cls, kind: type[Sums], numbers: Indices, table: Table) -> "_Folded":
         table.refuse_infinity()
-        return cls([Groups.of_table(kind, part) for part in _parts(table)], draw_sample(table))
+        folds = [class_moments(kind, numbers, part) for part in _parts(table)]
+        return cls(folds, draw_sample(table))
 
     def __add__(self, other: "_Folded") -> "_Folded":
         return _Folded(list(map(add, self.folds, other.folds)), self.sample + other.sample)
 
-    def without(self, fold: int | None) -> Evidence:
+    def without(self, fold: int | None) -> tuple[Groups, Sample]:
         groups = functools.reduce(add, (g for i, g in enumerate(self.folds) if i != fold))
-        if fold is not None:
-            # A rare class may have no complete row outside this fold.
-            groups = Groups(
-                {
-                    label: m
-                    for label, m in groups.members.items()
-                    if (m.complete.rows if m.complete.outer else m.total)
-                }
-            )
-        return Evidence(groups, self.sample.take(_folds(self.sample.positions) != fold))
+        sample = self.sample.take(_folds(self.sample.positions) != fold)
+        # The sample of the other folds is whole if that of all is.
+        total = sample.total - len(self.sample.values) + len(sample.values)
+        return groups, replace(sample, total=total)
 
 
 def cross_validate(rows: Rows, options: ClassifierOptions) -> Validation:
     """Fit in one pass, and test in a second. Each fold makes its own choices."""
     rows = rows.repeatable()
-    gather = functools.partial(_Folded.of_table, options.sums)
+    numbers = rows.schema.numbers(rows.width)
+    gather = functools.partial(_Folded.of_table, options.sums, numbers)
     folded = rows.reduce(gather, add, numbered=True)
-    model = options.solve(folded.without(None)).model
+    whole = options.solve(Evidence(*folded.without(None), rows.columns, numbers))
+    model = whole.model
     place = {label: index for index, label in enumerate(model.labels.tolist())}
     # By label, as a fold may lack a rare class.
     options = replace(options, priors=dict(zip(place, model.shares, strict=True)))
+
+    def fitted_without(fold: int) -> Mixture:
+        groups, sample = folded.without(fold)
+        if whole.classes.complete:  # A rare class may have no complete row outside this fold.
+            groups = Groups({label: m for label, m in groups.members.items() if m.complete.rows})
+        return options.solve(Evidence(groups, sample, rows.columns, numbers), deferred=True).model
+
     with quietly():
         try:
-            models = [options.solve(folded.without(i), deferred=True).model for i in range(FOLDS)]
+            models = list(map(fitted_without, range(FOLDS)))
         except DataError as error:
             raise prefixed(
                 "There are too few rows to cross-validate. With a fifth held out: ", error
@@ -86,7 +91,7 @@ def cross_validate(rows: Rows, options: ClassifierOptions) -> Validation:
         for tested, part in zip(models, _parts(table), strict=True):
             assert part.labels is not None
             places = np.array([place[label] for label in tested.labels.tolist()])
-            predicted = places[to_host(tested._assign(part))]
+            predicted = places[to_host(tested._map(part, tested._assign))]
             for label, members in group_rows(part.labels):
                 if label in place:
                     counts[place[label]] += np.bincount(predicted[members], minlength=len(place))
@@ -108,29 +113,28 @@ def _parts(table: Table) -> list[Table]:
 
 def neighbour_accuracies(rows: Rows) -> dict[str, float]:
     """The accuracy of a vote among nearest rows, in each family and "within-class" coordinates."""
-    sample = Sample.of(rows, min(_NEIGHBOUR_ROWS, _NEIGHBOUR_CELLS // rows.width))
-    assert sample.labels is not None
-    codes, folds = np.full((2, len(sample.values)), -1)
-    complete, dealt = ~Table(sample.values).incomplete(), 0
-    rng = np.random.default_rng(0)
-    for code, (label, members) in enumerate(group_rows(sample.labels)):
-        members = rng.permutation(members[complete[members] & (label is not None)])
-        codes[members], folds[members] = code, (dealt + np.arange(len(members))) % FOLDS
-        dealt += len(members)
-    if dealt < 2 * FOLDS or len(np.unique(codes[codes >= 0])) < 2:
+    sketch = Sketch.of(rows, min(_NEIGHBOUR_ROWS, _NEIGHBOUR_CELLS // rows.width))
+    assert sketch.labels is not None
+    codes, names = np.empty(len(sketch), np.intp), [*FAMILIES, "within-class"]
+    for code, (label, members) in enumerate(group_rows(sketch.labels)):
+        codes[members] = -1 if label is None else code
+    sketch = sketch.take(usable := (codes >= 0) & ~np.isnan(sketch.values).any(axis=1))
+    table, codes = Table(sketch.values, precision=sketch.precision), codes[usable]
+    if len(codes) < 2 * FOLDS or len(np.unique(codes)) < 2:
         raise DataError("Accuracy needs at least two classes and ten complete, labelled rows.")
-    table = Table(sample.values, precision=sample.precision)
-    right = dict.fromkeys([*FAMILIES, "within-class"], 0)
-    for fold in range(FOLDS):
-        known, tested = (folds >= 0) & (folds != fold), folds == fold
-        training, testing = table.take(known), table.take(tested)
-        for name in right:
+
+    def right(_: int, held_out: Mask) -> Mask:
+        training, known, hits = table.take(~held_out), codes[~held_out], []
+        for name in names:
             with quietly():
-                within = name not in FAMILIES
-                gaussian = fit(training, groups=codes[known]) if within else fit(training, name)
-            nearest = gaussian.neighbors(testing, NEIGHBOURS, training, off_support="ignore")[1]
-            votes = codes[known][nearest]
+                gaussian = fit(training, name) if name in FAMILIES else fit(training, groups=known)
+            tested = table.take(held_out)
+            votes = known[gaussian.neighbors(tested, NEIGHBOURS, training, off_support="ignore")[1]]
             # Of labels with equally many votes, the nearest wins.
             winners = (votes[:, :, None] == votes[:, None, :]).sum(axis=2).argmax(axis=1)
-            right[name] += int((votes[np.arange(len(votes)), winners] == codes[tested]).sum())
-    return {name: count / dealt for name, count in right.items()}
+            hits.append(votes[np.arange(len(votes)), winners] == codes[held_out])
+        return np.transpose(hits)
+
+    folds = codes.argsort(kind="stable").argsort() % FOLDS
+    accuracies = np.average(cross_fit(right, folds), axis=0, weights=sketch.weights)
+    return dict(zip(names, accuracies.tolist(), strict=True))
