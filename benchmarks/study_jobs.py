@@ -35,8 +35,8 @@ def study(treated, controls):
     return X, marks
 
 
-def matching():
-    X, marks = study(3000, 30_000)
+def matching(treated=3000, controls=30_000):
+    X, marks = study(treated, controls)
 
     def dense():
         within = np.vstack([X[rows] - X[rows].mean(axis=0) for rows in (marks, ~marks)])
@@ -46,12 +46,16 @@ def matching():
 
     race(
         "optimal pairs",
-        "3,000 and 30,000×8",
+        f"{treated:,} and {controls:,}×8",
         lambda: mahalo.match_pairs(X, marks).distance,
         {"cdist and linear_sum_assignment": dense},
         close(1e-9),
         2,
     )
+
+
+def crowded_matching():
+    matching(8000, 12_000)
 
 
 def large_matching():
@@ -92,5 +96,5 @@ def p_of_columns(old, new):
 
 def run():
     header()
-    for job in (rolling, matching, differences, large_matching):
+    for job in (rolling, matching, crowded_matching, differences, large_matching):
         job()

@@ -28,16 +28,10 @@ people = pl.DataFrame(
     }
 )
 
-# Matching on the outcome would hide the effect.
-pairs = mahalo.match_pairs(people, "trained", exclude="earnings_after")
+pairs = mahalo.match_pairs(people, "trained", outcome="earnings_after")
 print(pairs)
 
 naive = after[trained].mean() - after[~trained].mean()
-# Comparing the rises also removes what is left of the difference in earlier earnings.
-rise = after - before
-gains = rise[pairs.treated] - rise[pairs.control]
-effect, error = gains.mean(), gains.std(ddof=1) / np.sqrt(len(gains))
 print(f"\nTrainees against everyone else: {naive:+,.0f}")
-print(f"Trainees against their matches: {effect:+,.0f}, with a standard error of {error:,.0f}")
 
 mahalo.plots.balance(pairs).figure.savefig("matching.png")

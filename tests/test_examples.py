@@ -75,7 +75,8 @@ def test_sensors(example, capsys):
 
 def test_matching(example):
     names = example("matching")
-    assert abs(names["effect"] - 2000) < 2 * names["error"] < abs(names["naive"] - 2000)
+    low, high = names["pairs"].interval()
+    assert names["naive"] < low < 2000 < high
     assert names["pairs"].columns == ("age", "schooling", "region", "earnings_before")
     assert max(abs(row.after) for row in names["pairs"].balance) < 0.1
 

@@ -60,6 +60,21 @@ def test_advice(run):
     assert "`mahalo match`" in run("neighbors p.csv -o n.csv").stderr
 
 
+def test_the_outcome_a_caliper_and_a_wild_cell(run, people):
+    frame = pl.read_csv("p.csv")
+    frame[7, "age"] = 4000.0
+    frame.write_csv("p.csv")
+    result = run("match p.csv --treated arm --outcome Outcome --caliper age=1 --caliper 2 --json")
+    found = json.loads(result.stdout)
+    assert "Column 'age' is wild in p.csv, line 9." in result.stderr
+    assert found["columns"] == ["age", "town", "sex"]
+    assert (frame["age"][found["treated"]] - frame["age"][found["control"]]).abs().max() <= 1
+    assert max(found["distance"]) <= 2
+    assert found["interval"][0] < found["effect"] < found["interval"][1]
+    assert "It assumes" in run("match p.csv --treated arm --outcome outcome").stdout
+    run("match p.csv --treated arm --caliper age=x", status=2)
+
+
 def test_controls_in_a_file_of_their_own(run):
     Path("t.csv").write_text("id,age\nt1,30\nt2,33\n")
     Path("c.csv").write_text("id,age\nc1,32\nc2,26\nc3,60\n")

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -31,9 +33,9 @@ def optimum(costs, caliper=np.inf):
     return chosen[chosen <= caliper]
 
 
-@pytest.fixture(params=["dense", "candidates"])
+@pytest.fixture(params=["dense", "paths"])
 def solver(request, monkeypatch):
-    if request.param == "candidates":
+    if request.param == "paths":
         monkeypatch.setattr(assignment, "_DENSE_CELLS", 0)
 
 
@@ -85,18 +87,107 @@ def test_crowds_of_equal_rows():
     assert pairs.optimal and len(pairs.tied)
 
 
-def test_too_few_candidates_still_match_every_row_and_say_so(monkeypatch):
+def test_a_search_that_takes_too_long_still_matches_every_row_and_say_so(monkeypatch):
     monkeypatch.setattr(assignment, "_DENSE_CELLS", 0)
-    monkeypatch.setattr(assignment, "_MOST_CANDIDATES", 100)
+    monkeypatch.setattr(assignment, "_MOST_WORK", 100)
     with pytest.warns(DataWarning, match="not proven"):
         pairs = match_pairs(*study(100, 150, shift=2))
     assert len(set(pairs.control)) == 100
     assert not pairs.optimal and "not proven" in str(pairs)
 
 
-def test_too_many_pairs_are_refused():
-    with pytest.raises(DataError, match=r"100,000 pairs .* replace=True"):
-        match_pairs(*study(1000, 1000), k=100)
+def test_a_large_and_crowded_problem_is_solved_exactly():
+    X, marks = study(1500, 3000, shift=0.5)
+    white = mahalo.fit(X, groups=marks, ddof=1).transform(X)
+    pairs = match_pairs(X, marks)
+    assert_allclose(pairs.distance.sum(), optimum(cdist(white[marks], white[~marks])).sum(), 1e-10)
+    assert len(match_pairs(*study(1000, 1000), k=100).control) == 1000
+
+
+@pytest.mark.usefixtures("solver")
+@pytest.mark.parametrize(("sizes", "k"), [((60, 150), 1), ((60, 150), 2), ((90, 70), 1)])
+@pytest.mark.parametrize("longest", [None, 1.2])
+def test_a_caliper_on_one_column(sizes, k, longest):
+    X, marks = study(*sizes)
+    X[:, 1] = X[:, 1].round(1)
+    apart = np.abs(np.subtract.outer(X[:, 1], X[:, 1])).round(6) > 0.1
+    costs = np.where(apart, np.inf, distances(X, marks))[marks][:, ~marks]
+    costs[costs > (longest or np.inf)] = np.inf
+    # A second control is worth less than a first.
+    worths = np.tile(1e4 * np.arange(k, 0, -1), sizes[0])[:, None]
+    best = costs.repeat(k, axis=0)
+    best = best[linear_sum_assignment(np.minimum(best - worths, 0))]
+    pairs = match_pairs(X, marks, k=k, caliper={1: 0.1, None: longest})
+    assert_allclose(np.sort(pairs.distance), np.sort(best[best < np.inf]))
+    assert not apart[pairs.treated, pairs.control].any()
+    nearest = np.sort(costs)[:, :k].ravel()
+    reused = match_pairs(X, marks, k=k, caliper={1: 0.1, None: longest}, replace=True)
+    assert_allclose(reused.distance, nearest[nearest < np.inf])
+
+
+@pytest.mark.parametrize("treated", [False, True])
+def test_a_wild_cell_sets_neither_the_metric_nor_the_balance(people, treated):
+    row = int((people.treat == treated).argmax())
+    expected = match_pairs(people.drop(index=row), "treat")
+    people.loc[row, "b"] = 99999
+    with pytest.warns(DataWarning, match="1 row with a missing or wild cell"):
+        pairs = match_pairs(people, "treat")
+    assert_allclose(pairs.distance, expected.distance)
+    assert_allclose([b.after for b in pairs.balance], [b.after for b in expected.balance])
+    (finding,) = pairs.findings
+    assert (finding.columns, finding.rows.tolist()) == (("b",), [row])
+    assert "1 value of `b` is wild (99,999)" in str(pairs)
+
+
+def test_a_treated_group_that_lies_far_away_is_not_wild():
+    X, marks = study(20, 150, shift=40)
+    pairs = match_pairs(X, marks)
+    assert len(pairs.treated) == 20 and min(row.after for row in pairs.balance) > 20
+
+
+def test_variance_ratios_and_effective_controls():
+    X, marks = study()
+    pairs = match_pairs(X, marks, replace=True)
+    weights = pairs.weights[~marks]
+    assert_allclose(pairs.effective_controls, weights.sum() ** 2 / (weights**2).sum())
+    own, table = X[marks].var(axis=0, ddof=1), pd.DataFrame(pairs.balance)
+    assert_allclose(table.variance_ratio_before, own / X[~marks].var(axis=0, ddof=1))
+    assert_allclose(
+        table.variance_ratio_after, own / np.cov(X[~marks].T, aweights=weights).diagonal()
+    )
+
+
+def test_the_effect_allows_for_the_imbalance_that_remains(people):
+    people["y"] = 2 * people.treat + 5 * people.a - people.c + 3 * (people.town == "x")
+    for options in ({}, {"k": 2, "replace": True}, {"exact": "town"}):
+        pairs = match_pairs(people, "treat", outcome="y", **options)
+        assert "y" not in pairs.columns
+        assert_allclose([pairs.effect, pairs.standard_error], [2, 0], atol=1e-9)
+    people["y"] = np.where(people.a > 1, "yes", "no")
+    beside = match_pairs(people.drop(columns="y"), "treat", outcome=(people.a > 1).to_numpy())
+    assert match_pairs(people, "treat", outcome="y").interval() == beside.interval()
+    with pytest.raises(DataError, match="No outcome"):
+        _ = match_pairs(people, "treat").effect
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 3}, {"replace": True}, {"replace": True, "k": 4}])
+def test_the_interval_covers(options):
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(150):
+        X, marks = rng.normal(size=(220, 3)), np.arange(220) < 50
+        X[marks] += 0.6
+        noise = rng.normal(size=220) * np.exp(0.3 * X[:, 0])
+        y = X @ [2, 1, -1] + 0.3 * X[:, 1] ** 2 + marks * (0.4 + X[:, 2]) + noise
+        low, high = match_pairs(X, marks, outcome=y, **options).interval(0.8)
+        covered += low < 1 < high
+    assert stats.binomtest(covered, 150, 0.8).pvalue > 0.002
+
+
+def test_lazy_frames_and_datasets(people):
+    numbers = people.drop(columns="town")
+    expected = match_pairs(numbers, "treat").control
+    for data in (pl.from_pandas(numbers).lazy(), xr.Dataset.from_dataframe(numbers)):
+        assert_array_equal(match_pairs(data, "treat").control, expected)
 
 
 def test_replacement_takes_the_nearest_and_leaves_the_input_alone():
@@ -188,6 +279,9 @@ def test_nothing_within_the_caliper():
         (lambda f: match_pairs(f, "town"), "holds 'x', 'y', 'z'"),
         (lambda f: match_pairs(f, f.treat + 1), "holds '1', '2'"),
         (lambda f: match_pairs(f, f.treat[:5]), "190"),
+        (lambda f: match_pairs(f, "treat", caliper={"town": 1}), "'town' holds text"),
+        (lambda f: match_pairs(f, "treat", caliper={"a": -1}), "0 or more"),
+        (lambda f: match_pairs(f, "treat", outcome="town"), "outcome must be numbers"),
         (lambda f: match_pairs(f, "nope"), "Cannot select"),
         (lambda f: match_pairs(f, "treat", k=151), "150 controls"),
         (lambda f: match_pairs(f[["treat"]], "treat"), "No column"),

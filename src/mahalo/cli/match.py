@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from click import Choice, IntRange, option
+from click import Choice, Context, IntRange, Parameter, option
 
 import mahalo
 from mahalo.cli import flags
@@ -20,8 +20,18 @@ from mahalo.files.options import ReadOptions
 from mahalo.files.read.opening import open_source
 from mahalo.files.read.table import InputTable, open_table
 from mahalo.files.write.table import Result, write_rows
+from mahalo.rows.arrays import Indices
 
+_MOST_PLACES = 3
 _JSON_KEYS = ("treated", "control", "distance", "unmatched", "tied", "incomplete", "optimal")
+
+
+def _parse_calipers(
+    context: Context, flag: Parameter, texts: Sequence[str]
+) -> list[tuple[str, float]]:
+    """Each one's column, which is empty for the distance, and its width."""
+    parts = (text.rpartition("=") for text in texts)
+    return [(name, flags.NOT_NEGATIVE(width, flag, context)) for name, _, width in parts]
 
 
 @flags.command()
@@ -32,10 +42,17 @@ _JSON_KEYS = ("treated", "control", "distance", "unmatched", "tied", "incomplete
     metavar="OTHER",
     help="A file of controls, if every row of FILE is treated.",
 )
+@flags.column("--outcome", help="Keep this column out of the match, and estimate the effect on it.")
 @flags.output()
 @option("-k", type=IntRange(1), default=1, help="How many controls each treated row gets.")
 @flags.switch("--replace", help="Let a control serve several treated rows.")
-@option("--caliper", type=flags.NOT_NEGATIVE, help="The greatest distance in a pair.")
+@option(
+    "--caliper",
+    multiple=True,
+    metavar="[COLUMN=]WIDTH",
+    callback=_parse_calipers,
+    help="The greatest distance in a pair, or the greatest difference in a column: age=5.",
+)
 @option("--exact", multiple=True, metavar="A,B", help="Pair only rows that are equal in these.")
 @option("--treated-value", metavar="VALUE", help="What marks a treated row, if not 1, true or yes.")
 @option(
@@ -55,60 +72,75 @@ def match(
     reading: ReadOptions,
     treated: str | None,
     controls: Path | None,
+    outcome: str | None,
     output: Path | None,
     k: int,
     replace: bool,
-    caliper: float | None,
+    caliper: list[tuple[str, float]],
     exact: Sequence[str],
     treated_value: str | None,
     missing: str | None,
     plot: Path | None,
     json: bool,
 ) -> None:
-    """Pair treated rows with controls that are like them. Leave outcomes out with --exclude."""
+    """Pair treated rows with controls that are like them, and estimate the effect on --outcome."""
     if (treated is None) == (controls is None):
         raise DataError("Say which rows are treated, with either --treated or --controls.")
     files = [*files, controls] if controls else files
     check_targets(files, output, json=json)
     if plot:
         check_figure(plot, files)
-    table = _open(files, reading, [*filter(None, [treated]), *exact])
+    gated = [name for name, _ in caliper if name]
+    table = _open(files, reading, [*filter(None, [treated, outcome]), *exact, *gated])
     source = table.sources[0]
     named, strata = (
         find_columns([treated] if treated else [], source),
         split_names(exact, source),
     )
+    measured = find_columns([outcome] if outcome else [], source)
+    widths = {find_columns([name], source)[0] if name else None: width for name, width in caliper}
+    if len(widths) < len(caliper):
+        raise DataError("--caliper is given twice for the distance, or for one column.")
+    gated = [name for name in widths if name]
     chosen = split_names(reading.columns, source) or [
         name for name in table.names if name in table.measured or name in text_columns(table)
     ]
     chosen = [name for name in chosen if name not in split_names(reading.exclude, source)]
-    frame = _frame(table, [*chosen, *named, *strata])
+    frame = _frame(table, [*chosen, *named, *strata, *measured, *gated])
     marks = np.concatenate(
         [np.full(len(b.values), b.source is not table.sources[-1]) for b in table]
     )
     pairs = mahalo.match_pairs(
         frame,
         named[0] if named else marks,
+        outcome=measured[0] if measured else None,
         k=k,
         replace=replace,
-        caliper=caliper,
+        caliper=dict(widths.items()),
+        exclude=[name for name in gated if name not in chosen],
         exact=strata,
         columns=frame.columns if reading.columns else None,
         treated_value=treated_value,
         missing=missing,
     )
-    unused = [name for name in table.names if name not in (*pairs.columns, *named, *strata)]
+    unused = [
+        name for name in table.names if name not in (*pairs.columns, *named, *strata, *measured)
+    ]
     note(
         f"Read {counted(table.rows, 'row')}. Matched on {_listed(pairs.columns)}"
         + f", and exactly on {_listed(strata)}" * bool(strata)
         + f". Left out: {_listed(unused)}" * bool(unused)
         + "."
     )
-    if not (reading.columns or reading.exclude):
+    if not (reading.columns or reading.exclude or outcome):
         note(
             "Note: If one of those is an outcome, or was measured after the treatment, matching on "
-            "it hides the effect. Leave it out with --exclude, or list covariates with --columns."
+            "it hides the effect. Name it with --outcome, or leave it out with --exclude."
         )
+    for finding in pairs.findings:
+        places = "; ".join(_places(table, finding.rows[:_MOST_PLACES]))
+        more = " and more" * (finding.count > _MOST_PLACES)
+        note(f"Note: Column {finding.columns[0]!r} is wild in {places}{more}.")
     if output:
         added = _added(pairs, replace)
         added = added if named else added.insert_column(0, pl.Series("treated", marks * 1))
@@ -119,6 +151,7 @@ def match(
     if plot:
         _draw(pairs, plot)
     if json:
+        effect = {name: getattr(pairs, name) for name in ("effect", "standard_error") if outcome}
         Data(table).say_json(
             columns=pairs.columns,
             exact=strata,
@@ -126,6 +159,11 @@ def match(
             **{name: getattr(pairs, name) for name in _JSON_KEYS},
             total_distance=pairs.distance.sum(),
             balance=[row._asdict() for row in pairs.balance],
+            effective_controls=pairs.effective_controls,
+            findings=[{**finding._json(), "rows": finding.rows} for finding in pairs.findings],
+            **(
+                {**effect, "outcome": pairs.outcome, "interval": pairs.interval()} if effect else {}
+            ),
         )
     else:
         (note if flags.is_standard_output(output) else say)(str(pairs))
@@ -135,6 +173,12 @@ def text_columns(table: InputTable) -> list[str]:
     """The columns that are no measurements, but can be covariates."""
     kinds = (TEXT, CATEGORIES, "of type Boolean")
     return [name for name, reason in table.left_out.items() if reason.startswith(kinds)]
+
+
+def _places(table: InputTable, rows: Indices) -> list[str]:
+    return [
+        b.where(row) for b in table for row in (rows - b.start).tolist() if 0 <= row < len(b.values)
+    ]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -215,6 +215,15 @@ def _copies(finding: Finding) -> str:
     return f"The shares of the rows that repeat another differ: {shares}."
 
 
+def _wild(verdict: str) -> Callable[[Finding], str]:
+    def words(finding: Finding) -> str:
+        values = finding.figures["values"]
+        shown = joined([_value(float(v)) for v in values[:3]] + ["more"] * (len(values) > 3))
+        return f"{_values(finding)} wild ({shown}), and {verdict}."
+
+    return words
+
+
 _CHANGES: dict[str, Callable[..., str]] = {
     "level": _level,
     "spread": lambda before, after: f"its deviation is {_was(after, before)}",
@@ -245,6 +254,8 @@ _CHANGES: dict[str, Callable[..., str]] = {
 _WORDS: dict[str, Callable[[Finding], str]] = {
     **{kind: _change(words) for kind, words in _CHANGES.items()},
     "copies": _copies,
+    "wild covariate": _wild("taken as missing"),
+    "wild outcome": _wild("part of the effect: correct any that are errors"),
     "factor": _factor,
     "exchange": lambda finding: (
         f"{_rows(finding, 'has', 'have')} {joined(list(map(named, finding.columns)))} exchanged"

@@ -95,7 +95,8 @@ def _level(before: Floats, after: Floats, means: list[float] | None) -> Facts:
 
 def _spread(before: Floats, after: Floats) -> Facts:
     """The deviation of cells that are clipped at the 1st and 99th percentiles."""
-    sizes = [float(x.clip(*_quantiles(x, 0.01, 0.99)).std()) for x in (before, after)]
+    ends = [(cells, *_quantiles(cells, 0.01, 0.99)) for cells in (before, after)]
+    sizes = [float(np.clip(cells, low, high).std()) for cells, low, high in ends]
     return "spread", {"before": sizes[0], "after": sizes[1]}
 
 

@@ -113,7 +113,7 @@ class Pooled:
         self._shares, self._ties, self._spikes, self._values = (
             part.take(order, axis=1) for part in (shares, ties, spikes, values)
         )
-        self._missing = np.isnan(self._values)
+        self._missing: Mask = np.isnan(self._values)
         self._ranks = _standard(special.ndtri(self._shares), self._missing)
         self._codes = cells[schema.categories].take(order, axis=1)
         self._values = _standard(self._values, self._missing)
@@ -279,7 +279,7 @@ def _standard(rows: Floats | Singles, missing: Mask) -> Floats:
     rows -= rows[:, :1].copy()
     rows -= rows.mean(axis=1, keepdims=True)
     rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1])[:, None] + 1e-300
-    return rows
+    return np.asarray(rows)
 
 
 def _pulls(rows: Floats) -> tuple[Floats, Floats]:

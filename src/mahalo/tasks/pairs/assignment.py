@@ -5,186 +5,171 @@ most for a row's first, so every row gets one control before any gets a second.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from mahalo.display import counted
-from mahalo.errors import DataError, Remedy
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.threads import spans
 
-# These three keep the memory under 1 GB.
-_DENSE_CELLS = 1 << 25
-_MOST_CANDIDATES = 1 << 22
-_MOST_FIRST_CANDIDATES = 1 << 21
+_DENSE_CELLS = 1 << 22
 _SPARE_CANDIDATES = 8
+# About a minute of searching. After that, the rest of the rows take what is left.
+_MOST_WORK = 2e10
+_SLOTS_AT_ONCE = 64
 _TIE = 1e-9
+
+
+class Side(NamedTuple):
+    """One group's covariates, and its cells in the columns that have calipers."""
+
+    values: Floats
+    gated: Floats
+
+    def take(self, rows: Indices | slice) -> "Side":
+        return Side(self.values[rows], self.gated[rows])
 
 
 @dataclass
 class Assignment:
     """The pairs of one stratum. `chosen[i, slot]` is a row of `controls`, or -1.
 
-    A control that is taken is overwritten with NaN, which hides it from later searches.
+    There are `calipers` for the gated columns, and a last one for the distance.
     """
 
     gaussian: Gaussian
-    treated: Floats
-    controls: Floats
+    treated: Side
+    controls: Side
     k: int
-    caliper: float
+    calipers: Floats
 
     def __post_init__(self) -> None:
-        self.chosen = np.full((len(self.treated), self.k), -1)
+        self.chosen = np.full((len(self.treated.values), self.k), -1)
         self.distances = np.full(self.chosen.shape, np.nan)
         self.proven = True
 
     def with_replacement(self) -> Mask:
         """Take the nearest controls. Return which treated rows had another that was as near."""
-        distances, found = self._nearest(self.treated, self.k + 1)
+        distances, found = self._nearest(self.k + 1, np.full(len(self.chosen), np.inf))
         self.chosen, self.distances = found[:, :-1], distances[:, :-1]
-        return self._tied(distances[:, -1])
+        return np.asarray(distances[:, -1] <= self._farthest)
 
     def without_replacement(self) -> Mask:
-        """Use no control twice. Return which treated rows had an unused one that was as near."""
-        if self.chosen.size * len(self.controls) <= _DENSE_CELLS:
-            self._among_all(np.arange(self.chosen.size), np.arange(len(self.controls)))
-        elif self.k == 1 and len(self.treated) > len(self.controls):
+        """Use no control twice. Return which treated rows had an unused one that was as near.
+
+        Controls that are taken are overwritten with NaN, which hides them from that search.
+        """
+        self._assign()
+        rows, slots = np.nonzero(self.chosen >= 0)
+        taken = self.chosen[rows, slots]
+        steps = self.treated.values[rows] - self.controls.values[taken]
+        self.distances[rows, slots] = np.linalg.norm(steps @ self._whitening, axis=1)
+        self.controls.values[taken] = np.nan
+        return np.asarray(self._nearest(1, self._farthest)[0][:, 0] <= self._farthest)
+
+    @property
+    def _farthest(self) -> Floats:
+        return np.asarray(np.fmax.reduce(self.distances, axis=1) * (1 + _TIE))
+
+    def _assign(self) -> None:
+        count = len(self.controls.values)
+        if self.chosen.size * count <= _DENSE_CELLS:
+            self._among_all()
+        elif self.k == 1 and len(self.chosen) > count:
             # The problem is symmetric, and far easier when the smaller group chooses.
-            other = Assignment(self.gaussian, self.controls, self.treated.copy(), 1, self.caliper)
-            other.without_replacement()
+            other = Assignment(self.gaussian, self.controls, self.treated, 1, self.calipers)
+            other._assign()
             self.proven, used = other.proven, np.flatnonzero(other.chosen >= 0)
-            self._take(other.chosen[used, 0], used, other.distances[used, 0])
+            self.chosen[other.chosen[used, 0], 0] = used
         else:
-            twins = self._take_twins()
-            while not self._among_candidates():
-                self.proven = False
-            # Twins belong together by the triangle inequality, unless a limit rules out the swap.
-            self.proven &= not twins or (self.chosen.min() >= 0 and self.caliper == np.inf)
-            self.proven |= not self.distances.any()
-        return self._tied(self._nearest(self.treated, 1)[0][:, 0])
+            self._along_paths()
 
-    def _nearest(self, rows: Floats, count: int) -> tuple[Floats, Indices]:
-        """Neighbours among the free controls. Where none is within the caliper: NaN and -1."""
-        distances, found = np.full((len(rows), count), np.nan), np.full((len(rows), count), -1)
-        count = min(count, len(self.controls))
-        distances[:, :count], found[:, :count] = self.gaussian.neighbors(
-            rows, count, self.controls, off_support="ignore"
-        )
-        absent = (found < 0) | ~(distances <= self.caliper)
-        distances[absent], found[absent] = np.nan, -1
-        return distances, found
-
-    def _tied(self, next_best: Floats) -> Mask:
-        return np.asarray(next_best <= np.fmax.reduce(self.distances, axis=1) * (1 + _TIE))
-
-    def _take(self, slots: Indices, controls: Indices, distances: Floats | float) -> None:
-        self.chosen.flat[slots], self.distances.flat[slots] = controls, distances
-        self.controls[controls] = np.nan
-
-    def _penalties(self, slots: Indices, longest: float) -> Floats:
+    def _penalties(self, longest: float) -> Floats:
+        slots = np.arange(self.chosen.size)
         return np.asarray((self.k - slots % self.k) * (len(slots) + 1.0) * (longest + 1))
 
-    def _among_all(self, slots: Indices, controls: Indices) -> None:
-        rows, others = self.treated[slots // self.k], self.controls[controls]
-        costs = self.gaussian.pairwise(rows, others, off_support="ignore")
-        barred = costs > self.caliper
-        costs -= self._penalties(slots, costs.max())[:, None]
+    def _barred(self, distances: Floats, own: Floats, others: Floats) -> Mask:
+        """Which pairs break a caliper. The gated cells' last axis is that of their columns."""
+        barred: Mask = ~(distances <= self.calipers[-1])
+        for column, width in enumerate(self.calipers[:-1]):
+            barred |= np.abs(own[..., column] - others[..., column]) > width
+        return barred
+
+    def _among_all(self) -> None:
+        from scipy.optimize import linear_sum_assignment
+
+        rows = self.treated.take(np.arange(self.chosen.size) // self.k)
+        costs = self.gaussian.pairwise(rows.values, self.controls.values, off_support="ignore")
+        barred = self._barred(costs, rows.gated[:, None], self.controls.gated)
+        costs -= self._penalties(costs.max())[:, None]
         costs[barred] = 0.0
-        left, right = linear_sum_assignment(costs)
-        left, right = (side[~barred[left, right]] for side in (left, right))
-        # The penalties took some digits from the costs, so measure the pairs again.
-        steps = (rows[left].astype(float) - others[right]) @ self.gaussian.whitening.T
-        self._take(slots[left], controls[right], np.linalg.norm(steps, axis=1))
+        slots, controls = linear_sum_assignment(costs)
+        self.chosen.flat[slots] = np.where(barred[slots, controls], -1, controls)
 
-    def _take_twins(self) -> bool:
-        """Give equal controls to crowds of equal treated rows, which share all candidates."""
-        crowds, crowd_of, sizes = np.unique(
-            self.treated, axis=0, return_inverse=True, return_counts=True
+    def _along_paths(self) -> None:
+        from mahalo.rows.kernels.compiled.assignment import Paths
+
+        _, firsts, row_of = np.unique(
+            np.hstack(self.treated), axis=0, return_index=True, return_inverse=True
         )
-        if sizes.max() <= _SPARE_CANDIDATES:
-            return False
-        wanted, keys = _keys(crowds), _keys(self.controls)
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
-        for crowd in np.flatnonzero(sizes > _SPARE_CANDIDATES):
-            twins = order[
-                keys.searchsorted(wanted[crowd]) : keys.searchsorted(wanted[crowd], "right")
-            ]
-            twins = twins[(self.controls[twins] == crowds[crowd]).all(axis=1)]
-            slots = (
-                np.flatnonzero(crowd_of == crowd) * self.k + np.arange(self.k)[:, None]
-            ).ravel()
-            self._take(slots[: len(twins)], twins[: len(slots)], 0.0)
-        return bool(self.chosen.max() >= 0)
+        rows, gated, count = (
+            self.treated.take(firsts),
+            self.controls.gated,
+            len(self.controls.values),
+        )
+        distances, found = self._neighbours(rows.values, min(self.k + _SPARE_CANDIDATES, count))
+        bounds = np.where(distances[:, -1] > self.calipers[-1], np.inf, distances[:, -1])
+        distances[self._barred(distances, rows.gated[:, None], gated[found])] = np.inf
+        own, others = (self.gaussian.transform(side.values) for side in (rows, self.controls))
+        longest = sum(
+            float(np.einsum("ij,ij->i", side, side).max()) ** 0.5 for side in (own, others)
+        )
+        slots = row_of.repeat(self.k), self._penalties(longest)
+        paths = Paths(
+            own, others, (rows.gated, gated), self.calipers, *slots, (found, distances, bounds)
+        )
+        # Rows that are sorted would displace each other in long chains.
+        order = np.random.default_rng(0).permutation(len(self.chosen)) * self.k
+        for turn in range(self.k):
+            for span in spans(len(order), _SLOTS_AT_ONCE):
+                if self.proven and paths.work > _MOST_WORK:
+                    self.proven = False
+                    paths.settle()
+                paths.fill(order[span] + turn)
+            if np.count_nonzero(paths.chosen >= 0) == count:
+                break
+        self.chosen = paths.chosen.reshape(-1, self.k)
 
-    def _among_candidates(self) -> bool:
-        """Fill the empty slots from their nearest controls. Return whether that is optimal.
+    def _neighbours(self, rows: Floats, count: int) -> tuple[Floats, Indices]:
+        return self.gaussian.neighbors(rows, count, self.controls.values, off_support="ignore")
 
-        A slot gets more candidates until no farther control could lower the total. If memory ends
-        that first, the pairs so far stand, and another call fills the slots that are still empty.
+    def _nearest(self, count: int, within: Floats) -> tuple[Floats, Indices]:
+        """Neighbours among the free controls that the calipers allow, and else NaN and -1.
+
+        None is needed beyond the distance `within`.
         """
-        slots = np.flatnonzero(self.chosen < 0)
-        free = np.flatnonzero(~np.isnan(self.controls[:, 0]))
-        if len(slots) * len(free) <= _DENSE_CELLS:
-            if len(slots) and len(free):
-                self._among_all(slots, free)
-            return True
-        shape, count = (len(slots), len(self.controls)), self.k + _SPARE_CANDIDATES
-        if len(slots) * count > _MOST_FIRST_CANDIDATES:
-            raise DataError(
-                f"{len(slots):,} pairs are too many to choose together. The limit is "
-                f"{_MOST_FIRST_CANDIDATES // count:,} for {counted(self.k, 'control')} each.",
-                Remedy("split the rows with {}", exact=...),
-                Remedy("pass {}", replace=True),
-            )
-        graph, reach = csr_array(shape), np.empty(len(slots))
-        doubtful = np.arange(len(slots))
-        while True:
-            rows, row_of = np.unique(slots[doubtful] // self.k, return_inverse=True)
-            distances, found = (part[row_of] for part in self._nearest(self.treated[rows], count))
-            reach[doubtful] = np.nan_to_num(distances[:, -1], nan=np.inf)
-            at, rank = np.nonzero(found >= 0)
-            # A sparse matrix has no zeros, so each cost is its distance plus 1.
-            more = csr_array((distances[at, rank] + 1, (doubtful[at], found[at, rank])), shape)
-            graph = graph.maximum(more)
-            controls, costs, worths = _solve(graph, self._penalties(slots, graph.max()))
-            doubtful = np.flatnonzero(worths - 1 > reach * (1 + _TIE) + _TIE)
-            count = min(4 * count, len(free) + 1)
-            if not len(doubtful) or graph.nnz + count * len(doubtful) > _MOST_CANDIDATES:
-                filled = controls >= 0
-                self._take(slots[filled], controls[filled], costs[filled] - 1)
-                return not len(doubtful)
+        shape, (values, gated) = (len(self.chosen), count), self.controls
+        distances, found = np.full(shape, np.nan), np.full(shape, -1)
+        count = min(count, len(values))
+        distances[:, :count], found[:, :count] = self._neighbours(self.treated.values, count)
+        inside = distances <= np.minimum(within, self.calipers[-1])[:, None]
+        barred = (found < 0) | self._barred(distances, self.treated.gated[:, None], gated[found])
+        distances[barred], found[barred] = np.nan, -1
+        # Where a column's caliper bars a near control, a farther one may take its place.
+        for row in np.flatnonzero((barred & inside).any(axis=1)):
+            taken = 0 * values[:, 0]  # NaN for those.
+            allowed = np.flatnonzero(~self._barred(taken, self.treated.gated[row], gated))
+            steps = (values[allowed] - self.treated.values[row]) @ self._whitening
+            lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+            best = np.argpartition(lengths, min(count, len(lengths)) - 1)[:count]
+            best = best[np.argsort(lengths[best], kind="stable")]
+            best = best[lengths[best] <= self.calipers[-1]]
+            distances[row], found[row] = np.nan, -1
+            distances[row, : len(best)], found[row, : len(best)] = lengths[best], allowed[best]
+        return distances, found
 
-
-def _keys(rows: Floats) -> Floats:
-    """A number for each row, the same for equal rows. A matrix product may round them apart."""
-    return np.asarray(sum(column * np.sin(j) for j, column in enumerate(rows.T, 1)))
-
-
-def _solve(graph: csr_array, penalties: Floats) -> tuple[Indices, Floats, Floats]:
-    """Each row's column (or -1), its cost, and its dual value: that cost plus the column's price.
-
-    Prices are the least at which no row would rather have another column. By duality, a new
-    column can improve the assignment only if it costs some row less than that row's dual value.
-    """
-    count = len(penalties)
-    used, columns = np.unique(graph.indices, return_inverse=True)
-    # Each row gets a column of its own, which stands for no match.
-    ends, own = graph.indptr[1:], len(used) + np.arange(count)
-    places = np.insert(columns, ends, own), graph.indptr + np.arange(count + 1)
-    parts = np.insert(graph.data, ends, penalties), *map(np.int32, places)
-    graph = csr_array(parts, (count, len(used) + count))
-    chosen = min_weight_full_bipartite_matching(graph)[1]
-    costs = graph[np.arange(count), chosen]
-    prices, duals, changed = np.zeros(graph.shape[1]), costs.copy(), np.arange(count)
-    while len(changed):
-        bids = graph[changed]
-        offers = np.repeat(duals[changed], np.diff(bids.indptr)) - bids.data
-        np.maximum.at(prices, bids.indices, offers)
-        changed = np.flatnonzero(costs + prices[chosen] > duals + 1e-13 * penalties.max())
-        duals[changed] = (costs + prices[chosen])[changed]
-    return np.append(used, np.full(count, -1))[chosen], costs, duals
+    @cached_property
+    def _whitening(self) -> Floats:
+        return self.gaussian.whitening.T

@@ -11,13 +11,17 @@ from narwhals.typing import IntoSeries
 from numpy.typing import NDArray
 
 from mahalo.errors import DataError, Remedy, name_columns, warn
+from mahalo.model.findings import Finding
 from mahalo.rows import Table, as_rows
-from mahalo.rows.arrays import Indices, Labels, Mask
+from mahalo.rows.arrays import Floats, Indices, Labels, Mask, precision_of
 from mahalo.rows.labels import group_rows
-from mahalo.rows.sources import frames
-from mahalo.rows.types import Data
+from mahalo.rows.sources import frames, with_plain_columns
+from mahalo.rows.types import Data, PerRow
+from mahalo.sketch import Profile
 
 _MOST_LEVELS = 100
+# In fewer rows, ordinary values are often as far apart as wild ones.
+_FEWEST_TO_PROFILE = 20
 _DAY_IN_MS = 86_400_000
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])id$|^id[\W_]|^unnamed: 0$|^index$)|[a-z]I[Dd]$")
 _TREATED = {"1", "1.0", "true", "t", "yes", "y", "treated", "treatment"}
@@ -47,11 +51,11 @@ Column: TypeAlias = Numbers | Categories
 
 def read_columns(X: Data) -> dict[str, Column]:
     """Every column by its name or, in an array, by its position."""
-    if not frames.is_frame(X):
+    if not frames.is_frame(X := with_plain_columns(X)):
         if not isinstance(table := as_rows(X), Table):
             raise DataError("The rows to match must be in memory: an array or a data frame.")
         cells = table.values if isinstance(table.values, np.ndarray) else table.to_host()
-        return {str(position): column for position, column in enumerate(cells.T)}
+        return dict(zip(table.columns or map(str, range(table.width)), cells.T, strict=True))
     native = frames._native(X)
     frame = nw.from_native(native, allow_series=True, eager_only=True)
     columns = frame.iter_columns() if isinstance(frame, nw.DataFrame) else [frame]
@@ -69,6 +73,73 @@ def _read_column(column: nw.Series[IntoSeries]) -> Column:
             assert isinstance(table, Table)
             return np.asarray(table.values)[:, 0]
     return Categories.of(frames.read_vector(column))
+
+
+def of_vector(given: PerRow, count: int) -> Column:
+    """A column that was passed beside the table."""
+    table = as_rows(np.empty((count, 1)), labels=given)
+    assert isinstance(table, Table) and table.labels is not None
+    if table.labels.dtype.kind in "fiub":
+        return table.labels
+    with suppress(TypeError, ValueError):
+        return table.labels.astype(float)
+    return Categories.of(table.labels)
+
+
+def outcomes(column: Column) -> Floats:
+    """Numbers, or 1 for yes and 0 for no."""
+    if not isinstance(column, Categories):
+        return column.astype(float)
+    words = [level.strip().casefold() for level in column.levels]
+    if not set(words) <= _TREATED | _CONTROL:
+        raise DataError(
+            "The outcome must be numbers, or yes and no. It holds "
+            f"{', '.join(map(repr, column.levels[:6]))}{' and more' * (len(words) > 6)}."
+        )
+    return np.array([*(word in _TREATED for word in words), np.nan])[column.codes]
+
+
+def refuse_infinity(columns: Mapping[str, Column], used: Mask) -> None:
+    for name, column in columns.items():
+        if not isinstance(column, Categories) and (infinite := np.isinf(column) & used).any():
+            raise DataError(
+                f"Row {infinite.argmax():,} (counting from 0) holds infinity in column {name!r}. "
+                "Correct it, or mark it missing with NaN."
+            )
+
+
+def wild_rows(column: Numbers, treated: Mask, control: Mask) -> Indices:
+    """The rows whose cell is wild among all rows, and also within its own group.
+
+    A small group that lies far from the other is not wild: that is what the balance must show.
+    """
+
+    def wild_among(rows: Indices) -> Indices:
+        cells = column[rows, None].astype(float)
+        return rows[Profile.of(cells, precision_of(column)).wild(cells)[:, 0]]
+
+    used = np.flatnonzero(treated | control)
+    if len(used) < _FEWEST_TO_PROFILE or not len(wild := wild_among(used)):
+        return used[:0]
+    within = [wild_among(np.flatnonzero(group)) for group in (treated, control)]
+    return np.intersect1d(wild, np.concatenate(within))
+
+
+def wild_finding(kind: str, name: str, column: Numbers, rows: Indices) -> Finding:
+    return Finding(kind, (name,), len(rows), {"values": np.unique(column[rows]).tolist()}, rows)
+
+
+def without_wild_cells(
+    columns: Mapping[str, Column], treated: Mask, control: Mask
+) -> tuple[dict[str, Column], list[Finding]]:
+    """One such cell would swamp its column's variance, and so take it out of the match."""
+    tamed, findings = dict(columns), []
+    for name, column in columns.items():
+        if not isinstance(column, Categories) and len(wild := wild_rows(column, treated, control)):
+            findings.append(wild_finding("wild covariate", name, column, wild))
+            tamed[name] = cells = column.astype(column.dtype if column.dtype.kind == "f" else float)
+            cells[wild] = np.nan
+    return tamed, findings
 
 
 def treatment(column: Column, treated_value: object) -> tuple[Mask, Mask]:
@@ -159,11 +230,6 @@ def encode(columns: Mapping[str, Column], rows: Indices) -> tuple[dict[str, Numb
             implied.add(f"{name}: {levels[present[0]]}")
             continue
         covariates[name] = values = column[rows]
-        if np.isinf(values).any():
-            raise DataError(
-                f"Row {rows[np.isinf(values)].min():,} (counting from 0) holds infinity in column "
-                f"{name!r}. Correct it, or mark it missing with NaN."
-            )
         if (absent := np.isnan(values)).any():
             values[absent] = np.nanmean(values)
             covariates[f"{name}: (missing)"] = absent

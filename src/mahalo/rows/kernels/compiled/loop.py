@@ -48,11 +48,12 @@ class _Linked(NamedTuple):
 class Loop:
     """The function `name` in the package `loops`. A call gives the truth of its result.
 
-    It raises `NotCompiled`, having changed nothing, until there is code for such arguments.
+    It raises `NotCompiled`, having changed nothing, until there is code for such arguments. One
+    that `waits` is compiled on the spot instead.
     """
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, waits: bool = False) -> None:
+        self._name, self._waits = name, waits
         self._linked: dict[Kinds, _Linked] = {}
 
     def __call__(self, *arguments: object) -> bool:
@@ -68,7 +69,7 @@ class Loop:
     def _link(self, kinds: Kinds) -> _Linked:
         with _lock:
             if kinds not in self._linked:
-                symbol, _, code = _code(self._name, kinds).partition(b"\0")
+                symbol, _, code = _code(self._name, kinds, self._waits).partition(b"\0")
                 binding.initialize_native_target()
                 binding.initialize_native_asmprinter()
                 target = binding.Target.from_triple(binding.get_process_triple())
@@ -110,11 +111,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
 
-def _code(name: str, kinds: Kinds) -> bytes:
+def _code(name: str, kinds: Kinds, waits: bool) -> bytes:
     code = _ordered[name, kinds] if (name, kinds) in _ordered else _read(name, kinds)
     if code:
         return code
-    if account.waits:
+    if waits or account.waits:
         return _checked(_compile(name, kinds))
     # Code that cannot be kept has only this process to repay it.
     if (name, kinds) not in _ordered and (account.repays_compiling() or _can_keep()):
