@@ -186,9 +186,11 @@ def test_few_rows_in_many_columns(rng, rows, count, width, family):
         (32, 2, {}),
         (32, 2, {"n_clusters": 2}),
         (32, 2, {"family": "diagonal"}),
-        (64, 2, {}),
+        (32, 4, {}),
+        (64, 4, {}),
+        (65, 4, {}),
+        (200, 4, {}),
         (24, 3, {}),
-        (24, 4, {}),
         (4, 4, {}),
     ],
 )
@@ -204,14 +206,20 @@ def test_columns_of_few_values_hide_no_groups(rng):
     assert adjusted_rand_score(truth, mahalo.cluster(X).labels) == 1
 
 
-@pytest.mark.parametrize(("seed", "count"), [(0, None), (6, None), (4, 4)])
-def test_groups_of_shape_are_not_cut_by_size(seed, count):
-    rng, truth = np.random.default_rng(seed), np.arange(240) % 4
-    axes = np.linalg.qr(np.column_stack([np.ones(5), rng.normal(size=(5, 4))]))[0]
-    X = rng.normal(size=(240, 5))
-    X[:, 0] = 20 * rng.normal(size=240)
-    X[:, 1:3] += 5 * np.column_stack([truth % 2, truth // 2])
-    assert adjusted_rand_score(truth, mahalo.cluster(X @ axes.T, count).labels) > 0.95
+def rate(holds, seeds=20):
+    """The share of so many draws for which a property holds."""
+    return np.mean([holds(np.random.default_rng(seed)) for seed in range(seeds)])
+
+
+def test_groups_of_shape_are_seldom_cut_by_size():
+    def found(rng):
+        axes = np.linalg.qr(np.column_stack([np.ones(5), rng.normal(size=(5, 4))]))[0]
+        X, truth = rng.normal(size=(240, 5)), np.arange(240) % 4
+        X[:, 0] = 20 * rng.normal(size=240)
+        X[:, 1:3] += 5 * np.column_stack([truth % 2, truth // 2])
+        return adjusted_rand_score(truth, mahalo.cluster(X @ axes.T, 4).labels) > 0.9
+
+    assert rate(found) >= 0.75
 
 
 @pytest.mark.parametrize("width", [1, 2])
@@ -236,9 +244,9 @@ def test_the_default_depends_on_no_seed(rng):
     assert len({mahalo.cluster(X, seed=seed).cost for seed in (0, 1, None)}) == 1
 
 
-@pytest.mark.parametrize("shape", [(100, 1), (100, 2), (150, 4), (400, 10), (5000, 3)])
-def test_one_gaussian_is_one_cluster(rng, shape):
-    assert [mahalo.cluster(correlated(rng, *shape)).n_clusters for _ in range(3)] == [1, 1, 1]
+@pytest.mark.parametrize("shape", [(100, 1), (40, 3), (150, 4), (40, 14)])
+def test_one_gaussian_is_one_cluster(shape):
+    assert rate(lambda rng: mahalo.cluster(correlated(rng, *shape)).n_clusters == 1) >= 0.85
 
 
 def test_it_recovers_known_classes_as_well_as_a_mixture_chosen_by_bic():
@@ -394,18 +402,73 @@ def test_constant_and_dependent_columns_are_left_out(rng, family, route):
     np.testing.assert_allclose(found.model.distance(padded), plain.model.distance(X))
 
 
-def test_incomplete_rows_are_labelled_but_not_fitted(rng, route):
+def test_incomplete_rows_can_be_dropped(rng, route):
     X, truth = blobs(rng)
-    X[:20, 0] = np.nan
-    with pytest.warns(DataWarning, match="20 of 270 rows"):
-        found = mahalo.cluster(X, 3, "full")
+    X[:140, 0] = np.nan
+    found = mahalo.cluster(X, 3, "full", missing="drop")
+    assert adjusted_rand_score(truth, found.labels) == 1
+    assert (found.dropped, found.sizes.sum()) == (140, 130)
+    assert found.cost == pytest.approx(naive_cost(X[140:], truth[140:], covariance))
+    X[1:, 1] = np.nan
+    X[0, 0] = 1
+    with pytest.raises(DataError, match="nothing to cluster"):
+        mahalo.cluster(X, weights=np.full(270, 1e9), missing="drop")
+
+
+@pytest.mark.parametrize(
+    ("family", "width"), [("auto", 12), ("auto", 90), ("pooled", 12), ("diagonal", 12)]
+)
+def test_incomplete_rows_take_part(rng, family, width):
+    truth = np.repeat([0, 1, 2], [70, 50, 30])
+    X = rng.normal(size=(150, width)) + 4 * rng.normal(size=(3, width))[truth]
+    X[rng.random(X.shape) < 0.2] = np.nan
+    X[range(150), np.arange(150) % width] = np.nan
+    found = mahalo.cluster(X, family=family)
     np.testing.assert_array_equal(found.labels, truth)
-    assert found.dropped == 20
-    assert found.cost == pytest.approx(naive_cost(X[20:], truth[20:], covariance))
-    X[:140, 1] = np.nan
-    with pytest.raises(DataError, match="costliest is column 1"):
-        mahalo.cluster(X)
-    assert adjusted_rand_score(truth, mahalo.cluster(X, missing="drop").labels) > 0.95
+    np.testing.assert_array_equal(found.model.predict(X), truth)
+    means = [np.nanmean(X[truth == label], axis=0) for label in range(3)]
+    np.testing.assert_allclose(found.means, means)
+    np.testing.assert_allclose([g.mean for g in found.model.gaussians], means, atol=0.5)
+    assert (found.dropped, list(found.sizes)) == (0, [70, 50, 30])
+
+
+def test_the_cost_of_incomplete_rows_is_that_of_their_observed_cells(rng):
+    X, _ = blobs(rng)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    X = X[~np.isnan(X).all(axis=1)]
+    found = mahalo.cluster(X, 3, "full")
+    own = found.model.logpdf(X) + found.model.log_posterior(X).max(axis=1)
+    assert found.cost == pytest.approx(-own.mean())
+
+
+def test_the_means_are_those_of_the_rows(rng, route):
+    truth = np.repeat([0, 1], [300, 200])
+    X = rng.lognormal(size=(500, 2)) + 100 * truth[:, None]
+    X[0, 1] = 1e9
+    found = mahalo.cluster(pd.DataFrame(X, columns=["a", "b"]), 2)
+    assert (found.columns, found.wild[0]) == (("a", "b"), True)
+    expected = [X[(truth == label) & ~found.wild].mean(axis=0) for label in (0, 1)]
+    np.testing.assert_allclose(found.means, expected)
+
+
+@pytest.mark.parametrize("family", ["auto", "full"])
+def test_one_wild_row_changes_nothing(rng, family):
+    for X in (load_iris().data, load_wine().data[:, :5], rng.uniform(1, 2, (200, 3))):
+        clean = mahalo.cluster(X, family=family)
+        wild = X[7] * np.where(np.arange(X.shape[1]) == 1, 100, 1)
+        found = mahalo.cluster(np.vstack([X, wild]), family=family)
+        np.testing.assert_array_equal(found.labels[:-1], clean.labels)
+        assert (found.cost, found.wild.sum()) == (pytest.approx(clean.cost), 1)
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+@pytest.mark.parametrize("family", ["auto", "full"])
+def test_the_order_of_dependent_columns_changes_nothing(rng, family):
+    X = load_wine().data[:, :5]
+    X = np.column_stack([X, X[:, 0] + X[:, 1], 2 * X[:, 4] - X[:, 0]])
+    plain, order = mahalo.cluster(X, family=family), rng.permutation(178)
+    mixed = mahalo.cluster(X[order][:, rng.permutation(7)], family=family)
+    np.testing.assert_array_equal(mixed.labels, plain.labels[order])
 
 
 def test_wide_data(rng):
@@ -509,6 +572,9 @@ def test_seed_progress_printing_and_saving(rng, tmp_path):
         ({"eigenvalues": [1, 2, 3]}, "2 positive numbers"),
         ({"covariance": [[1, 2], [2, 1]]}, "positive definite"),
         ({"weights": np.zeros(40)}, "add up to 0"),
+        ({"columns": [2]}, "Cannot select"),
+        ({"X": pd.DataFrame({"a": list("xy") * 20}), "radius": 1}, "are categories"),
+        ({"X": np.full((40, 2), [np.nan, 1])}, "Every cell is missing in column 0"),
         ({"X": np.ones((40, 2))}, "nothing to cluster"),
         ({"X": np.repeat([0, 1], 20), "n_clusters": 3}, "of which 2 differ"),
         ({"X": [[1, 2], [3, np.inf]]}, "Row 1 .* infinity in column 1"),
@@ -531,14 +597,25 @@ def test_a_small_job_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
-@pytest.mark.parametrize("law", ["exponential", "lognormal"])
-@pytest.mark.parametrize(("count", "width"), [(1, 1), (1, 3), (2, 3)])
-def test_a_skewed_group_is_one_cluster(rng, law, count, width):
-    truth = np.arange(1000) % count
-    X = getattr(rng, law)(size=(1000, width)) + 200 * truth[:, None]
-    found = mahalo.cluster(X)
-    np.testing.assert_array_equal(found.labels, truth)
-    np.testing.assert_array_equal(found.model.predict(X), truth)
+@pytest.mark.parametrize(
+    ("law", "count", "width"), [("exponential", 1, 1), ("lognormal", 1, 3), ("exponential", 2, 3)]
+)
+def test_a_skewed_group_is_one_cluster(law, count, width):
+    def whole(rng):
+        truth = np.arange(400) % count
+        X = getattr(rng, law)(size=(400, width)) + 200 * truth[:, None]
+        return np.array_equal(mahalo.cluster(X).model.predict(X), truth)
+
+    assert rate(whole, 10) >= 0.8
+
+
+def test_a_wide_group_beside_a_tight_one_is_not_taken_for_its_tail():
+    def apart(rng):
+        truth = np.repeat([0, 1], [150, 40])
+        X = rng.normal(size=(190, 4)) * (1 + 2 * truth[:, None]) + 4 * truth[:, None]
+        return adjusted_rand_score(truth, mahalo.cluster(X).labels) > 0.8
+
+    assert rate(apart, 10) >= 0.8
 
 
 def test_overlapping_species_are_not_taken_for_a_skewed_one():

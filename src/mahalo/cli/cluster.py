@@ -1,23 +1,28 @@
 """`mahalo cluster`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from click import Choice, IntRange, option
 
 import mahalo
 from mahalo.cli import flags
-from mahalo.cli.data import check_targets, read
+from mahalo.cli.data import Data, check_targets, read
 from mahalo.cli.terminal import note, progress, say, say_table
 from mahalo.files.options import ReadOptions
+from mahalo.files.read.levels import codes_of
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, write_rows
+from mahalo.rows import Rows, Table, as_rows
+from mahalo.rows.schema import Schema
 
-_MOST_CENTRES_SHOWN, _MOST_COLUMNS_SHOWN = 8, 20
+_MOST_MEANS_SHOWN, _MOST_COLUMNS_SHOWN = 8, 20
 
 
-@flags.command(weighted=True)
+@flags.command(weighted=True, categories="named")
 @flags.output()
 @option("--clusters", type=IntRange(1), metavar="K", help="How many. Default: from the data.")
 @option(
@@ -50,12 +55,13 @@ def cluster(
     """Divide the rows into clusters, and choose how many."""
     check_targets(files, output, save, json)
     data = read(files, reading, full=family in ("full", "pooled"))
-    rows = data.rows()
     with progress.showing("Clustering") as report:
         found = mahalo.cluster(
-            rows,
+            _Described(data).rows() if data.table.other_levels else data.rows(),
             clusters,
             family,
+            columns=range(data.width),
+            categories=data.categories,
             radius=radius,
             starts=starts,
             seed=seed,
@@ -73,19 +79,42 @@ def cluster(
     if output:
         write_rows(output, data.table, job)
         note(f"Wrote {output}.")
-    centres = [gaussian.mean for gaussian in found.model.gaussians]
     if json:
         data.say_json(
             clusters=found.n_clusters,
             family=found.family,
             sizes=found.sizes.astype(int),
             wild=int(found.wild.sum()),
-            means=centres,
+            numbers=found.columns,
+            means=found.means,
+            findings=[finding._json() for finding in found.findings],
             cost=found.cost,
             penalised_cost=found.penalised_cost,
         )
     elif not flags.is_standard_output(output):
-        say(f"{found}\n")
-        shown = centres[:_MOST_CENTRES_SHOWN]
-        lines = zip(data.table.columns[:_MOST_COLUMNS_SHOWN], *shown, strict=False)
-        say_table(["centre of cluster", *map(str, range(len(shown)))], lines)
+        say(str(found))
+        if found.columns:
+            shown = found.means[:_MOST_MEANS_SHOWN]
+            lines = zip(found.columns[:_MOST_COLUMNS_SHOWN], *shown, strict=False)
+            say("")
+            say_table(["mean in cluster", *map(str, range(len(shown)))], lines)
+
+
+@dataclass(frozen=True)
+class _Described:
+    """The chunks of the `data`, and after its columns the categories that were left out."""
+
+    data: Data
+
+    def __iter__(self) -> Iterator[Table]:
+        table = self.data.table
+        others = table.other_levels
+        schema = Schema(table.schema.levels | dict(enumerate(others.values(), self.data.width)))
+        for batch in table:
+            codes = [codes_of(batch.others[name], others[name], table.options) for name in others]
+            values = np.vstack([batch.values.T, *codes], dtype=batch.values.dtype).T
+            names, weights = (*table.columns, *others), self.data.chunk(batch).weights
+            yield Table(values, names, weights=weights, start=batch.start, schema=schema)
+
+    def rows(self) -> Rows:
+        return as_rows(list(self) if self.data.is_small else self)

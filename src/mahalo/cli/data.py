@@ -71,10 +71,13 @@ class Data:
         values, schema = self.table.in_memory()[0], self.table.schema
         return Table(values, self.table.columns, weights=weights, labels=labels, schema=schema)
 
+    @property
+    def is_small(self) -> bool:
+        return self.table.rows * (self.width + 8) <= _SMALL_CELLS
+
     def rows(self) -> Rows:
         """The rows for a job of several passes: as one table if that is small."""
-        small = self.table.rows * (self.width + 8) <= _SMALL_CELLS
-        return self.whole() if small else as_rows(self)
+        return self.whole() if self.is_small else as_rows(self)
 
     def _joined(self, of_batch: Callable[[Batch], AnyArray | None]) -> AnyArray:
         return np.concatenate([part for part in map(of_batch, self.table) if part is not None])

@@ -9,7 +9,7 @@ from mahalo import checks
 from mahalo.estimators.base import Adapter
 from mahalo.rows import Table
 from mahalo.rows.arrays import Array, namespace
-from mahalo.rows.types import ArrayLike, Data, PerRow, Seed
+from mahalo.rows.types import ArrayLike, ColumnChoice, Data, PerRow, Seed
 from mahalo.tasks.cluster import cluster
 
 # A score for density 0 that is finite, and stays so in a sum of float32.
@@ -25,8 +25,8 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
         By default, the data decides.
     family : {"auto", "low-rank", "full", "pooled", "diagonal", "spherical"}
         "auto" fits heavy-tailed clusters. The last four are plain cross-entropy clustering.
-    covariance, radius, eigenvalues, min_size, missing
-        As in `mahalo.cluster`.
+    categories, covariance, radius, eigenvalues, min_size, missing
+        As in `mahalo.cluster`. A frame's text, boolean and categorical columns are categories.
     n_init : int, optional
         How many starts to try: by default 3 for heavy-tailed clusters, and else 10.
     random_state : int, NumPy generator, RandomState or None
@@ -37,12 +37,13 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
     labels_ : array of shape (n,)
         Numbered from 0, with the largest cluster first. It is lazy for a Dask collection.
     wild_ : array of shape (n,)
-        True for a row so far from every cluster that it shaped none.
+        True for a row with a value so far beyond the others that it shaped no cluster.
     n_clusters_ : int
     cost_ : float
         As `Clustering.cost`.
     mixture_ : Mixture
     clustering_ : Clustering
+        It has each cluster's `means`, and in `findings` what sets it apart.
     n_features_in_ : int
     feature_names_in_ : array of shape (d,), if the columns had names
 
@@ -62,6 +63,7 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
         n_clusters: int | None = None,
         family: str = "auto",
         *,
+        categories: ColumnChoice | None = None,
         covariance: ArrayLike | None = None,
         radius: float | None = None,
         eigenvalues: ArrayLike | None = None,
@@ -72,6 +74,7 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
     ) -> None:
         self.n_clusters = n_clusters
         self.family = family
+        self.categories = categories
         self.covariance = covariance
         self.radius = radius
         self.eigenvalues = eigenvalues
@@ -95,9 +98,8 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
         self
         """
         X = self._training(X, sample_weight)
-        options = self._parameters(
-            "n_clusters", "family", "covariance", "radius", "eigenvalues", "min_size", "missing"
-        )
+        options = self._parameters("n_clusters", "family", "categories", "min_size", "missing")
+        options |= self._parameters("covariance", "radius", "eigenvalues")
         starts = None if self.n_init is None else checks.whole_number(self.n_init, "n_init", 1)
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
@@ -156,7 +158,7 @@ class CrossEntropyClustering(ClusterMixin, Adapter):  # type: ignore[misc]
             # An empty row is certain, as nothing was observed.
             return xp.clip(xp.where(xp.isnan(scores), xp.zeros_like(scores), scores), _LOWEST, None)
 
-        return mixture._first._rows(X).map(finite_scores)
+        return mixture._rows(X).map(finite_scores)
 
     def score(self, X: Data, y: object = None) -> float:
         """The mean of `score_samples`, for model selection.

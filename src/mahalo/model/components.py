@@ -36,6 +36,8 @@ _LEAST_REMAINDER = 1e-4
 _FEWEST_SHARED = 48
 # With more components × columns², a call for each component is a small part of one row's work.
 _MOST_STACKED = 1 << 18
+# So many rows of a block show whether it has many missing cells.
+_PROBED_ROWS = 100
 
 
 @saved_as(
@@ -140,6 +142,9 @@ class Components:
     def _merits(self, block: Table) -> Array:
         """Scores whose largest is that of `log_odds`, with no more work than finding it takes."""
         if block.count == 1 or self._linear or self._lines is None:
+            return self.log_odds(block)
+        # Incomplete rows need their densities, and would be measured twice.
+        if block.count > _PROBED_ROWS and np.isnan(block.few(_PROBED_ROWS)).any():
             return self.log_odds(block)
         warped = self.warped(block)
         if block.xp is np and self._screen and (scores := self._screen.scores(warped)) is not None:

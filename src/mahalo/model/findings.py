@@ -150,6 +150,12 @@ def _group(noun: str, verdict: str) -> Callable[[Finding], str]:
     return words
 
 
+def _cluster(finding: Finding) -> str:
+    label, share = finding.figures["label"], finding.figures["share"]
+    apart = worded_traits(finding.traits) or "no one column sets it apart"
+    return f"Cluster {label} has {counted(finding.count, 'row')} ({percent(share)}): {apart}."
+
+
 def _change(words: Callable[..., str]) -> Callable[[Finding], str]:
     """A sentence on a column, of which `words` gets the figures and any other columns."""
 
@@ -252,6 +258,7 @@ _CHANGES: dict[str, Callable[..., str]] = {
 }
 
 _WORDS: dict[str, Callable[[Finding], str]] = {
+    "cluster": _cluster,
     **{kind: _change(words) for kind, words in _CHANGES.items()},
     "copies": _copies,
     "wild covariate": _wild("taken as missing"),

@@ -1,6 +1,7 @@
 """A bounded, repeatable sample of rows, the same however they are chunked."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +39,11 @@ class Sample:
     @classmethod
     def of(cls, rows: Rows, size: int) -> "Sample":
         return rows.reduce(functools.partial(cls.draw, size=size), add, numbered=True)
+
+    @classmethod
+    def of_chosen(cls, rows: Rows, size: int, choose: Callable[[Table], Mask]) -> "Sample":
+        """Of the rows that `choose` marks. `total` counts only those."""
+        return rows.reduce(functools.partial(_draw_chosen, size, choose), add, numbered=True)
 
     @classmethod
     def draw(cls, table: Table, size: int, by_label: bool = False) -> "Sample":
@@ -90,6 +96,16 @@ def _with_common_levels(first: Sample, second: Sample) -> list[Sample]:
         for sample, (codes, known) in zip(both, own, strict=True):
             sample.values[:, column] = recoded(codes, known, levels[column])
     return [replace(sample, schema=Schema(levels)) for sample in both]
+
+
+def _draw_chosen(size: int, choose: Callable[[Table], Mask], table: Table) -> Sample:
+    chosen = choose(table)
+    if chosen.all() or not chosen.any():
+        return Sample.draw(table if chosen.any() else table.take(chosen), size)
+    # Drawing as many from each side keeps the rows' positions, and copies no more than that.
+    drawn = Sample.draw(table.with_labels(chosen.view(np.uint8)), 2 * size, by_label=True)
+    drawn = drawn.take(chosen[drawn.positions - table.start])
+    return replace(drawn, labels=None, total=int(chosen.sum()), size=size, by_label=False)
 
 
 def _first_in_line(positions: Indices, labels: Labels | None, size: int) -> Indices:

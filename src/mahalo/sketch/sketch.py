@@ -8,7 +8,7 @@ import numpy as np
 
 from mahalo.covariance import Covariance
 from mahalo.rows import Rows, Table, add
-from mahalo.rows.arrays import Floats, Indices, Labels, Mask
+from mahalo.rows.arrays import EPSILON, Floats, Indices, Labels, Mask
 from mahalo.rows.labels import group_rows
 from mahalo.rows.sampling import Sample, spread_evenly
 from mahalo.rows.schema import Schema
@@ -75,6 +75,10 @@ class Sketch:
             copies=self.copies[chosen],
             labels=None if self.labels is None else self.labels[chosen],
         )
+
+    def without(self, dropped: Mask) -> "Sketch":
+        """The sketch that the table would have if these rows were not in it."""
+        return self.take(~dropped)._arranged() if dropped.any() else self
 
     def select(self, columns: Indices) -> "Sketch":
         """The sketch of these columns alone."""
@@ -158,12 +162,15 @@ def _as_frequencies(weights: Floats) -> Floats:
 def _ranks(values: Floats) -> Indices:
     """For each column, its cells' places among its distinct values, from the middle one.
 
-    They are doubled, so that they are whole. A missing cell ranks below all.
+    They are doubled, so that they are whole. A missing cell ranks below all. Values that differ
+    by float64's rounding alone are equal.
     """
     columns = np.nan_to_num(np.ascontiguousarray(values.T), nan=-np.inf)
     order = columns.argsort(axis=1)
     ordered, ranks = np.take_along_axis(columns, order, 1), np.zeros(columns.shape, np.intp)
-    places = (ordered[:, 1:] > ordered[:, :-1]).cumsum(axis=1)
+    slack = 2 * EPSILON * np.abs(ordered[:, 1:])
+    with np.errstate(invalid="ignore"):
+        places = (ordered[:, 1:] - slack > ordered[:, :-1]).cumsum(axis=1)
     np.put_along_axis(ranks, order[:, 1:], places, 1)
     return np.asarray(2 * ranks - ranks.max(axis=1, keepdims=True))
 

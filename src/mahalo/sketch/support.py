@@ -9,6 +9,9 @@ from mahalo.rows.arrays import Floats, Indices
 
 # Each row is compared with so many others, in case some are in another group.
 _NEIGHBOURS = 3
+# Most tables show in so many rows for each column that they have no relation: their least variance
+# is many times what rounding to six digits could add.
+_ROWS_PER_COLUMN, _MARGIN, _COARSEST_WRITTEN = 4, 100, 1e-5
 
 
 def shared_support(
@@ -37,6 +40,8 @@ def shared_support(
     complete = values[~np.isnan(values).any(axis=1)]
     if not correlated or len(complete) < 2 * constants.rank or constants.rank < 2:
         return constants
+    if _plainly_unrelated(complete[: _ROWS_PER_COLUMN * len(low)], constants.kept, precision):
+        return constants
     steps = np.vstack([complete - np.roll(complete, -k, axis=0) for k in range(1, _NEIGHBOURS + 1)])
     steps *= (high - low) / 4 > rounding
     steps = steps[steps.any(axis=1)]
@@ -57,6 +62,18 @@ def shared_support(
     matrix, broken = found.dense().copy(), found.support.lost[breaches.any(axis=0)]
     matrix[broken, broken] += np.maximum(found.variances, constants.variances)[broken]
     return Full(matrix, found.rounding)
+
+
+def _plainly_unrelated(rows: Floats, columns: Indices, precision: Floats) -> bool:
+    """Whether a few rows vary in every direction by far more than any rounding of their cells."""
+    rows = rows[:, columns] / (np.abs(rows[:, columns]).max(axis=0) + 1e-300)
+    rows -= rows.mean(axis=0)
+    rounding = len(columns) * np.maximum(precision[columns], _COARSEST_WRITTEN) ** 2
+    try:
+        np.linalg.cholesky(rows.T @ rows / len(rows) - np.diag(_MARGIN * rounding))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def middles(values: Floats) -> Floats:

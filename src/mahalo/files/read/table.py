@@ -20,7 +20,7 @@ from mahalo.files.read.frames import FrameSource, LateDecimalMark
 from mahalo.files.read.levels import LevelFinder, codes_of
 from mahalo.files.read.opening import open_source
 from mahalo.files.source import Batch, Measurements, Source, reading
-from mahalo.rows.schema import NUMBERS, Schema
+from mahalo.rows.schema import NUMBERS, Levels, Schema
 from mahalo.rows.sources.categories import MOST_LEVELS, usable_levels
 
 CACHE_BYTES = 256 * 2**20
@@ -73,6 +73,8 @@ class InputTable:
         self._order = used if is_chosen else None
         self.schema = NUMBERS
         """Which of `columns` are categories, and their levels. A batch holds their codes."""
+        self.other_levels: dict[str, Levels] = {}
+        """Where a job takes only the named categories, the levels of the others."""
         self.rows = 0
         self.notes: list[str] = []
         self.dtype: np.dtype[np.floating] = np.dtype(np.float32)
@@ -167,7 +169,8 @@ class InputTable:
         first, options = self.sources[0], self.options
         undecided = [n for n, why in self.left_out.items() if why in (columns.TEXT, columns.EMPTY)]
         counts = np.zeros((2, len(undecided)), dtype=int)
-        checks, finder = _Checks(self), LevelFinder(self._possible_categories(), options)
+        possible, others = self._possible_categories(), self._unnamed_categories()
+        checks, finder = _Checks(self), LevelFinder([*possible, *others], options)
         cache, size, self.rows, self.dtype = [], 0, 0, np.dtype(np.float32)
         for batch in self._read():
             checks.add(batch)
@@ -204,6 +207,8 @@ class InputTable:
             *notes,
         ]
         self._add_categories(finder)
+        found = {name: usable_levels(finder.counts.get(name), False) for name in others}
+        self.other_levels = {name: levels for name, levels in found.items() if levels}
         if not (self.columns or options.text_suffices):
             raise DataError(
                 f"{first.name} has no numeric column. Left out: {self.explain_left_out()}. Check "
@@ -232,6 +237,13 @@ class InputTable:
             return self._asked
         kinds = (*columns.CAN_BE_CATEGORIES, columns.EMPTY)
         return [name for name, reason in self.left_out.items() if reason.startswith(kinds)]
+
+    def _unnamed_categories(self) -> list[str]:
+        if self.options.takes_categories != "named" or self.options.model_schema:
+            return []
+        reasons = columns.judge_columns(self.sources[0])
+        unused = (name for name in self.left_out if name not in self._asked)
+        return [n for n in unused if reasons.get(n, "").startswith(columns.CAN_BE_CATEGORIES)]
 
     def _add_categories(self, finder: LevelFinder) -> None:
         """Put the categories among the columns, with a model's levels or else with their own."""

@@ -136,6 +136,15 @@ def improve(
     return MixtureFit(design, sizes, gaussians, own, shared, squared, start, likelihood, lost, logs)
 
 
+def carried(fit: MixtureFit, points: Floats, levels: Levels | None = None) -> Start:
+    """The start that a fit gives other rows."""
+    holes, gaussians, logs = Holes(np.isnan(points)), fit.gaussians, fit.level_logs
+    given = Conditionals(gaussians, points, holes) if holes else None
+    squared = blurred_distances(gaussians, points, fit.design, given)
+    terms = None if levels is None or logs is None else logs @ levels.cells.T
+    return assigned(gaussians, fit.sizes, squared, fit.design, given, terms)[0]
+
+
 def blurred_distances(
     gaussians: Stack, points: Floats, design: Design, given: Conditionals | None = None
 ) -> Floats:

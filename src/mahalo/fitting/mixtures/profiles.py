@@ -10,6 +10,8 @@ from mahalo.sketch.profile import FEW_VALUES
 _WIDEST_EXACT_AXIS, _POWER_STEPS = 64, 16
 # The exponential of a standard Gaussian's entropy.
 _GAUSSIAN_WIDTH = math.sqrt(2 * math.pi * math.e)
+# Chance and mild skew raise a single hump's deviation up to so many times the Gaussian's.
+_ONE_HUMP = 1.2
 
 
 def longest_axis(centred: Floats) -> Floats:
@@ -22,10 +24,10 @@ def longest_axis(centred: Floats) -> Floats:
 
 
 def lumpiness(columns: Floats) -> Floats:
-    """Each column's deviation over that of a Gaussian of the same entropy (Vasicek, 1976).
+    """Each column's variance over that of a Gaussian of the same entropy (Vasicek, 1976).
 
-    That is about 1 for one hump, and grows as several move apart. Tied values count once, or each
-    would be a hump.
+    It is 1 for one hump, and grows as several move apart. Tied values count once, or each would be
+    a hump.
     """
     ratios = np.ones(columns.shape[1])
     for index, column in enumerate(columns.T):
@@ -33,4 +35,4 @@ def lumpiness(columns: Floats) -> Floats:
             reach = math.isqrt(len(values))
             spacings = (values[reach:] - values[:-reach]) * len(values) / reach
             ratios[index] = values.std() * _GAUSSIAN_WIDTH / np.exp(np.log(spacings).mean())
-    return ratios
+    return np.maximum(ratios / _ONE_HUMP, 1) ** 2

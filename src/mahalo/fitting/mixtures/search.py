@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,8 +24,9 @@ TREE_ROWS = 1000
 _POWERS = (0, 0.25, 0.5)
 # Whitening magnifies no axis beyond this part of the mean variance, or it would show mere noise.
 _THINNEST_SEEN = 1e-3
-# Under this `lumpiness`, no column has humps that stand out from chance and mild skew.
-_LUMPY = 1.2
+# An axis is thin under this part of the mean variance. The usual prior is rounder than groups that
+# differ along it, so a whitened tree's cuts get this part of it, for so many steps × components.
+_THIN, _THIN_PRIOR, _THIN_WORK = 0.05, 0.1, 120
 # A cut or a move is judged after a few steps of EM, and only the best takes them all.
 _QUICK_STEPS, _STEPS = 3, 30
 # A round of moves takes time in proportion to the components, so many components get few rounds.
@@ -34,6 +35,8 @@ _MOVED_COMPONENTS, _FEWEST_ROUNDS = 300, 2
 _MOST_CUT, _USUAL_COUNT = 200, 20
 # An overlap in nats per row that is next to none, and a ratio of a tree's heights that tells.
 _APART, _CLEAR_DROP = 0.001, 0.8
+# Before any cut, missing cells are filled by so many components, enough to part the main groups.
+_FILLING_COUNT = 6
 # Hard components share no rows, so this law says which they would share.
 _SOFTENED = Student(6)
 
@@ -67,9 +70,25 @@ class Candidate(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
-        """Whether there are several soft components, and they share next to no rows."""
+        """Whether there are several soft components, and they share next to no rows.
+
+        Missing cells leave any row in doubt, so the more complete half of the rows decides.
+        """
         fit = self.fit
-        return not fit.design.hard and len(fit.sizes) > 1 and fit.overlap < _APART * fit.sizes.sum()
+        if fit.design.hard or len(fit.sizes) == 1:
+            return False
+        if (given := fit.start.given) is None:
+            return bool(fit.overlap < _APART * fit.sizes.sum())
+        fuller = given.ranks >= np.median(given.ranks)
+        return bool(-np.log(fit.memberships.max(axis=0)[fuller]).mean() < _APART)
+
+
+class _View(NamedTuple):
+    """The first `rows` as a tree sees them: the `whole` of them, or a few that chance picks."""
+
+    rows: Floats
+    whole: bool = True
+    thin: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,17 +142,20 @@ class Search:
 
     def choose(self, cost: Cost) -> Candidate:
         """The cheapest mixture that the thorough search finds."""
-        return min(self.finalists(cost), key=_rank)
+        return self.finalists(cost)[0]
 
     def finalists(self, cost: Cost) -> list[Candidate]:
-        """One component if that is allowed, and what the best cuts become by merges and splits."""
+        """One component if that is allowed, and what the best cuts become by merges and splits.
+
+        The cheapest is first.
+        """
         found = [self.judged(cost, self.start())] if (self.count or 1) == 1 else []
         if self.count != 1:
             for begun in sorted(self._begun(cost), key=_rank)[: self.effort.finalists]:
                 best = min(found, key=_rank, default=None)
                 if not (best and best.is_clear and _rank(best) < _rank(begun)):
                     found.append(self._moved(cost, begun))
-        return found
+        return sorted(found, key=_rank)
 
     def judged(
         self, cost: Cost, start: Start, design: Design | None = None, steps: int = _STEPS
@@ -161,13 +183,35 @@ class Search:
     def _outline(self) -> Floats:
         return np.nan_to_num(self.points) if self.outline is None else self.outline
 
+    def _completed(self, fit: MixtureFit) -> "Search":
+        """With what a fit expects in the missing cells.
+
+        Steps on such rows are several times as quick, and good enough to pick a cut or a move.
+        """
+        if (given := fit.start.given) is None:
+            return self
+        points, outline, holes = self.points.copy(order="F"), self._outline.copy(), given.holes
+        guesses = np.einsum("hk,kh->h", given.guesses, fit.memberships[:, holes.rows])
+        points[holes.rows, holes.columns] = guesses
+        outline[holes.rows, holes.columns] = guesses
+        return replace(
+            self,
+            points=points,
+            outline=np.clip(outline, self._outline.min(0), self._outline.max(0)),
+        )
+
     def _begun(self, cost: Cost) -> Iterator[Candidate]:
         """Each tree's best cut, unless an earlier one led there."""
         quick: dict[bytes, Candidate] = {}
         seen: set[int] = set()
-        for number, view in self._views():
+        rough = self
+        if np.isnan(self.points).any():
+            rough = self._completed(
+                self.improve(self.start(self.count or _FILLING_COUNT), None, _QUICK_STEPS)
+            )
+        for view in rough._views():
             self.tick()
-            tree, cut = self._tree(view, whole=number < len(_POWERS))
+            tree, cut = self._tree(view.rows, view.whole)
             best = None
             for count in [self.count] if self.count else tree.likely_counts(_MOST_CUT):
                 # Components that are well apart are cut finer only where the tree drops clearly.
@@ -175,7 +219,7 @@ class Search:
                     labels = cut(count)
                     firsts, same = np.unique(labels, return_index=True, return_inverse=True)[1:]
                     if (key := firsts[same].tobytes()) not in quick:
-                        quick[key] = self.judged(cost, self.start_from(labels), None, _QUICK_STEPS)
+                        quick[key] = rough._tried(cost, labels, view.thin)
                     best = min(best or quick[key], quick[key], key=_rank)
             if best and (mark := round(best.nats / self.effort.margin)) not in seen:
                 best = self.judged(cost, best.fit.start, best.design)
@@ -183,22 +227,31 @@ class Search:
                     yield best
                 seen |= {mark, last}
 
-    def _views(self) -> Iterator[tuple[int, Floats]]:
-        """Each start's number, and the first rows as its trees see them."""
+    def _tried(self, cost: Cost, labels: Indices, thin: bool) -> Candidate:
+        design, steps = self.design, _QUICK_STEPS
+        if thin:
+            design = replace(design, prior_rows=design.prior_rows * _THIN_PRIOR)
+            steps = max(steps, _THIN_WORK // (labels.max() + 1))
+        return self.judged(cost, self.start_from(labels), design, steps)
+
+    def _views(self) -> Iterator[_View]:
         rows = self._outline[: max(TREE_ROWS, 4 * (self.count or 0))]
         rows = rows - rows.mean(axis=0)
         if self.levels:
-            yield 0, _related(np.hstack([rows, self.levels.standardised[: len(rows)]]), self.count)
+            cells = np.hstack([rows, self.levels.standardised[: len(rows)]])
+            yield _View(_related(cells, self.weights[: len(rows)], (self.count or 2) - 1))
         if not rows.any():
             return
         rotated, variances, axes = _principal(rows)
         variances = variances + _THINNEST_SEEN * variances.mean() + self.design.floor @ axes**2
+        thin = not self.design.hard and variances.min() < _THIN * variances.mean()
         for number, power in zip(range(self.effort.starts), itertools.cycle(_POWERS)):
-            yield number, rotated / variances**power
+            yield _View(
+                rotated / variances**power, number < len(_POWERS), thin and power == _POWERS[-1]
+            )
             # Under every power, a column with humps is one of many. Here it outweighs the others.
-            if number == len(_POWERS) - 1 and (ratios := lumpiness(rows)).max() > _LUMPY:
-                weights = ratios * np.maximum(ratios**2 - 1, 0)
-                yield number, rows * (weights / (rows.std(axis=0) + 1e-300))
+            if number == len(_POWERS) - 1 and (gains := lumpiness(rows) - 1).any():
+                yield _View(rows * (gains / (rows.std(axis=0) + 1e-300)))
 
     def _tree(self, view: Floats, whole: bool) -> tuple[WardTree, Callable[[int], Indices]]:
         """A tree of the `whole` view or of a few random rows, and how it divides them all."""
@@ -214,7 +267,10 @@ class Search:
     def _moved(self, cost: Cost, best: Candidate) -> Candidate:
         """Take the best move for as long as it pays."""
         for _ in range(max(_MOVED_COMPONENTS // len(best.fit.sizes), _FEWEST_ROUNDS)):
-            tried = (self.judged(cost, s, best.design, _QUICK_STEPS) for s in self._moves(best.fit))
+            rough = self._completed(best.fit)
+            tried = (
+                rough.judged(cost, s, best.design, _QUICK_STEPS) for s in rough._moves(best.fit)
+            )
             if (moved := min(tried, key=_rank, default=None)) is None:
                 break
             moved = self.judged(cost, moved.fit.start, moved.design)
@@ -266,8 +322,8 @@ class Search:
             own, lines = labels == label, [steps @ axes[label]]
             if self.levels:
                 cells = np.hstack([steps, self.levels.standardised])
-                cells -= cells[own].mean(axis=0)
-                lines.append(cells @ longest_axis(cells[own]))
+                cells -= np.average(cells[own], 0, self.weights[own])
+                lines.append(cells @ longest_axis(cells[own] * np.sqrt(self.weights[own, None])))
             for along in lines:
                 beyond = along > best_cut(along[own], self._fewest)
                 halves = np.vstack([fit.memberships, fit.memberships[label] * beyond])
@@ -291,11 +347,15 @@ def _principal(centred: Floats) -> tuple[Floats, Floats, Floats]:
     return left * lengths, lengths**2 / len(centred), right.T
 
 
-def _related(centred: Floats, count: int | None) -> Floats:
-    """The rows on the axes that several columns share, which an unrelated category has none of."""
-    rotated, variances, _ = _principal(centred)
-    rank = max(np.sum(variances > noise_edge(*centred.shape)), (count or 2) - 1)
-    return rotated[:, :rank]
+def _related(cells: Floats, weights: Floats, fewest: int) -> Floats:
+    """The rows on the axes that several columns share, which an unrelated category has none of.
+
+    Every mix of a few levels occurs, so only the weights show which go together.
+    """
+    centred = cells - np.average(cells, 0, weights)
+    _, variances, axes = _principal(centred * np.sqrt(weights / weights.mean())[:, None])
+    rank = max(np.sum(variances > noise_edge(weights.sum(), cells.shape[1])), fewest)
+    return centred @ axes[:, :rank]
 
 
 def _rank(candidate: Candidate) -> tuple[float, float]:

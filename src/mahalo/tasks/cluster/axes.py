@@ -1,17 +1,25 @@
 """The leading axes of many columns, on which groups show that would drown in all of them."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from mahalo.covariance import Covariance
 from mahalo.covariance.low_rank import LowRank
+from mahalo.fitting.mixtures.profiles import lumpiness
+from mahalo.fitting.mixtures.search import noise_edge
+from mahalo.linalg.krylov import leading_eigenpairs
 from mahalo.rows.arrays import Floats
-from mahalo.tasks.cluster.points import Scaling
+from mahalo.tasks.cluster.sampled import Sampled
 
+# Two axes let groups show that no axis stands out for. More than the most cost more than they add.
 _FEWEST_AXES, _MOST_AXES = 2, 20
-_NARROW, _WIDE, _ROWS_PER_COLUMN = 16, 64, 5
+# A cluster's correlations take this many rows for each column, and too long beyond the widest.
+_ROWS_PER_COLUMN, _NARROW, _WIDE = 5, 16, 64
+# An axis with less than this part of the first one's variance is rounding.
+_NO_AXIS = 1e-9
+# The variance off the axes is at least this part of that along a cluster's thinnest.
+_LEAST_REST = 1e-3
 
 
 def is_wide(count: int, width: int) -> bool:
@@ -21,46 +29,56 @@ def is_wide(count: int, width: int) -> bool:
 
 @dataclass(frozen=True)
 class LeadingAxes:
-    """Orthonormal `vectors`, in columns that are divided by `scale`."""
+    """Orthonormal `vectors`, in standardised columns that are multiplied by their `gains`.
 
-    scaling: Scaling
-    scale: Floats
+    The gains keep a column whose humps lie far apart from being scaled down to one of noise.
+    """
+
+    gains: Floats
     vectors: Floats
 
     @classmethod
-    def of(
-        cls, values: Floats, weights: Floats, precision: Floats, wanted: int | None
-    ) -> "LeadingAxes":
-        scaling = Scaling.of(values, weights, precision, True)
-        count, width = values.shape
-        spreads = scaling.spreads()
-        closed = scaling.closed / spreads
-        if width > count:
-            variances, vectors = np.linalg.eigh(closed @ closed.T)
-            vectors = closed.T @ vectors[:, -_MOST_AXES:]
-            vectors /= np.linalg.norm(vectors, axis=0) + 1e-300
-        else:
-            variances, vectors = np.linalg.eigh(closed.T @ closed)
-        # Noise alone gives eigenvalues up to this edge (Marchenko and Pastur).
-        edge = variances.sum() / width * (1 + math.sqrt(width / count)) ** 2
-        rank = min(max(np.sum(variances > edge), _FEWEST_AXES, (wanted or 0) - 1), _MOST_AXES)
-        rank = min(rank, np.sum(variances > 1e-9 * variances[-1]))
-        return cls(scaling, scaling.scale * spreads, vectors[:, : -rank - 1 : -1])
+    def of(cls, rows: Floats, clusters: int | None) -> "LeadingAxes":
+        """From complete rows. There are enough axes to part the `clusters`."""
+        (count, width), gains = rows.shape, lumpiness(rows)
+        rows = (rows - rows.mean(axis=0)) * gains
+        edge = np.vdot(rows, rows) / width * noise_edge(count, width)
 
-    def project(self, values: Floats) -> Floats:
-        return np.asarray((values - self.scaling.origin) @ (self.vectors / self.scale[:, None]))
+        def rank(values: Floats, _: Floats) -> int:
+            wanted = min(max(np.sum(values > edge), _FEWEST_AXES, (clusters or 0) - 1), _MOST_AXES)
+            return (
+                int(min(wanted, np.sum(values > _NO_AXIS * values[0])))
+                if len(values)
+                else _MOST_AXES
+            )
+
+        return cls(gains, leading_eigenpairs(lambda v: rows.T @ (rows @ v), width, rank)[1])
+
+    def project(self, points: Floats) -> Floats:
+        """Each score is scaled up for the cells that its row lacks, or missing if that is most."""
+        missing, weighted = np.isnan(points), self.vectors * self.gains[:, None]
+        if not missing.any():
+            return np.asfortranarray(points @ weighted)
+        seen = ~missing @ self.vectors**2
+        return np.asfortranarray(
+            np.nan_to_num(points) @ weighted / np.where(seen > 0.5, seen, np.nan)
+        )
 
     def lifted(
-        self, matrices: Floats, rows: Floats, means: Floats, pulls: Floats, sizes: Floats
-    ) -> list[Covariance]:
-        """Covariances of all columns, from the clusters' `matrices` on the axes. Off the axes, all
-        have the variance that the `rows` show there about their clusters' `means`."""
-        steps = (rows - means[(pulls * sizes[:, None]).argmax(axis=0)]) / self.scale
+        self, sampled: Sampled, matrices: Floats, pulls: Floats
+    ) -> tuple[Floats, list[Covariance]]:
+        """The means and covariances of all columns, from the clusters' `matrices` on the axes.
+
+        Off the axes, all have the variance that the rows show there about their clusters' means.
+        """
+        points, (width, rank) = sampled.points, self.vectors.shape
+        means = pulls @ np.nan_to_num(points) / (pulls @ ~np.isnan(points) + 1e-200)
+        steps = np.nan_to_num(points - means[pulls.argmax(axis=0)]) * self.gains
         steps -= steps @ self.vectors @ self.vectors.T
-        width, rank = self.vectors.shape
         lengths, turns = np.linalg.eigh(matrices)
-        rest = sizes @ pulls @ (steps**2).sum(axis=1) / sizes.sum() / max(width - rank, 1)
-        rest = max(rest, 1e-3 * np.median(lengths[:, 0]))
+        rest = np.average((steps**2).sum(axis=1), weights=pulls.sum(axis=0)) / max(width - rank, 1)
+        rest = max(rest / np.mean(~np.isnan(points)), _LEAST_REST * np.median(lengths[:, 0]))
         loadings = self.vectors @ turns * np.sqrt(np.maximum(lengths - rest, 0))[:, None]
-        remainder = rest * self.scale**2
-        return [LowRank(remainder, self.scale[:, None] * each, 0 * remainder) for each in loadings]
+        scale, back = sampled.scale / self.gains, sampled.kept.argsort()
+        remainder, loadings = rest * scale[back] ** 2, (scale[:, None] * loadings)[:, back]
+        return means, [LowRank(remainder, each, 0 * remainder) for each in loadings]

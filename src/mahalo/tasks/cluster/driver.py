@@ -3,35 +3,36 @@
 import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mahalo import checks
-from mahalo.covariance import DIAGONAL, FULL
 from mahalo.errors import DataError
-from mahalo.fitting.estimate import Classical
-from mahalo.fitting.estimate.adequacy import check_loss
+from mahalo.fitting.estimate.adequacy import check_cells, check_loss
 from mahalo.fitting.estimate.base import with_frequencies
-from mahalo.model.mixture import Mixture
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.moments import Moments
 from mahalo.moments.sums import ColumnSums
-from mahalo.rows import Table, as_rows, threads
-from mahalo.rows.arrays import Array, to_device
-from mahalo.rows.types import Data, PerRow, Seed
-from mahalo.tasks.cluster.axes import is_wide
-from mahalo.tasks.cluster.labelling import labelled, renumbered, wild_rows
-from mahalo.tasks.cluster.last_step import membership
-from mahalo.tasks.cluster.plain import plain_clusters, searched_rows
-from mahalo.tasks.cluster.plan import Plan
-from mahalo.tasks.cluster.pool import Pool, sample_of
-from mahalo.tasks.cluster.result import Clustering
-from mahalo.tasks.cluster.shapes import Shape, shape_for
-from mahalo.tasks.cluster.student import fewest_rows, student_clusters
+from mahalo.rows import Rows, Table, threads
+from mahalo.rows.arrays import Array, Floats, Indices, namespace, to_device
+from mahalo.rows.sources.categories import as_mixed_rows
+from mahalo.rows.sources.view import View, selected
+from mahalo.rows.types import ColumnChoice, Data, PerRow, Seed
+from mahalo.sketch import Sketch
+from mahalo.tasks.cluster.labelling import Fitted, Labeller
+from mahalo.tasks.cluster.plain import plain_clusters
+from mahalo.tasks.cluster.request import Request
+from mahalo.tasks.cluster.result import Clustering, Portrait
+from mahalo.tasks.cluster.sampled import wild_rows
+from mahalo.tasks.cluster.shapes import shape_for
+from mahalo.tasks.cluster.student import ROWS_PER_CLUSTER, student_clusters
 
-SAMPLE_ROWS, _SAMPLE_CELLS = 12_000, 1 << 24
+# The sample places a share of 1% to within a tenth of itself. Very wide rows are fewer, to bound
+# the memory, but never fewer than a tree sees.
+SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLED = 12_000, 1 << 24, 1000
+# A plain cost gains from every further start, and that of Student clusters hardly at all.
+_STUDENT_STARTS, _PLAIN_STARTS = 3, 10
 
 
 def cluster(
@@ -39,6 +40,8 @@ def cluster(
     n_clusters: int | None = None,
     family: str = "auto",
     *,
+    columns: ColumnChoice | None = None,
+    categories: ColumnChoice | None = None,
     covariance: ArrayLike | None = None,
     radius: float | None = None,
     eigenvalues: ArrayLike | None = None,
@@ -54,14 +57,19 @@ def cluster(
     Parameters
     ----------
     X : array of shape (n, d), data frame, Dask collection, or chunks that can be read again
+        A frame's text, boolean and categorical columns are categories. Cells may be missing.
     n_clusters : int, optional
         By default, the data decides.
     family : {"auto", "low-rank", "full", "pooled", "diagonal", "spherical"}
         "auto" fits heavy-tailed (Student) clusters whose covariances lean on one that they share.
         "low-rank" does so on the leading principal axes, as "auto" does for many columns. The
         others are plain cross-entropy clustering with that shape of covariance.
+    columns : names or positions, optional
+        Cluster by these alone. The others still describe the clusters.
+    categories : names or positions, optional
+        Columns of numbers that are codes.
     covariance : array of shape (d, d) or (d,), or a number, optional
-        Fixes every cluster's covariance, in place of `family`.
+        Fixes every cluster's covariance, in place of `family`. d counts the columns of numbers.
     radius : float, optional
         Fixes it at radius² I.
     eigenvalues : array of shape (d,), optional
@@ -77,7 +85,7 @@ def cluster(
         The fewest rows in a cluster. By default 5 for Student clusters, 2(d + 1) for "full", and
         that or 10, whichever is less, for the other shapes.
     missing : {"drop"}, optional
-        Cluster the complete rows however few they are. By default they must be at least half.
+        Let only the complete rows shape the clusters. By default every observed cell does.
     progress : callable, optional
         Called with a rising estimate of the part done, from 0 to 1.
 
@@ -99,11 +107,15 @@ def cluster(
         seed = checks.whole_number(seed, "seed", 0)
     if isinstance(X, Moments):
         raise DataError("Clustering needs the rows themselves, not their Moments.")
-    rows = as_rows(X, weights=weights).repeatable()
-    shape = shape_for(family, covariance, radius, eigenvalues, rows.width)
-    starts = (10 if shape else 3) if starts is None else checks.whole_number(starts, "starts", 1)
-    if shape:
-        shape.family.sums.refuse_too_wide(rows.width)
+    table = as_mixed_rows(X, categories, weights=weights).repeatable()
+    chosen = np.arange(table.width)
+    if columns is not None:
+        chosen = np.sort(checks.column_indices(columns, table.columns, table.width))
+    rows = selected(table, chosen) if len(chosen) < table.width else table
+    width = len(rows.schema.numbers(rows.width))
+    shape = shape_for(family, covariance, radius, eigenvalues, width)
+    usual = _PLAIN_STARTS if shape else _STUDENT_STARTS
+    starts = usual if starts is None else checks.whole_number(starts, "starts", 1)
     report, steps = progress or (lambda done: None), itertools.count()
 
     def tick() -> None:
@@ -111,68 +123,72 @@ def cluster(
         report(1 - (starts + 2) / (starts + 2 + next(steps)))
 
     tick()
-    statistics = statistics_of(rows, ColumnSums)
-    rows = with_frequencies(rows, statistics)
-    check_loss(statistics.as_frequencies(), asked=missing == "drop")
-    overall = Classical(ColumnSums, "drop").of_statistics(statistics)
-    plan = Plan(rows, overall, wanted, min_size, starts, np.random.default_rng(seed), tick)
-    if not len(plan.varying):
-        raise DataError("All the complete rows are equal, so there is nothing to cluster.")
+    rows, total, incomplete = _counted(rows, drop=missing == "drop")
+    request = Request(total, wanted, min_size, starts, np.random.default_rng(seed), tick)
+    size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.width, _FEWEST_SAMPLED))
+    size = max(size, ROWS_PER_CLUSTER * (wanted or 0))
     with threads.single_threaded_blas():
-        result = _clustered(plan, shape, family == "low-rank")
+        if shape:
+            complete = not rows.schema and (not incomplete or missing == "drop")
+            fitted = plain_clusters(rows, request, size, shape, complete)
+        else:
+            fitted = student_clusters(rows, request, size, family == "low-rank")
+        sketch = fitted.sampled.sketch if len(chosen) == table.width else Sketch.of(table, size)
+        dropped = incomplete * (missing == "drop")
+        result = _result(rows, fitted, sketch.table(table.columns), chosen, dropped)
     report(1.0)
     return result
 
 
-def _clustered(plan: Plan, shape: Shape | None, on_axes: bool) -> Clustering:
-    rows = plan.rows
-    size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.width, 1000))
-    needed = searched_rows(shape, rows.width, plan.wanted) // 4 if shape else 0
-    pool = Pool.of(sample_of(rows, max(size, 20 * (plan.wanted or 0), needed * (needed > 500) * 4)))
-    on_axes = on_axes or is_wide(len(pool.values), len(plan.varying))
-    general = replace(plan, whole=plan.support(pool, DIAGONAL if on_axes or shape else FULL))
-    plan = replace(plan, whole=plan.support(pool, shape.family)) if shape else general
-    fewest = shape.fewest(len(plan.kept)) if shape else fewest_rows(plan)
-    plan.check(shape, fewest)
-    if len(pool.values) < (plan.wanted or 0):
-        opening = f"The rows, of which {len(pool.values):,} differ, cannot be divided into"
-        raise plan.refusal(opening, plan.min_size or fewest)
+def _counted(rows: Rows, drop: bool) -> tuple[Rows, float, float]:
+    """With weights that count rows; the weight of those that take part; and of incomplete ones."""
+    statistics = statistics_of(rows, ColumnSums)
+    rows, statistics = with_frequencies(rows, statistics), statistics.as_frequencies()
+    check_cells(statistics)
+    incomplete = statistics.incomplete.count if statistics.incomplete else 0.0
+    if not (drop and incomplete):
+        return rows, statistics.total, incomplete
+    check_loss(statistics, asked=True)
+    return View(rows, _complete_rows_alone), statistics.complete.rows, incomplete
 
-    if shape:
-        # Gaussian clusters cannot tell a wild row, as they stretch to take it in.
-        general = replace(general, wanted=None, min_size=None, starts=1)
-        students = student_clusters(general, pool, on_axes, only_wild=True)
-        pool = students.pool.without(wild_rows(students.model, Table(students.pool.values)))
-        census, model, history = plain_clusters(plan, pool, shape, students.model)
-        name, parameters = shape.name, shape.parameters(len(census.sizes), len(plan.kept))
-    else:
-        students = student_clusters(plan, pool, on_axes, only_wild=False)
-        model, least = students.model, plan.min_size or 1
-        census = labelled(plan, students.pool, model, model, ColumnSums, least)
-        model, history = census.rule.model, [students.cost]
-        name, parameters = "low-rank" if on_axes else "auto", students.parameters
 
+def _result(
+    rows: Rows, fitted: Fitted, sample: Table, chosen: Indices, dropped: float
+) -> Clustering:
+    """The `rows` are the `chosen` columns of a table, of which the `sample` has all."""
+    census, sampled = fitted.census, fitted.sampled
+    means = np.array([np.where(sums.count > 0, sums.mean, np.nan) for sums in census.sums])
     # Clusters of equal size are ordered by their means, which no start or unit changes.
-    means = np.array([sums.mean[plan.kept] for sums in census.sums])
-    order = np.lexsort([*means.T[::-1], -np.round(census.sizes / plan.count, 12)])
-    model = renumbered(model, order)
-    if not shape:
-        # Student's law suits the fit, but is far too cautious for clusters with light tails.
-        model._calibration = functools.partial(membership, model._components, students.held_out)
-    incomplete = plan.overall.statistics.incomplete
+    order = np.lexsort([*means.T[::-1], -np.round(census.sizes / census.sizes.sum(), 12)])
+    rule, model = census.rule.renumbered(order), Labeller(fitted.model).renumbered(order).model
+    if fitted.calibration:
+        model._calibration = functools.partial(fitted.calibration, model._components)
+    if (known := census.labels) is None:
+        labels = rows.map(rule, None, np.dtype(np.int64))
+    else:
+        labels = namespace(known).take(to_device(order.argsort(), known), known)
+    numbers = chosen[sampled.numbers].tolist()
     return Clustering(
-        labels=rows.map(census.rule.renumbered(order), None, np.dtype(np.int64)),
-        wild=rows.map(functools.partial(_wild, students.model), None, np.dtype(bool)),
-        cost=history[-1],
+        labels=labels,
+        wild=rows.map(functools.partial(_wild, sampled.fences), None, np.dtype(bool)),
+        cost=fitted.history[-1],
         model=model,
-        family=name,
+        family=fitted.family,
         sizes=census.sizes[order],
-        history=np.array(history),
-        parameters=parameters,
-        dropped=incomplete.count if incomplete else 0.0,
+        columns=tuple(sample.columns[j] if sample.columns else j for j in numbers),
+        means=means[order][:, sampled.numbers],
+        history=np.array(fitted.history),
+        parameters=fitted.parameters + sampled.level_parameters(len(model._components)),
+        dropped=dropped,
         _wild_count=census.wild,
+        _portrait=Portrait(sample, chosen, rule),
     )
 
 
-def _wild(screen: Mixture, table: Table) -> Array:
-    return to_device(wild_rows(screen, table), table.values)
+def _complete_rows_alone(table: Table) -> Table:
+    complete = to_device(1.0 * ~table.incomplete(), table.values)
+    return table.with_weights(complete if table.weights is None else table.weights * complete)
+
+
+def _wild(fences: Floats | None, table: Table) -> Array:
+    return to_device(wild_rows(fences, table), table.values)

@@ -5,63 +5,70 @@ from dataclasses import replace
 
 import numpy as np
 
-from mahalo.fitting.mixtures import MixtureFit, Start
+from mahalo.fitting.mixtures import Effort, MixtureFit, Search, Start
+from mahalo.fitting.mixtures.search import Candidate, overlaps
 from mahalo.fitting.warping import choose_for_sample
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.sampling import Sample
-from mahalo.tasks.cluster.evidence import cheapest, student_search
-from mahalo.tasks.cluster.plan import Plan
-from mahalo.tasks.cluster.points import Points, Scaling
-from mahalo.tasks.cluster.search import overlaps
+from mahalo.sketch import Profile
+from mahalo.tasks.cluster.cost import StudentCost, blurred_steps, student_design
 
 # Components touch if they share this part of the smaller one's rows.
 _TOUCHING = 0.03
+# The components have settled already, and need only so many steps to follow the warps.
+_STEPS = 5
 
 
-def lumps(plan: Plan, points: Points, fit: MixtureFit) -> Indices:
+def lumps(search: Search, fit: MixtureFit) -> Indices:
     """Each component's cluster.
 
     The rows of components that touch are searched again, with their skewed columns straightened.
-    If fewer clusters then describe them better, even at no price for each, the components are
-    joined as those clusters are.
+    Slices of one skewed group then save less than their overlap loses, and true groups do not. If
+    fewer clusters describe the rows better, even at no price for each, the components are joined
+    as those clusters are.
     """
     owners = np.arange(len(fit.sizes))
-    linked = overlaps(fit.memberships, points.weights, fit.sizes) > _TOUCHING
+    linked = overlaps(fit.memberships, search.weights, fit.sizes) > _TOUCHING
     linked[owners, owners] = True
     for _ in range(len(linked).bit_length()):
         linked = linked @ linked
     for members in map(np.flatnonzero, np.unique(linked, axis=0)):
         if len(members) > 1:
-            owners[members] = members[_joined(replace(plan, starts=1), points, fit, members)]
+            owners[members] = members[_joined(search, fit, members)]
     return np.unique(owners, return_inverse=True)[1]
 
 
-def _joined(plan: Plan, points: Points, fit: MixtureFit, members: Indices) -> Indices:
+def _joined(search: Search, fit: MixtureFit, members: Indices) -> Indices:
     """For each of these components, the first of them that is in its cluster."""
     rows, apart = np.isin(fit.memberships.argmax(axis=0), members), np.arange(len(members))
-    weights = points.weights[rows]
-    table, count = Table(points.values[rows], weights=weights), weights.sum()
+    weights, counts = search.weights[rows], search.row_counts[rows]
+    table, count = Table(search.points[rows], weights=weights), weights.sum()
     if not rows.any() or not (warps := choose_for_sample(Sample.draw(table, table.count)).warps):
         return apart
 
-    def scaled(cells: Floats) -> Points:
-        scaling = Scaling.of(cells, weights, table.precision, True)
-        return Points(scaling.apply(cells), weights, points.counts[rows], points.least, scaling)
+    def among(cells: Floats) -> tuple[Search, float]:
+        """Also the nats that standardising the cells saves."""
+        profile, levels = Profile.of(cells), search.levels and search.levels.take(rows)
+        design = student_design(blurred_steps(profile))
+        points, effort = profile.standardise(cells), Effort(starts=1)
+        part = Search(points, weights, design, None, search.least, counts, levels, None, effort)
+        return part, float(weights @ ~np.isnan(cells) @ np.log(profile.scale))
 
-    def nats(part: Points, start: Start, prior_rows: float) -> float:
-        search = student_search(replace(plan, wanted=len(start.memberships)), part)
-        found = search.descended(start, replace(search.design, prior_rows=prior_rows), 3)
-        return float(found.cost[1] + count * np.log(part.scaling.scale).sum())
+    def judged(part: Search, start: Start, prior_rows: float) -> Candidate:
+        part = replace(part, count=len(start.memberships))
+        design = replace(part.design, prior_rows=prior_rows)
+        return part.judged(StudentCost(part), start, design, _STEPS)
 
-    straight = scaled(warps.apply(table).values)
-    other = cheapest(student_search(plan, straight)).fit
+    (plain, saved), (straight, also) = among(table.values), among(warps.apply(table).values)
+    other = straight.choose(StudentCost(straight)).fit
     if len(other.sizes) >= len(members):
         return apart
     start = Start(fit.memberships[members][:, rows], np.asarray(fit.start.pulls)[members][:, rows])
     warping = len(warps.columns) * math.log(count) / 2 - weights @ warps.log_jacobians(table)
-    usual = nats(scaled(table.values), start, fit.design.prior_rows)
-    if usual < nats(straight, other.start, other.design.prior_rows) + warping:
+    usual, same = (judged(part, start, fit.design.prior_rows) for part in (plain, straight))
+    fewer = judged(straight, other.start, other.design.prior_rows).nats
+    if fewer > min(usual.nats + saved - also - warping, same.nats + same.fit.overlap):
         return apart
     homes = ((start.memberships * weights) @ other.memberships.T).argmax(axis=1)
     return np.asarray((homes[:, None] == homes).argmax(axis=1))

@@ -1,142 +1,150 @@
 """Plain cross-entropy clustering: hard Gaussian clusters of one shape, with no prior."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from mahalo.fitting.mixtures import Design, MixtureFit, Start
-from mahalo.fitting.mixtures.em import log_joint
+from mahalo.covariance import FULL, Stack
+from mahalo.display import counted
+from mahalo.errors import DataError, Remedy
+from mahalo.fitting.mixtures import Design, Effort, MixtureFit, Search, improve
+from mahalo.fitting.mixtures.em import carried, log_joint
 from mahalo.model.laws import CHI_SQUARED
 from mahalo.model.mixture import Mixture
-from mahalo.moments.groups import Groups
-from mahalo.moments.sums import Sums
-from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices
-from mahalo.tasks.cluster.labelling import Census, Labeller, labelled
-from mahalo.tasks.cluster.plan import Plan
-from mahalo.tasks.cluster.points import SEARCHED_ROWS, Points
+from mahalo.moments.sums import ColumnSums
+from mahalo.rows import Rows
+from mahalo.rows.arrays import Floats
+from mahalo.tasks.cluster.labelling import Census, Fitted, Labeller, labelled
 from mahalo.tasks.cluster.polish import TIE, Polisher
-from mahalo.tasks.cluster.pool import Pool
-from mahalo.tasks.cluster.search import PlanCandidate, PlanSearch
+from mahalo.tasks.cluster.request import Request
+from mahalo.tasks.cluster.sampled import SEARCHED_ROWS, Sampled
 from mahalo.tasks.cluster.shapes import Shape
 
-_MOST_PASSES = 100
-_SMALL_CLUSTER = 40
-# A pass that gains fewer nats per row than this is the last.
-_SETTLED = 1e-6
+# Passes over all rows go on for so long, or until one gains under so many nats per row.
+_MOST_PASSES, _SETTLED = 100, 1e-6
+# The search sees this many times the rows of the smallest clusters, of at least so many clusters.
+_SPARE_ROWS, _USUAL_COUNT = 4, 3
+# More starts ask for more thoroughness: so many add one finalist, and so many one move to a round.
+_STARTS_PER_FINALIST, _STARTS_PER_MOVE = 10, 25
+# The cost of complete rows is exact, so the search heeds gains this small: a row's, and a move's.
+_EXACT = (1e-5, 1e-3)
 
 
-def searched_rows(shape: Shape, width: int, wanted: int | None) -> int:
-    return max(SEARCHED_ROWS, 4 * shape.fewest(width) * max(wanted or 0, 3))
+def _searched_rows(shape: Shape, width: int, count: int | None) -> int:
+    return max(SEARCHED_ROWS, _SPARE_ROWS * shape.fewest(width) * max(count or 0, _USUAL_COUNT))
 
 
-def plain_clusters(
-    plan: Plan, pool: Pool, shape: Shape, screen: Mixture
-) -> tuple[Census, Mixture, list[float]]:
-    """The labels of all rows, their Gaussians, and the cost after each of the last steps.
+def plain_clusters(rows: Rows, request: Request, size: int, shape: Shape, complete: bool) -> Fitted:
+    """From a sample of this `size`. The rows are `complete` if all their cells are numbers."""
+    searched = _searched_rows(shape, rows.width, request.count)
+    # One start is asked for speed, and passes over all the rows make up for a small sample.
+    quick = complete and request.starts == 1
+    sampled = Sampled.of(rows, searched if quick else max(size, searched), shape.family)
+    width, fewest = len(sampled.kept), shape.fewest(len(sampled.kept))
+    if shape.family is FULL and request.total <= width + 1:
+        raise DataError(
+            f"{counted(request.total, 'row')} are too few for a full covariance of "
+            f"{counted(width, 'column')}.",
+            Remedy("use {}", family="auto"),
+            Remedy("use fewer columns"),
+        )
+    request.check(fewest, len(sampled.sketch))
+    search, fits = _searched(sampled, request, shape, fewest, complete)
+    count, exact = len(fits[0].sizes), replace(search.design, floor=0 * sampled.steps)
+    if count < (request.count or 1):
+        raise request.refusal("The rows cannot be divided into", fewest)
+    parameters = shape.parameters(count, width)
+    if not complete:
+        points, weights, levels = sampled.points, sampled.sketch.weights, sampled.levels
+        start = carried(fits[0], points, levels)
+        fit = improve(points, weights, start, exact, _MOST_PASSES, _SETTLED, levels)
+        model = _mixture(
+            sampled, shape, fit.gaussians, fit.sizes / sampled.sketch.coverage, fit.level_logs
+        )
+        cost = sampled.unit_cost(fit) - fit.log_likelihood / weights.sum()
+        census = labelled(rows, sampled, request, model, ColumnSums, fewest)
+        return Fitted(sampled, census, census.rule.model, shape.name, [cost], parameters)
 
-    The pool has no wild rows, and `screen` tells which of the others are.
-    """
-    kept, kind = plan.kept, shape.family.sums
-    cells = pool.values[: searched_rows(shape, len(kept), plan.wanted), kept]
-    fewest, precision = shape.fewest(len(kept)), pool.sample.precision[kept]
-    points = Points.of(plan, pool, cells, precision, fewest, shape.family.unit_free)
+    polisher, units = Polisher(search, shape), float(np.log(sampled.scale).sum())
+    scores = (
+        log_joint(f.gaussians, f.sizes, f.squared, CHI_SQUARED)
+        for f in fits
+        if len(f.sizes) == count
+    )
+    if not (found := [each for each in map(polisher.polished, scores) if each]):
+        raise request.refusal("The rows cannot be divided into", fewest)
+    best, history = min(found, key=lambda each: round(each[1][-1], 9))
+    model = _mixture(sampled, shape, best.gaussians, best.shares * request.total)
+    if sampled.whole and len(search.points) == len(sampled.sketch):
+        rule = Labeller.giving(model, sampled.sketch.table(), best.labels)
+        census = Census.of(rows, sampled, rule, ColumnSums)
+    else:
+        census, model, history = _passes(rows, sampled, request, shape, model, exact)
+    return Fitted(sampled, census, model, shape.name, [c + units for c in history], parameters)
+
+
+def _searched(
+    sampled: Sampled, request: Request, shape: Shape, fewest: int, complete: bool
+) -> tuple[Search, list[MixtureFit]]:
+    """The search, and the fits that it ends with, the cheapest first."""
     # Rounding alone can give this variance, to rows that straddle two steps.
-    thinnest = points.scaling.steps**2 / 4
-    if not (found := _searched(plan, Polisher(points, shape, thinnest))):
-        opening = f"The rows, of which {len(pool.values):,} differ, cannot be divided into"
-        raise plan.refusal(opening, plan.min_size or fewest)
-    (labels, history), fitter = found, _Fitter(plan, shape, thinnest * points.scaling.scale**2)
-    table = Table(pool.values[: len(cells)], weights=pool.weights[: len(cells)], labels=labels)
-    groups = Groups.of_table(kind, table).members
-    model, cost = fitter.fit([groups[label].complete for label in sorted(groups)])
-    if pool.is_whole and len(cells) == len(pool.values):
-        rule = Labeller(model, pool.sample.positions, labels[pool.places])
-        history = [each - history[-1] + cost for each in history]
-        return Census.of(plan, rule, screen, kind), model, history
+    thinnest, starts, width = sampled.steps**2 / 4, request.starts, len(sampled.kept)
+    # To choose the number, each value is spread over its step. On a coarse grid a narrow Gaussian
+    # would otherwise seem to fit better than a wide one, and the grid be cut up for that alone.
+    floor = sampled.steps**2 / 12 * (not request.count)
+    prior = math.inf if shape.pooled else 0.0
+    design = Design(floor, CHI_SQUARED, prior, 0.0, shape.family, True, thinnest)
+    finalists, moves = (
+        1 + starts // _STARTS_PER_FINALIST,
+        Effort().moves + starts // _STARTS_PER_MOVE,
+    )
+    effort = Effort(starts, finalists, moves, *_EXACT) if complete else Effort(starts, finalists)
+    size = _searched_rows(shape, width, request.count)
+    search = sampled.search(request, design, effort, fewest, size)
+    price = math.log(max(search.weights.sum(), math.e)) / 2
 
-    # Lloyd's steps on all rows.
-    history = []
+    def cost(fit: MixtureFit) -> tuple[float, Design]:
+        count = len(fit.sizes)
+        parameters = shape.parameters(count, width) + sampled.level_parameters(count)
+        return price * parameters - fit.log_likelihood, design
+
+    if request.count and starts == 1:
+        quick = search.judged(cost, search.start(request.count))
+        if not quick.lacking:
+            return search, [quick.fit]
+    return search, [each.fit for each in search.finalists(cost)]
+
+
+def _passes(
+    rows: Rows, sampled: Sampled, request: Request, shape: Shape, model: Mixture, design: Design
+) -> tuple[Census, Mixture, list[float]]:
+    """Lloyd's steps on all rows, and the cost of the standardised rows after each."""
+    kind, kept, scale = shape.family.sums, sampled.kept, sampled.scale
+    history: list[float] = []
     for _ in range(_MOST_PASSES):
-        plan.tick()
-        census = labelled(plan, pool, model, screen, kind, plan.min_size or fewest)
-        fitted, cost = fitter.fit(census.sums)
+        request.tick()
+        census = labelled(rows, sampled, request, model, kind, shape.fewest(len(kept)))
+        sizes, sums = np.array([s.rows for s in census.sums]), [s.take(kept) for s in census.sums]
+        means = np.array([s.anchor - sampled.profile.centre + s.offset for s in sums]) / scale
+        seconds = np.array([s.second for s in sums]) / kind.products(scale)
+        stack, costs = shape.fitted(sizes / sizes.sum(), means, seconds, design.thinnest)
+        cost = float(costs.sum())
         if (gain := history[-1] - cost if history else math.inf) < -TIE:
             break
         history = [each for each in history if each > cost] + [cost]
         # Once the steps have settled, the rule stands as the model, since it gives the labels.
-        best = census, model if gain < _SETTLED and census.rule.model is model else fitted
+        if gain >= _SETTLED or census.rule.model is not model:
+            model = _mixture(sampled, shape, stack, sizes)
+        best = census, model
         if gain < _SETTLED:
             break
-        model = fitted
     return *best, history
 
 
-@dataclass(frozen=True)
-class _PlainSearch(PlanSearch):
-    """With the number given, a descent to small clusters ends by moving single rows."""
-
-    polisher: Polisher
-
-    def polished(self, fit: MixtureFit) -> tuple[Indices, list[float]] | None:
-        scores = log_joint(fit.gaussians, fit.sizes, fit.squared, CHI_SQUARED)
-        return self.polisher.polished(scores)
-
-    def finished(self, begun: PlanCandidate) -> PlanCandidate:
-        found, count = super().finished(begun), len(begun.fit.sizes)
-        matters = found.cost[0] or len(self.points.values) < _SMALL_CLUSTER * count
-        if count != self.plan.wanted or not matters or not (polished := self.polished(found.fit)):
-            return found
-        start = Start(np.eye(count)[:, polished[0]])
-        fit = replace(self.descended(start, self.design, 1).fit, start=start)
-        fit = replace(fit, log_likelihood=-polished[1][-1] * self.points.weights.sum())
-        return PlanCandidate((0.0, self.judge(fit)[0]), fit, self.design)
-
-
-def _searched(plan: Plan, polisher: Polisher) -> tuple[Indices, list[float]] | None:
-    points, shape = polisher.points, polisher.shape
-    count, width = points.weights.sum(), points.values.shape[1]
-    # To choose the number, each value is spread over its step. On a coarse grid a narrow Gaussian
-    # would otherwise seem to fit better than a wide one, and the grid be cut up for that alone.
-    floor = polisher.thinnest / 3 * (not plan.wanted)
-    prior = math.inf if shape.pooled else 0.0
-    design = Design(floor, CHI_SQUARED, prior, 0.0, shape.family, True, polisher.thinnest)
-
-    def judge(fit: MixtureFit) -> tuple[float, Design]:
-        price = shape.parameters(len(fit.sizes), width) * math.log(max(count, 3)) / 2
-        return price - fit.log_likelihood, design
-
-    search = _PlainSearch(plan, points, design, judge, polisher)
-    begun = sorted((each for _, each in search.begun()), key=lambda each: each.cost)
-    found = [search.improved(each) for each in begun[: 1 + plan.starts // 10]]
-    found += [search.one_cluster()] if (plan.wanted or 1) == 1 else []
-    best = min(found, key=lambda each: (each.cost[0], round(each.cost[1], 6)))
-    if len(best.fit.sizes) < (plan.wanted or 1):
-        return None
-    if best.cost[0]:
-        return search.polished(best.fit)
-    return polisher.polished(best.fit.memberships)
-
-
-@dataclass(frozen=True)
-class _Fitter:
-    plan: Plan
-    shape: Shape
-    thinnest: Floats
-
-    def fit(self, clusters: list[Sums]) -> tuple[Mixture, float]:
-        """The mixture of clusters with these sums, and their cost in nats per row."""
-        sizes, kept = np.array([sums.rows for sums in clusters]), self.plan.kept
-        means = np.array([sums.mean for sums in clusters])
-        seconds = np.array([sums.take(kept).second for sums in clusters])
-        stack, costs = self.shape.fitted(
-            sizes / sizes.sum(), means[:, kept], seconds, self.thinnest
-        )
-        matrices = stack.covariances[: 1 if self.shape.pooled else None]
-        covariances = [self.shape.family.fit(np.array(each), 0.0 * kept) for each in matrices]
-        covariances *= len(sizes) // len(matrices)
-        model = self.plan.mixture(
-            means, covariances, sizes, sizes, CHI_SQUARED, np.arange(len(sizes))
-        )
-        return model, float(costs.sum())
+def _mixture(
+    sampled: Sampled, shape: Shape, stack: Stack, sizes: Floats, level_logs: Floats | None = None
+) -> Mixture:
+    covariances = sampled.covariances(stack[:1] if shape.pooled else stack)
+    covariances *= len(stack) if shape.pooled else 1
+    return sampled.mixture(stack.means, covariances, sizes, CHI_SQUARED, 0.0, level_logs)

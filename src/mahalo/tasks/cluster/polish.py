@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from mahalo.covariance import Stack
+from mahalo.fitting.mixtures import Search
 from mahalo.fitting.mixtures.em import log_joint, moments
 from mahalo.model.laws import CHI_SQUARED
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.tasks.cluster.points import Points, topped_up
+from mahalo.tasks.cluster.labelling import topped_up
 from mahalo.tasks.cluster.shapes import Shape
 
 # Costs closer than this are equal, so that rounding, and with it units, decide nothing.
 TIE = 1e-9
 _MOST_STEPS = 200
+# Moving a row alone takes two covariances, so only so many rows, or cells of those, are tried.
 _BORDER_ROWS, _BORDER_CELLS = 100, 1 << 13
 
 
@@ -30,14 +32,13 @@ class Partition(NamedTuple):
 
 @dataclass(frozen=True)
 class Polisher:
-    points: Points
+    search: Search
     shape: Shape
-    thinnest: Floats
 
-    def polished(self, scores: Floats) -> tuple[Indices, list[float]] | None:
-        """From each row's score in each cluster: the labels, and the cost after each step."""
-        points = self.points
-        if (labels := topped_up(scores, points.counts, points.least)) is None:
+    def polished(self, scores: Floats) -> tuple[Partition, list[float]] | None:
+        """From each row's score in each cluster: the partition, and the cost after each step."""
+        search = self.search
+        if (labels := topped_up(scores, search.row_counts, search.least)) is None:
             return None
         best = self._partition(labels)
         history = [float(best.costs.sum())]
@@ -47,21 +48,21 @@ class Polisher:
             if cheapest.costs.sum() >= history[-1] - TIE:
                 break
             history.append(float((best := cheapest).costs.sum()))
-        return best.labels, history
+        return best, history
 
     def _partition(self, labels: Indices) -> Partition:
-        parts = (labels == np.arange(labels.max() + 1)[:, None]) * self.points.weights
+        parts = (labels == np.arange(labels.max() + 1)[:, None]) * self.search.weights
         sizes = parts.sum(axis=1)
-        means, seconds = moments(self.points.values, parts / sizes[:, None], self.shape.family)
+        means, seconds = moments(self.search.points, parts / sizes[:, None], self.shape.family)
         shares = sizes / sizes.sum()
-        gaussians, costs = self.shape.fitted(shares, means, seconds, self.thinnest)
+        gaussians, costs = self.shape.fitted(shares, means, seconds, self.search.design.thinnest)
         return Partition(labels, shares, seconds, gaussians, costs)
 
     def _trials(self, now: Partition) -> list[Indices]:
-        points, count = self.points, len(now.shares)
-        squared = now.gaussians.squared_distances(points.values)
+        search, count = self.search, len(now.shares)
+        squared = now.gaussians.squared_distances(search.points)
         scores = log_joint(now.gaussians, now.shares, squared, CHI_SQUARED)
-        lloyd = topped_up(scores, points.counts, points.least)
+        lloyd = topped_up(scores, search.row_counts, search.least)
         trials = [] if lloyd is None or np.array_equal(lloyd, now.labels) else [lloyd]
         # One row moves a pooled covariance too little to matter.
         if not self.shape.pooled:
@@ -70,14 +71,14 @@ class Polisher:
             for moved in sorted({len(rows), min(len(rows), 1)} - {0}):
                 trials.append(now.labels.copy())
                 trials[-1][rows[:moved]] = targets[:moved]
-        return [labels for labels in trials if not points.lacking(labels, count)]
+        return [labels for labels in trials if not search.lacking(labels, count)]
 
     def _paying_moves(self, now: Partition, scores: Floats) -> tuple[Indices, Indices]:
         """Rows on the borders that would lower the cost by moving alone, best first, and where."""
-        points, labels, every = self.points, now.labels, np.arange(len(now.labels))
+        search, labels, every = self.search, now.labels, np.arange(len(now.labels))
         own = scores[labels, every]
         scores[labels, every] = -np.inf
-        spare = np.bincount(labels, points.counts)[labels] - points.counts >= points.least
+        spare = np.bincount(labels, search.row_counts)[labels] - search.row_counts >= search.least
         rows = np.flatnonzero(spare)
         most = min(_BORDER_ROWS, _BORDER_CELLS // now.seconds[0].size)
         rows = rows[np.argsort((own - scores.max(axis=0))[rows])[:most]]
@@ -90,11 +91,11 @@ class Polisher:
 
     def _change(self, now: Partition, rows: Indices, clusters: Indices, sign: int) -> Floats:
         """In the cost of each cluster if one row joins it or, with `sign` -1, leaves it."""
-        weights = sign * self.points.weights[rows] / self.points.weights.sum()
+        weights = sign * self.search.weights[rows] / self.search.weights.sum()
         shares, means = now.shares[clusters] + weights, now.gaussians.means[clusters]
-        steps = self.points.values[rows] - means
+        steps = self.search.points[rows] - means
         products = steps[:, :, None] * steps[:, None] if now.seconds.ndim == 3 else steps**2
         part = (weights / shares).reshape(-1, *[1] * (products.ndim - 1))
         seconds = (now.seconds[clusters] + part * products) * (1 - part)
-        costs = self.shape.fitted(shares, means, seconds, self.thinnest)[1]
+        costs = self.shape.fitted(shares, means, seconds, self.search.design.thinnest)[1]
         return np.asarray(costs - now.costs[clusters])

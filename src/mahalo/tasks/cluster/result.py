@@ -2,10 +2,42 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from mahalo.display import MOST_ROWS, Printable, Summary, counted
+from mahalo.model.findings import Finding, worded_traits
 from mahalo.model.mixture import Mixture
-from mahalo.rows.arrays import Array, Floats
+from mahalo.model.traits import traits
+from mahalo.rows import Table
+from mahalo.rows.arrays import Array, Floats, Indices
+from mahalo.tasks.cluster.labelling import Labeller
+
+
+class Portrait(NamedTuple):
+    """A sample of all the columns, and the `rule` that labels it by the `chosen` ones."""
+
+    table: Table
+    chosen: Indices
+    rule: Labeller
+
+    def findings(self, sizes: Floats) -> tuple[Finding, ...]:
+        """Columns that were left out get their own say, since they explain what the others made."""
+        others = np.setdiff1d(np.arange(self.table.width), self.chosen)
+        labels, found = self.rule(self.table.select(self.chosen)), []
+        sides = [side for side in (self.chosen, others) if len(side)]
+        for label, size in enumerate(sizes.tolist()):
+            apart = tuple(
+                trait if self.table.columns else trait._replace(column=int(side[int(trait.column)]))
+                for side in sides
+                for trait in traits(self.table.select(side), labels == label)
+            )
+            figures = {"label": label, "share": size / float(sizes.sum())}
+            columns = tuple(trait.column for trait in apart)
+            found.append(Finding("cluster", columns, round(size), figures, traits=apart))
+        return tuple(found)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -17,25 +49,29 @@ class Clustering(Printable):
     labels : array of shape (n,)
         Each row's cluster. It is lazy for a Dask collection.
     wild : array of shape (n,)
-        True for a row that lies very far from every cluster, as a typing error does. It has the
+        True for a row with a value far beyond nearly all others, as a typing error is. It has the
         likeliest label, but shaped no cluster.
     cost : float
         The mean of -ln(share × density) in each row's own cluster, in nats, with no penalty. Wild
-        and incomplete rows are left out. For "low-rank", it is the density on the leading axes.
+        rows are left out. For "low-rank", it is the density on the leading axes.
     model : Mixture
         The clusters' shares and distributions, which label new rows.
     family : str
         "auto", "low-rank", "full", "pooled", "diagonal", "spherical", "fixed covariance",
         "fixed radius" or "fixed eigenvalues".
     sizes : array of shape (k,)
-        The complete rows in each cluster, or their weight.
+        The rows in each cluster, or their weight.
+    columns : tuple
+        The names, or else the positions, of the columns of numbers that were used.
+    means : array of shape (k, len(columns))
+        The mean of each cluster's observed cells, without its wild rows.
     history : array
         The cost after each step of the last descent. It never rises, and ends at `cost`. For
         Student clusters, which minimise another cost, it holds `cost` alone.
     parameters : int
         How many numbers were estimated. A prior makes those of Student clusters less than free.
     dropped : float
-        The incomplete rows, which are labelled but shaped no cluster.
+        With `missing="drop"`, the incomplete rows. They are labelled, but count nowhere else.
     """
 
     labels: Array
@@ -44,10 +80,23 @@ class Clustering(Printable):
     model: Mixture
     family: str
     sizes: Floats
+    columns: tuple[str | int, ...]
+    means: Floats
     history: Floats
     parameters: int
     dropped: float
     _wild_count: float
+    _portrait: Portrait | None
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """For each cluster, the `traits` that set it apart. Each prints as a sentence."""
+        assert self._portrait
+        return self._portrait.findings(self.sizes)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The portrait holds rows of the table, which a pickle must not."""
+        return {**vars(self), "findings": self.findings, "_portrait": None}
 
     @property
     def n_clusters(self) -> int:
@@ -77,4 +126,9 @@ class Clustering(Printable):
         heading = (
             f"{counted(self.n_clusters, 'cluster')} ({self.family}) in {counted(count, 'row')}"
         )
-        return Summary(heading, ("cluster", "rows", "share"), rows, closing)
+        apart = [
+            f"{label}: {worded_traits(finding.traits) or 'no one column'}"
+            for label, finding in enumerate(self.findings[:MOST_ROWS])
+        ]
+        postscript = ("What sets each apart:", *apart) if self.n_clusters > 1 else ()
+        return Summary(heading, ("cluster", "rows", "share"), rows, closing, postscript)

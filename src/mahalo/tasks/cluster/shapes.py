@@ -12,6 +12,9 @@ from mahalo.errors import DataError
 from mahalo.model.laws import LOG_TWO_PI
 from mahalo.rows.arrays import Floats
 
+# So many rows place a mean and a variance, in any number of columns.
+_ENOUGH_ROWS = 10
+
 
 class FixedFamily(Family):
     """Its covariances have the shape of a `named` family, and are never too thin to factor."""
@@ -75,10 +78,10 @@ class Shape:
     def fewest(self, width: int) -> int:
         """The default smallest size. Only a cluster's own correlations need many rows."""
         rows = 2 * (width + 1)
-        return rows if self.family is FULL and not self.pooled else min(rows, 10)
+        return rows if self.family is FULL and not self.pooled else min(rows, _ENOUGH_ROWS)
 
     def fitted(
-        self, sizes: Floats, means: Floats, seconds: Floats, thinnest: Floats
+        self, sizes: Floats, means: Floats, seconds: Floats, thinnest: Floats | float
     ) -> tuple[Stack, Floats]:
         """The Gaussians of clusters with these moments, and each one's n (H× - ln n).
 
@@ -87,7 +90,7 @@ class Shape:
         used = seconds
         if self.pooled:
             used = np.broadcast_to(np.average(seconds, 0, sizes), seconds.shape).copy()
-        stack = self.family.stack(means, used, thinnest)
+        stack = self.family.stack(means, used, thinnest + 0 * means[0])
         volumes = stack.log_dets + means.shape[1] * LOG_TWO_PI
         return stack, sizes * ((volumes + stack.mean_squares(seconds)) / 2 - np.log(sizes))
 
@@ -102,7 +105,10 @@ def shape_for(
     eigenvalues: ArrayLike | None,
     width: int,
 ) -> Shape | None:
-    """The shape that the caller's options ask for, or None for Student clusters."""
+    """The shape that the caller's options ask for, or None for Student clusters.
+
+    Categories alone have no shape, and get the default.
+    """
     checks.choice(family, ("auto", "low-rank", *_NAMED), "family")
     options = {"covariance": covariance, "radius": radius, "eigenvalues": eigenvalues}
     given = [name for name, value in options.items() if value is not None]
@@ -110,7 +116,12 @@ def shape_for(
         raise DataError(
             f"The {' and the '.join(chosen)} each set the clusters' shape. Pass only one."
         )
-    return Shape(_fixed(covariance, radius, eigenvalues, width)) if given else _NAMED.get(family)
+    if given and not width:
+        raise DataError(f"The {given[0]} is that of numbers, and all the columns are categories.")
+    shape = Shape(_fixed(covariance, radius, eigenvalues, width)) if given else _NAMED.get(family)
+    if shape:
+        shape.family.sums.refuse_too_wide(width)
+    return shape if width else None
 
 
 def _fixed(
