@@ -105,6 +105,8 @@ def test_a_part_that_fails_says_why_and_its_advice_works(report, run, rng):
     texts, commands = report("t.csv")
     assert run(commands[0][0]).stdout
     assert "Flagged" in texts.pop(3)
+    assert "None found" in texts.pop()
+    assert run(commands.pop()[0]).stdout
     assert run(commands.pop(3)[0]).stdout and not any(commands[1:])
     assert "Cells are missing in 140 rows" in texts[0]
     assert all("could not be computed" in t and "column 'c'" in t for t in texts[1:])

@@ -18,7 +18,7 @@ _MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10
 
 
 def clusters(study: Study, part: Part) -> None:
-    part.commands = [command(study, "cluster", *as_words({"missing": study.drop}))]
+    part.commands = [command(study, "cluster")]
     clustering = study.clustering.into(part)
     count, mixture = clustering.n_clusters, clustering.model
     search = "They are heavy-tailed (Student) clusters, and the data decides how many."
@@ -45,7 +45,7 @@ def clusters(study: Study, part: Part) -> None:
     shares = clustering.sizes / clustering.sizes.sum()
     lines = zip(_traits(study.rows, clustering), clustering.sizes.astype(int), shares, strict=True)
     part.tabulate(
-        "The clusters" + ", counting complete rows" * bool(clustering.dropped),
+        "The clusters",
         ["cluster", "stands out by", "rows", "share"],
         [(str(i), trait, size, percent(share)) for i, (trait, size, share) in enumerate(lines)],
         2,

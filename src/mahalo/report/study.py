@@ -55,7 +55,7 @@ class Study:
 
     @cached_property
     def clustering(self) -> Attempt[Clustering]:
-        return Attempt.of(lambda: cluster(self.rows, missing=self.drop))
+        return Attempt.of(lambda: cluster(self.rows))
 
     @cached_property
     def validation(self) -> Attempt[Validation]:

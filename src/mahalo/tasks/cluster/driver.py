@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.errors import DataError
@@ -18,7 +17,7 @@ from mahalo.rows import Rows, Table, threads
 from mahalo.rows.arrays import Array, Floats, Indices, namespace, to_device
 from mahalo.rows.sources.categories import as_mixed_rows
 from mahalo.rows.sources.view import View, selected
-from mahalo.rows.types import ColumnChoice, Data, PerRow, Seed
+from mahalo.rows.types import ArrayLike, ColumnChoice, Data, PerRow, Seed
 from mahalo.sketch import Sketch
 from mahalo.tasks.cluster.labelling import Fitted, Labeller
 from mahalo.tasks.cluster.plain import plain_clusters

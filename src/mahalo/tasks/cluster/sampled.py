@@ -289,7 +289,7 @@ def _beyond(fences: Floats, values: Floats) -> Mask:
 
 def _light(weights: Floats) -> Floats:
     """One heavy row is no cluster, however tightly its copies lie, and no column's scale either."""
-    return np.minimum(weights, _HEAVY * np.sort(weights)[int(_HEAVY_QUANTILE * len(weights))])
+    return weights.clip(max=_HEAVY * np.sort(weights)[int(_HEAVY_QUANTILE * len(weights))])
 
 
 def _profile(sketch: Sketch) -> Profile:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mahalo import checks
 from mahalo.covariance import DIAGONAL, FULL, SPHERICAL, Covariance, Family, Stack
@@ -11,6 +10,7 @@ from mahalo.covariance.stack import THINNEST
 from mahalo.errors import DataError
 from mahalo.model.laws import LOG_TWO_PI
 from mahalo.rows.arrays import Floats
+from mahalo.rows.types import ArrayLike
 
 # So many rows place a mean and a variance, in any number of columns.
 _ENOUGH_ROWS = 10
