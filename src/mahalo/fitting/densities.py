@@ -50,7 +50,7 @@ class _Columns:
 
     @classmethod
     def of(cls, profile: Profile, steps: Floats, warp: bool) -> "_Columns":
-        warps, quantiles = _gentle_warps(profile) if warp else None, profile.quantiles
+        warps, quantiles = gentle_warps(profile) if warp else None, profile.quantiles
         usual, rounding = profile.tamed(quantiles), steps * _slopes(warps, quantiles[50])
         usual = warps.apply(Table(usual)).values if warps else usual
         scale = np.maximum(usual.std(axis=0), np.maximum(rounding / 12**0.5, profile.scale * RIDGE))
@@ -154,7 +154,7 @@ def _improved(
     return improve(points, np.ones(len(points)), start, design, _STEPS, 0.0)
 
 
-def _gentle_warps(profile: Profile) -> Warps | None:
+def gentle_warps(profile: Profile) -> Warps | None:
     """The warps that send each column's mean to the middle of its usual range.
 
     They are gentler than those of least cost, under which a value ten times too large seems near.
