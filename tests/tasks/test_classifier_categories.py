@@ -195,3 +195,13 @@ def test_choices_stay_until_the_rows_have_grown_by_a_quarter(rng):
     assert sum(g.count for g in model.mixture_.gaussians) == pytest.approx(450)
     expected = GaussianClassifier().fit(X, y).predict_proba(X)
     assert_allclose(model.partial_fit(X[450:], y[450:]).predict_proba(X), expected, atol=1e-9)
+
+
+def test_common_patterns_of_categories_are_not_rejected():
+    rates = []
+    for rng in map(np.random.default_rng, range(10)):
+        X = rng.random((3000, 3)) < [0.05, 0.2, 0.3]
+        y = rng.random(3000) < 0.3 + 0.4 * X[:, 1]
+        model = mahalo.fit_classifier(X[:1500] * 1.0, y[:1500])
+        rates.append((model.pvalue(X[1500:] * 1.0) < 0.01).mean())
+    assert max(rates) < 0.04 and np.mean(rates) < 0.015

@@ -20,8 +20,6 @@ from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, namespace, to_dev
 from mahalo.rows.kernels.maps import AffineMap
 from mahalo.rows.labels import group_rows
 
-__all__ = ["Membership", "Whole", "surprise"]
-
 # At this many columns, the two tests get equal parts of the level.
 _EVEN_COLUMNS = 50
 

@@ -18,8 +18,13 @@ from mahalo.tasks.classify.tuning import weights_for
 
 # The rows are bounded in number, in rows × components, and in multiply-adds.
 _MOST_ROWS, _MOST_PAIRS, _BUDGET, _FEWEST_ROWS = 4000, 1 << 20, 2e9, 400
+# Without correlations, a held-out cell takes as long as so many multiply-adds.
+_COLUMN_WORK = 200
 # The warps were fitted to these very rows, so the tail of new rows is so many times longer.
 _WARPED_EXCESS = 1.5
+# Beyond its 99th percentile, a normal score goes on by this part of a deviation on average. Tied
+# rows alone would show no tail at all.
+_NORMAL_EXCESS = 0.34
 
 
 def calibrated(
@@ -32,7 +37,11 @@ def calibrated(
 ) -> Membership | None:
     """None if too few rows can be left out."""
     count, width, outer = len(parts), len(parts.target), parts.family.sums.outer
-    work = (1 if shrinkage.pooled == 1 else count) * width**2 if outer else 200 * count * width
+    work = (
+        (1 if shrinkage.pooled == 1 else count) * width**2
+        if outer
+        else _COLUMN_WORK * count * width
+    )
     most = max(min(_MOST_ROWS, _MOST_PAIRS // count, int(_BUDGET / work)), _FEWEST_ROWS)
     points = points.take(np.flatnonzero(parts.counts[labels_of(points)] >= 2)[:most])
     if len(points) < 4:
@@ -47,7 +56,8 @@ def calibrated(
     expected = _WARPED_EXCESS if parts.warps else 1.0
     far, relative = Ranking.of(surprise(law.p_value(least, width)), weights, expected), None
     if membership.whole:
-        relative = Ranking.of(least - _without_each(membership, frame, left_out), weights)
+        scores = least - _without_each(membership, frame, left_out)
+        relative = Ranking.of(scores, weights, _NORMAL_EXCESS * scores.std())
     return replace(membership, far=far, relative=relative)
 
 

@@ -19,10 +19,14 @@ _BINS = (8, 128)
 _PRIOR_ROWS = 4
 # The nats that a term must save. By chance, about one candidate in a thousand does.
 _PRICE = 5
+# Bounds on time, which real tables seldom reach.
 _MOST_TERMS, _MOST_STEPS = 8, 8
 # The steps of more columns × classes × rows would take longer than the rest of the fit.
 _MOST_CELLS = 1 << 19
-_LEAST_WEIGHT = 1e-3
+# No factor is quite 0, which would make NaN of a class that is impossible.
+_LEAST_FACTOR = 1e-3
+# An edge lies not quite midway, where a new value on the same grid could fall to either side.
+_EDGE = 0.4999
 
 
 def corrected(
@@ -85,8 +89,7 @@ def _edges(cells: Floats, levels: tuple[object, ...] | None) -> Iterator[Floats]
         values = cells[np.arange(1, count) * len(cells) // count]
         cuts = np.union1d(cells.searchsorted(values), cells.searchsorted(values, "right"))
         if len(cuts := cuts[(cuts > 0) & (cuts < len(cells))]) >= fewest:
-            # Not quite midway, where a new value on the same grid would fall to either side.
-            yield cells[cuts - 1] + (cells[cuts] - cells[cuts - 1]) * np.sqrt(0.2499)
+            yield cells[cuts - 1] + (cells[cuts] - cells[cuts - 1]) * _EDGE
             fewest = len(cuts) + 1
 
 
@@ -116,7 +119,7 @@ class _Regression:
             slopes -= factors - unit[0]
             step = np.linalg.solve(roots @ roots.T + unit, slopes)
             for length in (1, 0.5, 0.2, 0.05) if step @ slopes > 0.1 else ():
-                moved = np.maximum(factors + length * step, _LEAST_WEIGHT)
+                moved = np.maximum(factors + length * step, _LEAST_FACTOR)
                 if (tried := self.loss(features, moved))[0] < loss:
                     factors, (loss, posterior) = moved, tried
                     break

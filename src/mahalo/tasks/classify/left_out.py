@@ -16,6 +16,7 @@ from mahalo.rows.arrays import Floats, Indices
 from mahalo.sketch import Sketch
 from mahalo.tasks.classify.parts import ClassParts, labels_of
 
+# What is left of a variance that a single row made.
 _FLAT = 1e-9
 _CACHED_CELLS = 1 << 17
 # A row leaves with all its copies, but takes no more than this part of its component with it.

@@ -16,16 +16,20 @@ from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.labels import group_rows
 from mahalo.rows.sampling import Sample
 from mahalo.sketch import Sketch
+from mahalo.sketch.profile import RIDGE
 from mahalo.tasks.classify.frame import encoded
 from mahalo.tasks.classify.parts import ClassParts, Shrinkage, labels_of
 from mahalo.tasks.classify.training import Training, completed
 from mahalo.tasks.classify.tuning import Trial, Tuner, significant
 
+# Doubling reaches a curved class's many components in few rounds.
 _COUNTS = (2, 4, 8, 16)
 # A cut is sought among so many of a class's rows, and improved by so many steps of EM.
 _SEARCHED_ROWS, _STEPS = 400, 3
-# Rows in a component: the least, and the least on average.
-_SMALLEST, _TYPICAL = 3, 6
+# Heavy tails, a strong shared covariance and nearly even shares keep a cut from chasing a few rows.
+_CUT_LAW, _CUT_STRENGTH, _SHARE_ROWS = Student(6.0), 4, 20
+# Rows in a component: the least, and the least on average, which wide tables raise.
+_SMALLEST, _TYPICAL, _COLUMNS_PER_ROW = 3, 6, 8
 # So many rows place the warps and each column's rounding step.
 _SHAPING_ROWS = 500
 # In more columns, the search for warps would take longer than all the rest.
@@ -127,16 +131,16 @@ def _cut(whole: Structure, count: int) -> Indices:
     """A number for each row's part of its component, or -1 where that is too small to be cut."""
     parts, points, family = whole.parts, whole.points, whole.parts.family
     scale = np.sqrt(family.constrained(parts.target))
-    floor, width = np.maximum(parts.floor / scale**2, 1e-9), len(scale)
-    design = Design(floor, Student(6.0), 4 * (width + 3), 20, family)
+    floor, width = parts.floor / scale**2 + RIDGE, len(scale)
+    design = Design(floor, _CUT_LAW, _CUT_STRENGTH * (width + 3), _SHARE_ROWS, family)
     found = np.full(len(points), -1)
     for index, rows in group_rows(labels_of(points)):
         weights = points.weights[rows]
-        if min(len(rows), weights.sum()) < count * max(_TYPICAL, width // 8):
+        if min(len(rows), weights.sum()) < count * max(_TYPICAL, width // _COLUMNS_PER_ROW):
             continue
         steps = (points.values[rows] - parts.means[index]) / scale
-        some = slice(max(_SEARCHED_ROWS, 4 * count * width))
-        search = Search(steps[some], weights[some], design, least=5)
+        some = slice(max(_SEARCHED_ROWS, _TYPICAL * count * width))
+        search = Search(steps[some], weights[some], design, least=_TYPICAL)
         fit = search.improve(search.start(count), steps=_STEPS)
         squared = fit.gaussians.squared_distances(steps)
         scores = log_joint(fit.gaussians, fit.sizes + design.share_rows, squared, design.law)

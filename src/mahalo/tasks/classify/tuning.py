@@ -17,6 +17,7 @@ from mahalo.tasks.classify.parts import ClassParts, Shrinkage, labels_of
 _STRENGTHS = np.array([math.inf, 10, 3, 1, 0.3, 0.05, 1e-7])
 # The move toward the diagonal, as a part of that toward the pooled covariance.
 _LEANS = np.array([0.001, 0.03, 0.2, 1])
+# From heavy to nearly Gaussian. The shrinkage is chosen under a middling one.
 _TAILS = tuple(map(Student, (4.0, 8.0, 16.0, 100.0)))
 _WHILE_TUNING = Student(8.0)
 # With this many rows, estimated parameters are as good as known, and plain Gaussians are quicker.
@@ -31,6 +32,7 @@ _MOST_CELLS = 1 << 17
 _FINE_BUDGET = 3e7
 # No single row, which may be mislabelled, costs more than that of this posterior.
 _LEAST_POSTERIOR = 1e-6
+# Below this, exp is slow and then 0.
 _LEAST_LOG_ODDS = -300
 # A difference in a summed cost that is too small to matter.
 NATS = 2

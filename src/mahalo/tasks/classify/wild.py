@@ -18,8 +18,10 @@ from mahalo.tasks.classify.parts import labels_of
 
 # So many wild rows of a class that lie together are a subgroup. It is sought around so many seeds.
 _FEWEST_IN_SUBGROUP, _MOST_SEEDS = 10, 100
-# The fences are placed from at most so many rows and cells.
-_PROFILED_ROWS, _PROFILED_CELLS = 2000, 1 << 17
+# More wild cells in a column than these are no slips, but a tail or groups for the fit to find.
+_FEW, _FEW_SHARE = 2, 0.03
+# The fences are placed from at most so many rows and cells, but from a few rows of each class.
+_PROFILED_ROWS, _PROFILED_CELLS, _ROWS_OF_EACH = 2000, 1 << 17, 8
 # A class whose variance exceeds that of its sampled rows by so many standard errors hides a slip.
 _STANDARD_ERRORS = 6
 
@@ -36,10 +38,12 @@ def tamed(
     count, values = classes.max() + 1, rows.values[:, numbers] if rows.schema else rows.values
     if not len(numbers):
         return rows, np.arange(count), None, False
-    some = max(min(_PROFILED_ROWS, _PROFILED_CELLS // len(numbers)), 8 * count)
+    some = max(min(_PROFILED_ROWS, _PROFILED_CELLS // len(numbers)), _ROWS_OF_EACH * count)
     centres = np.array([middles(values[own[: some // count]]) for _, own in group_rows(classes)])
     steps = values - centres[classes]
-    profile = Profile.of(steps[:some])
+    profile = Profile.of(seen := steps[:some])
+    common = profile.wild(seen).sum(axis=0) > max(_FEW, _FEW_SHARE * len(seen))
+    profile = replace(profile, fences=np.where(common, [[-np.inf], [np.inf]], profile.fences))
     subgroups, fences = _subgroups(profile, steps, classes), centres + profile.fences[:, None]
     slips, span = subgroups < 0, max(subgroups.max(), 0) + 1
     spoilt = profile.wild(steps[slips]).any(axis=0)
