@@ -88,6 +88,7 @@ class StructureSearch:
         """Cut each class in 2, 4, 8 and 16. A class keeps a cut only if its own rows get likelier,
         and all are undone unless the log loss falls."""
         first, classes = best, best.parts.owners[labels_of(best.points)]
+        least = best.trial.losses.sum()
         for count in _COUNTS:
             if not significant(best.trial.losses) or ((cut := _cut(first, count)) < 0).all():
                 break
@@ -106,8 +107,9 @@ class StructureSearch:
             split = self._tuned(
                 *_regrouped(best, np.where(gained[classes], finer, before)), best.trial.shrinkage
             )
-            if split.trial.losses.sum() >= best.trial.losses.sum():
+            if (loss := split.trial.losses.sum()) >= least:
                 break
+            least = loss
             # A gain that is not yet significant may be so after a finer cut.
             best = split if significant(best.trial.losses - split.trial.losses) else best
         return best
