@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from mahalo.estimators.classifier import GaussianClassifier
     from mahalo.estimators.clusterer import CrossEntropyClustering
     from mahalo.estimators.detector import OutlierDetector
+    from mahalo.estimators.imputer import Imputer
     from mahalo.estimators.rescaler import Rescaler
     from mahalo.files.saved import load, save
     from mahalo.model.gaussian_stack import GaussianStack
+    from mahalo.tasks.cells import CellModel, Check, Imputation, check, impute
     from mahalo.tasks.classify import fit_classifier
     from mahalo.tasks.cluster import Clustering, cluster
     from mahalo.tasks.difference import Difference, difference
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 
 # These load on first use, so that a job pays only for the libraries that it needs.
 _HOMES = {
+    **dict.fromkeys(("CellModel", "Check", "Imputation", "check", "impute"), "tasks.cells"),
+    "Imputer": "estimators.imputer",
     "Clustering": "tasks.cluster",
     "cluster": "tasks.cluster",
     "Difference": "tasks.difference",
@@ -54,6 +58,8 @@ _HOMES = {
 }
 
 __all__ = [
+    "CellModel",
+    "Check",
     "Clustering",
     "Comparison",
     "CrossEntropyClustering",
@@ -65,6 +71,8 @@ __all__ = [
     "Gaussian",
     "GaussianClassifier",
     "GaussianStack",
+    "Imputation",
+    "Imputer",
     "Mixture",
     "Moments",
     "NeighborIndex",
@@ -73,12 +81,14 @@ __all__ = [
     "Outliers",
     "Pairs",
     "Rescaler",
+    "check",
     "cluster",
     "compare",
     "difference",
     "fit",
     "fit_classifier",
     "fit_stack",
+    "impute",
     "load",
     "match_pairs",
     "outliers",

@@ -22,6 +22,7 @@ ESTIMATORS = [
     mahalo.GaussianClassifier(),
     mahalo.GaussianClassifier("diagonal", pooled=True),
     mahalo.CrossEntropyClustering(),
+    mahalo.Imputer(),
 ]
 
 

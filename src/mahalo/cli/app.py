@@ -5,7 +5,7 @@ import importlib
 import click
 
 COMMANDS = (
-    *("report", "describe", "compare", "rescale", "outliers"),
+    *("report", "describe", "compare", "rescale", "outliers", "check", "impute"),
     *("neighbors", "difference", "match", "classify", "cluster", "apply"),
 )
 

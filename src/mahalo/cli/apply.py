@@ -3,6 +3,7 @@
 import functools
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,21 +15,28 @@ from click import Choice, option
 from mahalo import Gaussian, Mixture
 from mahalo.checks import fraction
 from mahalo.cli import flags
+from mahalo.cli.check import check_cells, check_log, log_flag
 from mahalo.cli.classify import write_predictions
 from mahalo.cli.data import Data, check_targets, read
+from mahalo.cli.impute import fill_cells
 from mahalo.cli.outliers import check_contributions, say_findings, scan_rows
 from mahalo.cli.rescale import write_coordinates
 from mahalo.cli.terminal import note
 from mahalo.errors import DataError, name_columns
 from mahalo.files import saved
 from mahalo.files.options import NO_CODES, ReadOptions
+from mahalo.files.read.table import open_table
 from mahalo.files.source import Batch
 from mahalo.files.times import Times
+from mahalo.files.write.table import refuse_writing_over
 from mahalo.model.findings import Finding
 from mahalo.model.scoring import OFF_SUPPORT
 from mahalo.rows import Table, add
 from mahalo.rows.sampling import Sample
 from mahalo.rows.schema import NUMBERS, Schema
+from mahalo.tasks.cells.filling import Filler
+from mahalo.tasks.cells.judge import Judge
+from mahalo.tasks.cells.model import CellModel
 from mahalo.tasks.difference.batch import Usual, batch_findings, usual_of
 from mahalo.tasks.outliers import OutlierModel
 from mahalo.tasks.outliers.scan import Scan
@@ -89,6 +97,7 @@ class ApplyOptions:
     reject: float | None
     json: bool
     contributions: bool
+    log: Path | None
     usual: Callable[[Sample], Usual] | None
     opened: list[WatchedData] = field(default_factory=list)
 
@@ -154,11 +163,38 @@ def _apply_outlier_model(model: OutlierModel, options: ApplyOptions) -> None:
     say_findings(scan, data, options.output, options.json, {})
 
 
+def _apply_cell_model(model: CellModel, options: ApplyOptions) -> None:
+    if options.output:
+        refuse_writing_over(options.output, options.files)
+    if not model._checks:
+        if options.log:
+            raise DataError("--log lists repairs, but this model was saved by `mahalo impute`.")
+        data = options.read(model.columns, model._width, None, model._schema)
+        fill_cells(Filler(model), data, [options.target()], options.json)
+        return
+    data = options.read(model.columns, model._width, None, model._schema)
+    sizes = {column: len(levels) for column, levels in model._schema.levels.items()}
+    if new := [j for j in sizes if any((b.values[:, j] == sizes[j]).any() for b in data.table)]:
+        # All new levels have one code so far. To tell a misspelt one takes their text.
+        names = tuple(data.table.columns[column] for column in new)
+        reading = replace(options.reading, columns=names, categories=names, takes_categories="all")
+        with suppress(DataError):
+            found = open_table(options.files, replace(reading, exclude=()))
+            levels = {
+                new[names.index(found.columns[j])]: own for j, own in found.schema.levels.items()
+            }
+            model = model._with_levels(model._schema.extended(levels))
+            reading = replace(data.table.options, model_schema=model._schema)
+            data = Data(open_table(options.files, reading))
+    check_cells(Judge(model), data, options.output, options.log, options.top, options.json)
+
+
 # Each kind of model, with the flags that only it takes.
 _APPLIERS: dict[type, tuple[Callable[[Any, ApplyOptions], None], tuple[str, ...]]] = {
     Gaussian: (_apply_gaussian, ("inverse",)),
     Mixture: (_apply_mixture, ("reject",)),
     OutlierModel: (_apply_outlier_model, ("by", "alpha", "contributions")),
+    CellModel: (_apply_cell_model, ("log",)),
 }
 
 
@@ -169,6 +205,7 @@ _APPLIERS: dict[type, tuple[Callable[[Any, ApplyOptions], None], tuple[str, ...]
 @flags.by
 @option("--alpha", type=float, help="Flag at this level, not the model's.")
 @flags.contributions
+@log_flag
 @flags.top
 @option(
     "--off-support",
@@ -187,6 +224,7 @@ def apply(
     by: str | None,
     alpha: float | None,
     contributions: bool,
+    log: Path | None,
     top: int,
     off_support: str,
     reject: float | None,
@@ -195,10 +233,11 @@ def apply(
     """Repeat, on other rows, the job of a MODEL that --save wrote."""
     check_targets(files, output, model if model.is_file() else None, json)
     check_contributions(contributions, output)
+    check_log(log, files, output, model)
     fitted, settings = saved.read(model)
     # The model's codes for missing mean nothing among coordinates.
     reading = reading.with_saved({**settings, "na": [NO_CODES]} if inverse else settings)
-    asked = (output, inverse, by, alpha, top, off_support, reject, json, contributions)
+    asked = (output, inverse, by, alpha, top, off_support, reject, json, contributions, log)
     options = ApplyOptions(
         files, reading, *asked, None if inverse else functools.partial(usual_of, fitted)
     )

@@ -61,6 +61,28 @@ class Holes:
         return len(self.rows)
 
     @cached_property
+    def places(self) -> Indices:
+        """For each missing cell of the table, its place in `rows`."""
+        places = np.zeros(self.missing.shape, np.intp)
+        places[self.rows, self.columns] = np.arange(len(self))
+        return places
+
+    @cached_property
+    def pairs(self) -> tuple[Indices, Indices]:
+        """A first and a second hole of one row add up to their place in the batches' blocks.
+
+        Those have the shape (holes, holes, patterns), and are laid end to end.
+        """
+        firsts, seconds, done = [], [], 0
+        for batch in self.batches:
+            size, count = batch.patterns.shape
+            steps = np.arange(size)[:, None] * count
+            firsts.append((done + steps * size + batch.which).ravel())
+            seconds.append(steps.repeat(len(batch.rows)))
+            done += size * size * count
+        return np.concatenate(firsts), np.concatenate(seconds)
+
+    @cached_property
     def by_column(self) -> list[tuple[int, Indices]]:
         """Each column that has holes, with their places in `rows`."""
         order, ends = self.columns.argsort(kind="stable"), np.bincount(self.columns).cumsum()
@@ -74,8 +96,13 @@ def inverted_blocks(precisions: Floats, patterns: Indices) -> tuple[Floats, Floa
     `precisions` have the shape (d, d, k), and the results (holes, holes, patterns, k) and
     (patterns, k).
     """
-    width, size = len(precisions), len(patterns)
-    blocks = precisions.reshape(width * width, -1).take(patterns[:, None] * width + patterns, 0)
+    width = len(precisions)
+    return inverted(precisions.reshape(width**2, -1).take(patterns[:, None] * width + patterns, 0))
+
+
+def inverted(blocks: Floats) -> tuple[Floats, Floats]:
+    """The inverses and ln det of positive definite matrices along the first two axes, in place."""
+    size = len(blocks)
     if size > _LARGEST_SWEPT:
         roots = np.linalg.cholesky(blocks.reshape(size, size, -1).T)
         whiteners, logs = invert_lower(roots), np.log(roots.diagonal(axis1=1, axis2=2))

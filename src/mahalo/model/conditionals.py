@@ -17,7 +17,7 @@ import numpy as np
 from mahalo.covariance.holes import Holes, inverted_blocks
 from mahalo.covariance.stack import Stack
 from mahalo.model.laws import Law
-from mahalo.rows.arrays import Floats, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask
 
 # The share of cells that are taken to be wrong before their values are seen.
 WRONG_SHARE = 0.02
@@ -25,6 +25,7 @@ WRONG_SHARE = 0.02
 BROAD_SCALE = 3.0
 # Up to this many cells × components, one product for all cells is quicker than one per column.
 _FEW_CELLS = 1 << 14
+_ALL = slice(None)
 
 
 class CellLaws(NamedTuple):
@@ -79,19 +80,49 @@ class Conditionals:
 
     def of_cells(self, shares: Floats, law: Law) -> CellLaws:
         """The law of every cell, missing or not, given its row's other observed cells."""
-        variances, steps, rest = self.cell_variances, self.steps, self.squared_without
-        centres = self._zeroed[..., None] - steps
+        centres = self._zeroed[..., None] - self.steps
         centres[self.holes.rows, self.holes.columns] = self.guesses
         weights = normalised(self.log_densities_without(shares, law))
-        return CellLaws(weights, centres, variances / law.pull(rest, self._ranks_without))
+        ranks = (self.ranks[:, None] - ~self.holes.missing)[..., None]
+        variances = self.cell_variances / law.pull(self.squared_without(), ranks)
+        return CellLaws(weights, centres, np.broadcast_to(variances, centres.shape))
 
-    def log_densities_without(self, shares: Floats, law: Law) -> Floats:
-        """For each cell, ln(share × density) of its row's other observed cells."""
-        logs = np.log(self.cell_variances) * ~self.holes.missing[..., None]
-        heights = np.log(shares) + (logs - self.log_dets[:, None]) / 2
-        return np.asarray(
-            law.log_density(self.squared_without.copy(), self._ranks_without, heights)
-        )
+    def log_densities_without(
+        self, shares: Floats, law: Law, columns: slice = _ALL, squared: Floats | None = None
+    ) -> Floats:
+        """For each cell of some columns, ln(share × density) of its row's other observed cells.
+
+        It is written over their `squared_without`, if that is at hand.
+        """
+        squared = self.squared_without(columns) if squared is None else squared
+        ranks, log_dets = self.ranks[:1, None, None] - 1, self.log_dets[:1, None]
+        logs = np.log(self.cell_variances[:, columns])
+        if self.holes:
+            seen = ~self.holes.missing[:, columns, None]
+            ranks, log_dets = self.ranks[:, None, None] - seen, self.log_dets[:, None]
+            logs = logs * seen
+        logs = logs - (log_dets - 2 * np.log(shares))
+        logs /= 2
+        return np.asarray(law.log_density(squared, ranks, logs))
+
+    def squared_without(self, columns: slice = _ALL) -> Floats:
+        """For each cell of some columns, D² of its row's other observed cells."""
+        rest = self.steps[:, columns] * self.residuals[:, columns]
+        return np.asarray(np.abs(np.subtract(self.squared[:, None], rest, out=rest), out=rest))
+
+    def couplings(self, partners: Indices, columns: Indices) -> Floats:
+        """Entries of each row's P, between some observed `columns` and its `partners` of them."""
+        couplings = self._precisions[partners, columns]
+        for batch, (links, slopes) in zip(self.holes.batches, self._links, strict=True):
+            own, which = partners[batch.rows], batch.which[:, None]
+            lost = np.einsum("anjk,anjk->njk", links[:, which, own], slopes[:, which, columns])
+            couplings[batch.rows] -= lost
+        return np.asarray(couplings)
+
+    def covariances(self, first: Indices, second: Indices) -> Floats:
+        """Those between pairs of `holes` that are in the same row, given its observed cells."""
+        firsts, seconds = self.holes.pairs
+        return self._blocks.take(firsts[first] + seconds[second], axis=0)
 
     def completed(self, component: int) -> Floats:
         """The rows, with what one Gaussian expects in their holes."""
@@ -102,31 +133,32 @@ class Conditionals:
     @cached_property
     def residuals(self) -> Floats:
         """P (x - mean), for the precision matrix P of each row's observed cells; 0 in a hole."""
+        residuals: Floats
         if self._precisions.ndim == 2:
-            residuals = (self._zeroed[..., None] - self._means) * self._precisions
+            residuals = np.asarray((self._zeroed[..., None] - self._means) * self._precisions)
         else:
             residuals = self._products()
-            for batch in self.holes.batches:
-                guesses = self.guesses[batch.cells].reshape(
-                    -1, len(batch.rows), len(self.gaussians)
-                )
-                links = self._precisions[batch.patterns[:, batch.which]]
-                residuals[batch.rows] += np.einsum("ank,andk->ndk", guesses, links)
+            for batch, (links, _) in zip(self.holes.batches, self._links, strict=True):
+                guesses = self.guesses[batch.cells].reshape(len(links), len(batch.rows), -1)
+                residuals[batch.rows] += np.einsum("ank,andk->ndk", guesses, links[:, batch.which])
         residuals[self.holes.rows, self.holes.columns] = 0
-        return np.asarray(residuals)
+        return residuals
 
     @cached_property
     def cell_variances(self) -> Floats:
-        """Each Gaussian's variance of each cell, given the row's other observed cells."""
+        """Each Gaussian's variance of each cell, given the row's other observed cells.
+
+        Where it is the same in all rows, there is one row.
+        """
         whole = self._precisions if self._precisions.ndim == 2 else self._precisions.diagonal().T
         if not self._inverses:
-            return np.broadcast_to(1 / whole, (len(self.points), *whole.shape))
+            return np.ascontiguousarray(1 / whole[None])
         variances = np.tile(1 / whole, (len(self.points), 1, 1))
-        for batch, inverses in zip(self.holes.batches, self._inverses, strict=True):
-            links = self._precisions[batch.patterns]
-            lost = np.einsum("apdk,apdk->pdk", np.einsum("abpk,bpdk->apdk", inverses, links), links)
-            # Rounding aside, no cell is less sure than it is with no other cell known.
-            variances[batch.rows] = (1 / np.maximum(whole - lost, self._least))[batch.which]
+        # Rounding aside, no cell is less sure than it is with no other cell known.
+        least = np.ascontiguousarray(1 / self.gaussians.covariances.diagonal(axis1=1, axis2=2).T)
+        for batch, (links, slopes) in zip(self.holes.batches, self._links, strict=True):
+            left = whole - np.einsum("apdk,apdk->pdk", slopes, links)
+            variances[batch.rows] = (1 / np.maximum(left, least, out=left))[batch.which]
         variances[self.holes.rows, self.holes.columns] = self.hole_variances
         return variances
 
@@ -136,18 +168,10 @@ class Conditionals:
         return self.residuals * self.cell_variances
 
     @cached_property
-    def squared_without(self) -> Floats:
-        """For each cell, D² of its row's other observed cells."""
-        rest = self.steps * self.residuals
-        return np.asarray(np.maximum(np.subtract(self.squared[:, None], rest, rest), 0, out=rest))
-
-    @cached_property
     def hole_variances(self) -> Floats:
         if not self._inverses:
-            return np.asarray(self.cell_variances[self.holes.rows, self.holes.columns])
-        parts = zip(self.holes.batches, self._inverses, strict=True)
-        own = (np.einsum("aapk->apk", inverses)[:, batch.which] for batch, inverses in parts)
-        return np.concatenate([each.reshape(-1, len(self.gaussians)) for each in own])
+            return np.asarray(self.cell_variances[0, self.holes.columns])
+        return self.covariances(np.arange(len(self.holes)), np.arange(len(self.holes)))
 
     def uncertainty(self, weights: Floats) -> Floats:
         """For each Gaussian, the covariance of each row's holes, summed with the rows' weights.
@@ -166,12 +190,15 @@ class Conditionals:
         return total.reshape(width, width, count).T
 
     @cached_property
-    def _ranks_without(self) -> Floats:
-        return np.asarray(self.ranks[:, None] - ~self.holes.missing)[..., None]
+    def _blocks(self) -> Floats:
+        return np.concatenate([each.reshape(-1, len(self.gaussians)) for each in self._inverses])
 
     @cached_property
-    def _least(self) -> Floats:
-        return 1 / self.gaussians.covariances.diagonal(axis1=1, axis2=2).T
+    def _links(self) -> list[tuple[Floats, Floats]]:
+        """For each batch's patterns: the holes' rows of P, and their slopes on the other cells."""
+        links = [self._precisions[batch.patterns] for batch in self.holes.batches]
+        parts = zip(self._inverses, links, strict=True)
+        return [(own, np.einsum("abpk,bpdk->apdk", inverses, own)) for inverses, own in parts]
 
     def _products(self) -> Floats:
         """P (x - mean) with 0 in each hole of x."""
@@ -192,8 +219,8 @@ class Conditionals:
             pulls = self._products()[holes.rows, holes.columns]
         else:
             pulls = -self.gaussians.weighted_means[holes.columns]
-            for column, cells in holes.by_column:
-                pulls[cells] += self._zeroed[holes.rows[cells]] @ self._precisions[column]
+            for column, places in holes.by_column:
+                pulls[places] += self._zeroed[holes.rows[places]] @ self._precisions[column]
         self.guesses = np.empty_like(pulls)
         for rows, patterns, which, cells in holes.batches:
             inverses, log_dets = inverted_blocks(self._precisions, patterns)

@@ -257,12 +257,50 @@ _CHANGES: dict[str, Callable[..., str]] = {
     "type": lambda before: f"it held {before}, and no longer does",
 }
 
+
+def why_wrong(
+    reason: str,
+    column: str | int,
+    value: float,
+    suggestion: float,
+    partner: str | int | None,
+    cause: Finding | None,
+) -> str:
+    """A few words on one cell. `cause` is the error that it shares with other rows, if any."""
+    if cause is not None:
+        reason = {"factor": "slipped", "exchange": "exchanged", "code": "coded"}.get(cause.kind, "")
+        partner = next((other for other in cause.columns if other != column), None)
+    if reason == "slipped" and suggestion:
+        factor = cause.figures["guess"] or cause.figures["factor"] if cause else value / suggestion
+        size = float(f"{max(abs(factor), 1 / abs(factor)):.{3 if cause else 1}g}")
+        amount = f"{size:,g} times too {'large' if abs(factor) > 1 else 'small'}"
+        return ", ".join([amount] * (size != 1) + ["wrong sign"] * (factor < 0))
+    if reason == "exchanged" and partner is not None:
+        return f"exchanged with {named(partner)}"
+    return {
+        "coded": "a code for missing?",
+        "misspelt": "spelling",
+        "new_level": "a new level",
+        "out_of_range": "outside the usual range",
+    }.get(reason, "does not fit its row")
+
+
 _WORDS: dict[str, Callable[[Finding], str]] = {
     "cluster": _cluster,
     **{kind: _change(words) for kind, words in _CHANGES.items()},
     "copies": _copies,
     "wild covariate": _wild("taken as missing"),
     "wild outcome": _wild("part of the effect: correct any that are errors"),
+    "spelling": lambda finding: (
+        f"{_values(finding)} {finding.figures['level']!r}, where the usual spelling is "
+        f"{finding.figures['intended']!r}."
+    ),
+    "unseen level": lambda finding: (
+        f"{_values(finding)} {finding.figures['level']!r}, which no fitted row had."
+    ),
+    "duplicates": lambda finding: (
+        f"{_rows(finding, 'repeats', 'repeat')} an earlier row in every column that was checked."
+    ),
     "factor": _factor,
     "exchange": lambda finding: (
         f"{_rows(finding, 'has', 'have')} {joined(list(map(named, finding.columns)))} exchanged"

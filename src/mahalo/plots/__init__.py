@@ -5,6 +5,7 @@ come from all rows.
 """
 
 from mahalo.plots.bending import warps
+from mahalo.plots.cells import cell_map
 from mahalo.plots.changing import changes
 from mahalo.plots.control import control
 from mahalo.plots.diagnostics import contributions, quantiles, robust_distances
@@ -16,6 +17,7 @@ from mahalo.plots.subspace import subspace_distances
 
 __all__ = [
     "balance",
+    "cell_map",
     "changes",
     "comparison",
     "contributions",

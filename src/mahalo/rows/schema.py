@@ -35,6 +35,14 @@ class Schema:
         """The columns that are no categories."""
         return np.array([column for column in range(width) if column not in self.levels], np.intp)
 
+    def extended(self, others: dict[int, Levels]) -> "Schema":
+        """With those of some columns' `others` that it lacks, after its own levels."""
+        levels = dict(self.levels)
+        for column, own in others.items():
+            known = set(map(spelling, levels[column]))
+            levels[column] += tuple(level for level in own if spelling(level) not in known)
+        return Schema(levels)
+
     def select(self, columns: Sequence[int] | Indices) -> "Schema":
         """That of a table of these columns alone."""
         if not self:

@@ -20,9 +20,12 @@ from mahalo.moments.moments import Moments
 from mahalo.persistence import STATEMENTS
 from mahalo.rows import Table
 from mahalo.rows.arrays import AnyArray
+from mahalo.tasks.cells.filling import Filler
+from mahalo.tasks.cells.judge import Judge
+from mahalo.tasks.cells.model import CellModel
 from mahalo.tasks.outliers import OutlierModel
 
-Model: TypeAlias = Gaussian | GaussianStack | Mixture | OutlierModel | Moments
+Model: TypeAlias = Gaussian | GaussianStack | Mixture | OutlierModel | CellModel | Moments
 
 FORMAT_VERSION = 3
 _MOST_BYTES = 16 << 30
@@ -40,7 +43,7 @@ def save(model: Model | Saveable, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : Gaussian, GaussianStack, Mixture, OutlierModel, Moments or a fitted estimator
+    model : Gaussian, GaussianStack, Mixture, OutlierModel, CellModel, Moments or a fitted estimator
         An estimator is saved as the model that does its work, which needs no scikit-learn to
         load: its `model_` or `mixture_` or, for a `Rescaler`, its `gaussian_`.
     path : str or path
@@ -61,7 +64,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
     Returns
     -------
-    Gaussian, GaussianStack, Mixture, OutlierModel or Moments
+    Gaussian, GaussianStack, Mixture, OutlierModel, CellModel or Moments
 
     Examples
     --------
@@ -140,6 +143,9 @@ def _tried(model: object) -> Model:
             model.logpdf(model.means)
         elif isinstance(model, Mixture):
             model.predict(_row(model.columns, model._width))
+        elif isinstance(model, CellModel):
+            row = _row(model.columns, model._width).with_schema(model._schema)
+            Judge(model)(row), Filler(model).expected(row.with_values(row.values * np.nan))
         elif isinstance(model, OutlierModel):
             if not (0 < model.alpha < 1 and model._tests):
                 raise ValueError("no test at a level")

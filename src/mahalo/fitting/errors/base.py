@@ -41,7 +41,7 @@ class Suspects:
     def blame(self) -> Floats:
         """How many squared deviations each cell lies from what its row's others predict."""
         given = self.rows.given
-        pulls = LAW.pull(given.squared_without, given.ranks[:, None, None] - 1)
+        pulls = LAW.pull(given.squared_without(), given.ranks[:, None, None] - 1)
         blame: Floats = (given.steps * given.residuals * pulls)[..., 0]
         if near := self.rows.density.near_zero:
             blame[:, near.columns] = np.maximum(

@@ -102,7 +102,8 @@ def improve(
     family, previous = design.family, -np.inf
     rounding, thinnest = family.sums.uncorrelated(design.floor), design.thinnest + 0 * design.floor
     enough, holes = tolerance * weights.sum(), Holes(np.isnan(points))
-    given = start.given if start.given and start.given.points is points else None
+    warm = start.given and start.given.squared.T.shape == start.memberships.shape
+    given = start.given if warm and start.given and start.given.points is points else None
     if holes and not given:
         parts = start.memberships * start.pulls * weights
         given = incomplete.first_guesses(points, holes, parts, design.floor, family)

@@ -77,6 +77,18 @@ def as_rows_like(
     return _conformed(rows, np.arange(width), schema)
 
 
+def with_further_levels(
+    data: Data, columns: tuple[str, ...] | None, width: int, schema: Schema
+) -> Schema:
+    """A model's levels, followed by any others that some new rows have. That takes a pass."""
+    if not schema:
+        return schema
+    names = frozenset(columns[column] if columns else str(column) for column in schema.levels)
+    rows = selected_rows(data, Selection(columns, width, None, None, names)).repeatable()
+    counts = rows.reduce(functools.partial(_LevelCounts.of, list(schema.levels)), add).by_column
+    return schema.extended({j: usable_levels(own, asked=True) for j, own in counts.items()})
+
+
 @dataclass(frozen=True)
 class _LevelCounts:
     """How often each level occurs, or None for a column that has too many. These add."""

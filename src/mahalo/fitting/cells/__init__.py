@@ -1,0 +1,97 @@
+"""Fit the law of each cell to a sample that may have wrong and missing cells.
+
+A coarse panel finds the cells that are plainly wrong. The final panel is fitted without those,
+and is weighted on rows that it has not seen.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mahalo.fitting.cells.columns import Arrangement, gauges
+from mahalo.fitting.cells.committees import Completed
+from mahalo.fitting.cells.weighting import weighted
+from mahalo.fitting.cross_fitting import cross_fit
+from mahalo.model.cells.faults import CellEvidence, Faults
+from mahalo.model.cells.panel import Panel
+from mahalo.rows.arrays import Floats
+from mahalo.sketch.sketch import FOLDS
+
+# The components of each member, on plain and on warped numbers.
+_COARSE, _FINE = ((1,), (1, 4)), ((1, 6, 30), (1, 3, 12, 40))
+# A member has no more components than leave each so many rows, or make so many covariances' cells.
+_ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 16
+# Before any row is judged, numbers beyond so many deviations of the warped scale are set aside.
+_FAR = 4.5
+# A cell stays out of the final fit if it is wrong with this probability. To fill cells it must be
+# surer, as true extremes say most about their neighbours.
+_DOUBT, SURE = 0.3, 0.9
+# So many held-out rows settle the members' weights.
+_WEIGHED_ROWS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class CellFit:
+    """The `faults` of a `sample`, which were fitted to its `tame` cells.
+
+    `evidence` is that on the sample's first rows, or all, by fits that left them out.
+    """
+
+    sample: Arrangement
+    tame: Floats
+    faults: Faults
+    evidence: CellEvidence
+
+    @classmethod
+    def of(cls, sample: Arrangement, judge_all: bool) -> "CellFit":
+        """Without `judge_all`, only odd rows are searched for wrong cells."""
+        values, tame, numbers = sample.values, sample.tame.copy(), sample.numbers
+        far = np.abs(gauges(tame[:, :numbers], sample.margins)[-1](tame[:, :numbers])) > _FAR
+        tame[:, :numbers][far] = np.nan
+        weights, judged = np.ones(len(values)), values[: None if judge_all else _WEIGHED_ROWS]
+        panel = _panels(sample, tame, weights, _COARSE)[-1]
+        faults, evidence = weighted(sample, panel, panel.opinions(judged), tame)
+        if judge_all:
+            tame = np.where(faults.judge(values, evidence, own=1).wrong(_DOUBT), np.nan, values)
+        else:
+            tame, odd = values.copy(), [rows[seen.odd] for rows, seen in panel.outlooks(values)]
+            if len(rows := np.concatenate(odd)):
+                tame[rows] = faults.without_wrong_cells(values[rows], SURE, own=1)
+        # Where most of a column seems wrong, it is the model that is.
+        lost = 2 * np.isnan(tame).sum(axis=0) > len(values) + np.isnan(values).sum(axis=0)
+        tame[:, lost] = sample.tame[:, lost]
+
+        folds = min(FOLDS, len(values))
+        panels = _panels(sample, tame, weights, _FINE, folds)
+        opinions = cross_fit(
+            lambda fold, rows: panels[fold].opinions(judged[rows]), np.arange(len(judged)) % folds
+        )
+        return cls(sample, tame, *weighted(sample, panels[-1], opinions, tame))
+
+    def resampled(self, rng: np.random.Generator) -> Faults:
+        """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
+        weights = rng.exponential(size=len(self.tame))
+        panel = _panels(self.sample, self.tame, weights / weights.mean(), _FINE)[-1]
+        return replace(self.faults, panel=replace(self.faults.panel, committees=panel.committees))
+
+
+def _panels(
+    sample: Arrangement,
+    tame: Floats,
+    weights: Floats,
+    counts: Sequence[tuple[int, ...]],
+    folds: int = 0,
+) -> list[Panel]:
+    """Without each fold and then with all, and as yet with equal weights."""
+    numbers, choices, rng = tame[:, : sample.numbers], sample.choices, np.random.default_rng(0)
+    scales, steps = gauges(numbers, sample.margins), sample.margins.steps[: sample.numbers]
+    width = sample.numbers + len(choices.axis_owners)
+    most = max(min(len(tame) // _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS // width**2), 1)
+    committees = []
+    for gauge, own in zip(scales, counts if len(scales) > 1 else [sum(counts, ())], strict=True):
+        rows = Completed.of(tame, weights, gauge, choices, steps)
+        sizes = [1, *(min(count, most) for count in own if min(count, most) > 1)]
+        committees.append(rows.committees([rows.partition(size, rng) for size in sizes], folds))
+    ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
+    return [Panel.even(each, ends) for each in zip(*committees, strict=True)]

@@ -1,0 +1,70 @@
+"""Weigh a panel's members, and the ways of being wrong, by the likelihood of a sample's cells."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mahalo.fitting.cells.columns import Arrangement
+from mahalo.model.cells.committee import Opinions
+from mahalo.model.cells.faults import USUAL_WAYS, CellEvidence, Faults
+from mahalo.model.cells.margins import Ties
+from mahalo.model.cells.panel import Panel
+from mahalo.model.conditionals import WRONG_SHARE
+from mahalo.rows.arrays import Floats
+
+_STACKING_STEPS, _LEARNING_STEPS = 25, 6
+# Each law is credited with so many cells, so that few rows keep the weights even.
+_CREDIT = 0.25
+# What the usual ways of being wrong are worth, in wrong cells; and the usual share, in cells.
+_KNOWN_ERRORS, _KNOWN_CELLS = 10, 300
+
+
+def weighted(
+    sample: Arrangement, panel: Panel, opinions: Floats, tame: Floats
+) -> tuple[Faults, CellEvidence]:
+    """From the `opinions` of the sample's first rows. Also the evidence on those rows.
+
+    A cell beside one that is not `tame` has no say, as it would make the laws seem wide.
+    """
+    numbers, choices, values = sample.numbers, sample.choices, sample.values[: len(opinions)]
+    said, gauged = Opinions.within(opinions, numbers), panel.gauged(values[:, :numbers])
+    levels = choices.nearest(values[:, numbers:])
+    chances = said.chances[np.arange(len(values))[:, None], levels]
+    chances[choices.values[levels] != values[:, numbers:]] = np.nan
+    doubted = np.isnan(tame[: len(values)]) & ~np.isnan(values)
+    silent = np.where(doubted.sum(axis=1, keepdims=True) > doubted, np.nan, 0.0)
+    wrong = (panel.marginals(gauged) + panel.anything(gauged)) / 2 + silent[:, :numbers]
+    votes = [
+        _stacked(panel.member_densities(gauged, said), wrong),
+        _stacked(chances, choices.shares[levels] + silent[:, numbers:]),
+    ]
+    panel = replace(panel, votes=np.vstack(votes))
+    panel = replace(panel, blend=_stacked(panel.densities(gauged, said), wrong))
+
+    margins, cells = sample.margins.select(np.arange(numbers)), sample.values[:, :numbers]
+    ties = Ties.of(margins.rounded(cells), panel.marginals(panel.gauged(cells)) * margins.grains)
+    faults = Faults(panel, sample.margins, ties, sample.novelty, USUAL_WAYS, WRONG_SHARE)
+    cells_seen = np.count_nonzero(~np.isnan(values))
+    evidence = faults.evidence(values, opinions, own=1)
+    for _ in range(_LEARNING_STEPS):
+        odds = faults.odds(evidence)
+        found = odds.mT @ (1 / (1 + odds.sum(axis=0).sum(axis=1)))
+        ways = np.array([found[:, :numbers].sum(axis=1), found[:, numbers:].sum(axis=1)])
+        ways += _KNOWN_ERRORS * USUAL_WAYS
+        share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE) / (cells_seen + _KNOWN_CELLS)
+        faults = replace(faults, ways=ways / ways.sum(axis=1, keepdims=True), share=share)
+    return faults, evidence
+
+
+def _stacked(densities: Floats, wrong: Floats) -> Floats:
+    """For each column, the weights of some laws that make its cells likeliest, by EM.
+
+    A cell may also be wrong, and then has the other density.
+    """
+    ratios = densities / (WRONG_SHARE * wrong[..., None] + 1e-300)
+    ratios = np.ascontiguousarray(np.nan_to_num(ratios, posinf=1e300).transpose(1, 2, 0))
+    weights = np.full((len(ratios), 1, ratios.shape[1]), 1 / ratios.shape[1])
+    for _ in range(_STACKING_STEPS):
+        weights = weights * (ratios @ (1 / (weights @ ratios + 1)).mT).mT + _CREDIT
+        weights /= weights.sum(axis=2, keepdims=True)
+    return weights[:, 0]

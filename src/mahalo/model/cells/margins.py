@@ -1,0 +1,208 @@
+"""What each column of numbers says about a value by itself, beyond what a smooth law can follow.
+
+A column may end abruptly, as counts do at 0, and it may keep to some values, as prices do.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mahalo.persistence import saved_as
+from mahalo.rows.arrays import Floats, Indices, Mask
+
+# A tail's scale is taken from so many of the most extreme values, and all that tie with them.
+_TAIL_VALUES = 10
+# The same scale for Gaussian values, in standard deviations. No smooth law ends more abruptly.
+_SMOOTH_REACH = 0.4
+# Beyond its end, a column's density falls as this power of the distance.
+_TAIL_POWER = 8
+# Draws and intervals reach so many of the tail's scales beyond the observed values.
+_ROOM = 4
+# Up to this share of the values are cut off by a gap of so many times the tail's scale.
+_STRAY_SHARE, _STRAY_GAP = 0.02, 7
+# They are strays only if they have no more different values than this.
+_STRAY_VALUES = 2
+# However finely a column is written, a tie says no more than that values are this near.
+_FINEST_GRAIN = 1e-3
+# The shape of a gamma factor that is always 1.
+_EVEN = 1e30
+_MOST_DECIMALS = 12
+
+
+@saved_as(
+    "margins: margins[d]",
+    ends="float[2, d]",
+    reach="float[2, d]",
+    deviations="float[d]",
+    steps="float[d]",
+    decimals="int[d]",
+)
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """Each array has an entry for each column.
+
+    Attributes
+    ----------
+    ends : the least and greatest values, less any strays
+    reach : the scale on which the values thin out at those ends
+    decimals : how many the values are written with
+    """
+
+    ends: Floats
+    reach: Floats
+    deviations: Floats
+    steps: Floats
+    decimals: Indices
+
+    @classmethod
+    def of(cls, values: Floats, deviations: Floats, steps: Floats, precision: Floats) -> "Margins":
+        """Of columns that each have some values, none of them wild."""
+        ordered, counts = np.sort(values.T), (~np.isnan(values)).sum(axis=0)
+        ends, reach = np.empty((2, 2, len(counts)))
+        for column, (count, step) in enumerate(zip(counts.tolist(), steps.tolist(), strict=True)):
+            own = ordered[column, :count]
+            ends[0, column], reach[0, column] = _end(-own[::-1], step, -1)
+            ends[1, column], reach[1, column] = _end(own, step, 1)
+        ends[0] *= -1
+        return cls(ends, reach, deviations, steps, _decimals(ordered, counts, precision))
+
+    def beyond(self, values: Floats) -> Mask:
+        return np.asarray((values < self.ends[0]) | (values > self.ends[1]))
+
+    def thinning(self, values: Floats, smooth: bool) -> Floats:
+        """How much of the density at a column's end is left at each value.
+
+        With `smooth`, it is how much less is left than a smooth law has there already.
+        """
+        out, (rows, columns) = np.ones(values.shape), np.nonzero(self.beyond(values))
+        cells, (low, high) = values[rows, columns], self.ends[:, columns]
+        gaps = np.maximum(np.maximum(low - cells, cells - high) - self.steps[columns], 0)
+        reach = _TAIL_POWER * np.where(cells < low, *self.reach[:, columns])
+        left = 1 / (1 + gaps / reach)
+        if smooth:
+            gentle = _TAIL_POWER * _SMOOTH_REACH * self.deviations[columns]
+            left *= 1 + gaps / np.maximum(gentle, reach)
+        out[rows, columns] = left**_TAIL_POWER
+        return out
+
+    def rounded(self, values: Floats) -> Floats:
+        """With as many decimals as their columns."""
+        scale = 10.0 ** np.minimum(self.decimals, _MOST_DECIMALS)
+        return np.where(
+            self.decimals > _MOST_DECIMALS, values, np.rint(values * scale) / scale + 0.0
+        )
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """What no value is expected beyond: the ends, with room for a tail that keeps its sign."""
+        room = np.where(self.reach > self.steps, _ROOM * self.reach, 0.0)
+        bounds = self.ends + room * [[-1], [1]]
+        return np.where(np.sign(bounds) == np.sign(self.ends), bounds, self.ends)
+
+    def select(self, columns: Indices) -> "Margins":
+        parts = (self.ends, self.reach, self.deviations, self.steps)
+        ends, reach, deviations, steps = (part[..., columns] for part in parts)
+        return Margins(ends, reach, deviations, steps, self.decimals[columns])
+
+    @cached_property
+    def grains(self) -> Floats:
+        """How near two values must be to count as equal."""
+        return np.asarray(np.maximum(10.0**-self.decimals, _FINEST_GRAIN * self.deviations))
+
+
+def _end(ordered: Floats, step: float, sign: int) -> tuple[float, float]:
+    """The last of some rising values that is no stray, and the scale of their tail there.
+
+    They are the column's values times a `sign`.
+    """
+    count = len(ordered)
+    lasts = np.arange(max(count - 1 - max(int(_STRAY_SHARE * count), 2), count // 2), count)
+    inner = ordered[np.maximum(lasts - _TAIL_VALUES + 1, 0)]
+    within = lasts + 1 - ordered.searchsorted(inner)
+    scales = (ordered[lasts] - inner + step) / np.log1p(within)
+    gaps = np.append(np.diff(ordered[lasts]) - step, math.inf)
+    # A few values beside a mass of ties, such as zeros, say nothing of the column's extent.
+    known = ordered[lasts] > ordered[np.minimum(count // 50, lasts)]
+    # Many different values beyond a gap are a tail of their own, unless they alone cross zero.
+    few = (gaps > -step)[::-1].cumsum()[::-1] - 1 <= _STRAY_VALUES
+    crossing = (ordered[lasts] <= 0) & (gaps + step + ordered[lasts] > 0) & (sign < 0)
+    last = np.argmax((gaps > _STRAY_GAP * scales) & known & (few | crossing) | np.isinf(gaps))
+    return float(ordered[lasts[last]]), float(scales[last])
+
+
+def _decimals(ordered: Floats, counts: Indices, precision: Floats) -> Indices:
+    """The fewest that nine tenths of each column's values need, as a few may be wrong or filled."""
+    spread = (np.linspace(0, 1, 64) * (counts[:, None] - 1)).astype(np.intp)
+    values, tried = np.take_along_axis(ordered, spread, 1), np.arange(_MOST_DECIMALS + 1)
+    scaled = np.abs(values) * 10.0 ** tried[:, None, None]
+    slack = np.minimum(2 * precision[:, None] * scaled, 0.01)
+    whole = np.abs(scaled - np.rint(scaled)) <= slack
+    enough = (whole & (values != 0)).sum(axis=2) >= 0.9 * np.count_nonzero(values, axis=1)
+    return np.where(enough.any(axis=0), enough.argmax(axis=0), _MOST_DECIMALS + 1)
+
+
+@saved_as(
+    "ties: ties[p]",
+    columns="index[p][t]",
+    values="float[t]",
+    counts="float[t]",
+    evenness="float[p]",
+    totals="float[p]",
+)
+@dataclass(frozen=True, eq=False)
+class Ties:
+    """How often each value occurred, column by column and in rising order.
+
+    A value's share is its smooth one times a gamma factor, whose shape is the column's `evenness`.
+    Where that factor does not show, only spikes are listed.
+    """
+
+    columns: Indices
+    values: Floats
+    counts: Floats
+    evenness: Floats
+    totals: Floats
+
+    @classmethod
+    def of(cls, values: Floats, shares: Floats) -> "Ties":
+        """From values on their columns' grids, and the share that a smooth law gives to each."""
+        parts, evenness = [np.empty((3, 0))], np.full(values.shape[1], _EVEN)
+        totals = (~np.isnan(values)).sum(axis=0).astype(float)
+        for column, (own, total) in enumerate(zip(values.T, totals, strict=True)):
+            distinct, firsts, counts = np.unique(own, return_index=True, return_counts=True)
+            known = ~np.isnan(distinct)
+            distinct, counts, smooth = distinct[known], counts[known], shares[firsts[known], column]
+            tried = total * smooth.mean() * 4.0 ** np.arange(-5, 3)[:, None]
+            spikes = _spikes(counts - 1, total * smooth)
+            gammas = (tried + counts - 1) / (tried + total * smooth)
+            gains = np.log(np.maximum(gammas, spikes) / np.maximum(spikes, 1)) @ counts
+            listed = spikes > 1
+            if gains.max() > math.log(total):
+                listed[:], evenness[column] = True, tried[gains.argmax(), 0]
+            parts.append(np.array([0 * counts + column, distinct, counts])[:, listed])
+        columns, distinct, sizes = np.hstack(parts)
+        return cls(columns.astype(np.intp), distinct, sizes, evenness, totals)
+
+    def factors(self, values: Floats, shares: Floats, own: Floats | float = 0.0) -> Floats:
+        """How many times its smooth share each value has, without its `own` part in the counts."""
+        factors = np.ones(values.shape)
+        for column, span in self._spans:
+            distinct, cells = self.values[span], values[:, column]
+            places = distinct[:-1].searchsorted(cells)
+            counts = np.maximum(self.counts[span][places] * (distinct[places] == cells) - own, 0)
+            evenness, smooth = self.evenness[column], self.totals[column] * shares[:, column]
+            gamma = (evenness + counts) / (evenness + smooth)
+            factors[:, column] = np.maximum(gamma, _spikes(counts, smooth))
+        return factors
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, slice]]:
+        columns, firsts, sizes = np.unique(self.columns, return_index=True, return_counts=True)
+        return [(j, slice(a, a + n)) for j, a, n in zip(columns, firsts, sizes, strict=True)]
+
+
+def _spikes(counts: Floats, smooth: Floats) -> Floats:
+    """The least ratio of counts to their smooth ones, less 2.4 deviations for chance."""
+    return np.asarray(np.maximum(np.sqrt(counts) - 1.2, 0) ** 2 / (smooth + 1e-300))

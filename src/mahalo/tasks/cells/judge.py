@@ -1,0 +1,98 @@
+"""Judge every cell of a chunk: by the laws, by errors that repeat, and by its spelling."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mahalo.fitting.cells import CellFit
+from mahalo.model.conditionals import WRONG_SHARE
+from mahalo.rows import Table
+from mahalo.rows.arrays import AnyArray
+from mahalo.rows.sources.replacing import Replacements
+from mahalo.rows.types import Native
+from mahalo.tasks.cells import filling, judging
+from mahalo.tasks.cells.fitted import FittedCells, by_blocks
+from mahalo.tasks.cells.judging import Foreseen, Reason
+from mahalo.tasks.cells.repeated import corrections
+
+# The probabilities of cells that no law judges: a level that is another one misspelt, a wild value
+# in a constant column, and a level that the fitted rows never had. The last may well be right.
+_MISSPELT, _WILD, _UNSEEN = 0.99, 0.95, 0.4
+
+
+class Judge:
+    """Gives the records of chunks. If they are the fitted rows, it has the `fit`."""
+
+    def __init__(
+        self, model: FittedCells, fit: CellFit | None = None, fitted: bool = False
+    ) -> None:
+        self.model, self.fitted, self._held_out, self._faults = model, fitted, None, model._faults
+        if model._faults and not fitted:
+            # That the fitted rows were clean says nothing of later ones.
+            self._faults = replace(model._faults, share=max(model._faults.share, WRONG_SHARE))
+        if fit:
+            with np.errstate(all="ignore"):
+                judgement = fit.faults.judge(fit.sample.values, fit.evidence, own=1)
+            self._held_out = Foreseen.of(fit.sample.values, judgement)
+
+    def __call__(self, table: Table) -> AnyArray:
+        out = np.empty(table.count, judging.record(table.width))
+        return by_blocks(table.on_host(), self._fill, out)
+
+    def replacements(self, records: AnyArray) -> Replacements:
+        suggestions = records["suggestion"]
+        chosen = (records["probability"] > judging.REPAIRED) & (suggestions != records["value"])
+        chosen &= ~np.isnan(suggestions)
+        return Replacements(suggestions, chosen, self.model.columns, self.model._schema)
+
+    def of_chunk(self, chunk: Native) -> Replacements:
+        return self.replacements(self.model._rows(chunk).map(self))
+
+    def _fill(self, block: Table, out: AnyArray) -> None:
+        model, used = self.model, self.model._used
+        out["value"] = given = block.to_host()
+        out["key"], known = judging.keys(given), np.array(given)
+        unseen = np.zeros(given.shape, bool)
+        for column, levels in model._known.levels.items():
+            unseen[:, column] = given[:, column] >= len(levels)
+            known[:, column] = np.minimum(given[:, column], len(levels))
+        found = corrections(
+            model._outliers, block.with_values(known).with_schema(model._known), self.fitted
+        )
+        out["p_value"], out["finding"] = found.verdicts["p_value"], found.verdicts["finding"]
+        values = model._respelt(np.where(unseen, given, found.values))
+
+        # What holds for the columns that no law judges.
+        wild = model._profile.wild(given) & (given != model._usual) & ~np.isnan(model._usual)
+        wild[:, model._schema.categories] = False
+        chances, suggestions = wild * _WILD, np.where(wild, model._usual, given)
+        reasons = np.full(given.shape, Reason.OUT_OF_RANGE, np.int8)
+        repeated = found.probabilities > 0
+        if faults := self._faults:
+            own = values[:, used]
+            chances[:, used], reasons[:, used], suggestions[:, used] = judging.judged(
+                faults, own, self._held_out
+            )
+            # Levels that the laws do not know, and cells that an error hides, are as if missing.
+            rare = faults.panel.choices.are_unknown(own[:, faults.panel.numbers :])
+            own[:, faults.panel.numbers :][rare] = np.nan
+            hidden = np.isnan(own) & ~np.isnan(given[:, used])
+            if len(rows := np.flatnonzero((hidden | repeated[:, used]).any(axis=1))):
+                cells, filled = np.ix_(rows, used), filling.expected(faults, own[rows])
+                filled = np.where(hidden[rows], faults.panel.choices.snapped(filled), filled)
+                rounded = faults.margins.rounded(filled)
+                suggestions[cells] = np.where(
+                    hidden[rows] | repeated[cells], rounded, suggestions[cells]
+                )
+                chances[cells] = np.where(hidden[rows], WRONG_SHARE, chances[cells])
+        chances[unseen], reasons[unseen] = _UNSEEN, Reason.NEW_LEVEL
+        chances[repeated], reasons[repeated] = found.probabilities[repeated], Reason.REPEATED
+        for column in model._intended:
+            spelt = np.flatnonzero(np.abs(values[:, column] - given[:, column]) > 0), column
+            chances[spelt], reasons[spelt], suggestions[spelt] = (
+                _MISSPELT,
+                Reason.MISSPELT,
+                values[spelt],
+            )
+        suggestions[np.isnan(given)] = np.nan
+        out["probability"], out["reason"], out["suggestion"] = chances, reasons, suggestions

@@ -1,0 +1,102 @@
+"""The verdict on each cell of some rows, and the record that holds it."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mahalo.model.cells.faults import Faults, Judgement, Way
+from mahalo.rows.arrays import DType, Floats
+
+# A cell is worth a look above the first probability, and is repaired above the second.
+WRONG, REPAIRED = 0.25, 0.5
+# Two cells are tried in each other's place if the second has this probability of being wrong.
+_PARTNER = 0.02
+
+
+class Reason(IntEnum):
+    """Why a cell seems wrong. The first four are the model's `Way`s."""
+
+    MISPLACED, ANYTHING, SLIPPED, CODED = tuple(map(int, Way))
+    EXCHANGED, MISSPELT, NEW_LEVEL, OUT_OF_RANGE, REPEATED = range(len(Way), len(Way) + 5)
+
+
+def record(width: int) -> DType:
+    """For each row: its cells' verdicts, the row's own by `outliers`, and a hash of its cells."""
+    cells = [(name, float, (width,)) for name in ("value", "probability", "suggestion")]
+    row = [("p_value", float), ("key", np.uint64), ("finding", np.uint16)]
+    return np.dtype([*cells, *row, ("reason", np.int8, (width,))], align=True)
+
+
+def keys(values: Floats) -> NDArray[np.uint64]:
+    """A hash of each row."""
+    bits = (np.where(np.isnan(values), np.nan, values) + 0.0).view(np.uint64)
+    # SplitMix64, from another point of its sequence for each column.
+    bits += np.arange(1, bits.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return np.asarray(np.einsum("nd->n", bits ^ (bits >> np.uint64(31))))
+
+
+class Foreseen(NamedTuple):
+    """The sampled rows' `keys`, in order, and their judgement by fits that left them out."""
+
+    keys: NDArray[np.uint64]
+    judgement: Judgement
+
+    @classmethod
+    def of(cls, values: Floats, judgement: Judgement) -> "Foreseen":
+        distinct, firsts = np.unique(keys(values), return_index=True)
+        chances, ways, suggestions = judgement
+        return cls(distinct, Judgement(chances[firsts], ways[firsts], suggestions[firsts]))
+
+
+def judged(faults: Faults, values: Floats, held_out: Foreseen | None) -> Judgement:
+    """Rows as a `Panel` has them. Ways become `Reason`s, and suggestions get their digits."""
+    found = Judgement(*np.empty((3, *values.shape)))
+    found, fresh = found._replace(ways=np.empty(values.shape, np.intp)), np.arange(len(values))
+    if held_out:
+        places = held_out.keys[:-1].searchsorted(own := keys(values))
+        known = held_out.keys[places] == own
+        for part, stored in zip(found, held_out.judgement, strict=True):
+            part[known] = stored[places[known]]
+        fresh = fresh[~known]
+    if len(fresh):
+        for part, new in zip(found, faults.judge(values[fresh]), strict=True):
+            part[fresh] = new
+    beyond = faults.margins.beyond(values) & (found.ways <= Way.ANYTHING)
+    found.ways[beyond] = Reason.OUT_OF_RANGE
+    found.suggestions[...] = with_digits(faults, found.suggestions, found.ways == Way.SLIPPED)
+    _find_exchanges(faults, values, found)
+    return found
+
+
+def with_digits(faults: Faults, values: Floats, exact: NDArray[np.bool_]) -> Floats:
+    """Rounded as their columns are. An `exact` value keeps further digits, but for a whole one."""
+    rounded = faults.margins.rounded(values)
+    longer = exact & (faults.margins.decimals > 0) & ~np.isclose(rounded, values, 1e-6, 0)
+    rounded[longer] = [float(f"{value:.15g}") for value in values[longer].tolist()]
+    return rounded
+
+
+def _find_exchanges(faults: Faults, values: Floats, found: Judgement) -> None:
+    """Two doubtful numbers have changed places if each is right in the other's."""
+    numeric = np.append(np.ones(faults.panel.numbers, bool), faults.panel.choices.ordered)
+    chances = found.probabilities * numeric
+    if numeric.sum() < 2 or not len(rows := np.flatnonzero((chances > WRONG).any(axis=1))):
+        return
+    pairs = np.argsort(-chances[rows], axis=1, kind="stable")[:, :2]
+    tried = chances[rows, pairs[:, 1]] > _PARTNER
+    rows, pairs = rows[tried, None], pairs[tried]
+    exchanged, each = values[rows[:, 0]], np.arange(len(rows))[:, None]
+    exchanged[each, pairs] = values[rows, pairs[:, ::-1]]
+    inside = np.asarray(~faults.margins.beyond(exchanged)[each, pairs].any(axis=1))
+    if inside.any():
+        again = faults.judge(exchanged[inside]).probabilities[each[: inside.sum()], pairs[inside]]
+        inside[inside] = again.max(axis=1) < _PARTNER
+        rows, pairs = rows[inside], pairs[inside]
+        found.probabilities[rows, pairs] = found.probabilities[rows, pairs[:, :1]]
+        found.ways[rows, pairs] = Reason.EXCHANGED
+        found.suggestions[rows, pairs] = values[rows, pairs[:, ::-1]]
