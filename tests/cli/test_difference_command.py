@@ -68,6 +68,9 @@ def test_misuse_is_explained(run):
         "outliers --ordered",
         "classify --label shop",
         "cluster",
+        "check",
+        "impute -o z.csv",
+        "outliers --classical",
     ],
 )
 def test_apply_notes_a_broken_batch_and_no_other(run, job):

@@ -8,6 +8,7 @@ from scipy import signal
 
 import mahalo
 from mahalo import DataError, DataWarning
+from mahalo.covariance import conditionals
 from mahalo.rows import Table
 from mahalo.tasks.outliers.ordered.hint import looks_serial
 
@@ -178,6 +179,75 @@ def test_a_clock_stays_out_of_the_distance(rng):
     assert later.driver[400] == 2
 
 
+def test_a_clock_may_step_back_or_count_down(rng):
+    clock = 600.0 * np.arange(1000) - 3600 * (np.arange(1000) > 200)
+    X = np.column_stack([clock, -clock, np.arange(1000) % 24, series(rng, 1000, 2)])
+    X[50, 0] = 9e9
+    with pytest.warns(DataWarning, match="columns 0, 1: a clock"):
+        model = mahalo.outliers(X[:500], ordered=True).model
+    assert model.score(X[500:]).outlier.mean() < 0.01
+
+
+def station(rng, kind, rows):
+    X = series(rng, rows, 4, 0.6)
+    if kind == "skewed":
+        X[:, 2:] = np.exp(X[:, 2:])
+    elif kind == "rain":
+        X[:, 3] = np.where(X[:, 3] > 1.28, rng.exponential(3, rows).round(1), 0)
+    else:
+        X[:, 3] = series(rng, rows, 1, 0.9)[:, 0] > {"pump": 0.9, "seldom on": 1.7}[kind]
+        X[:, 2] += 10 * X[:, 3]
+    return X
+
+
+@pytest.mark.parametrize("kind", ["skewed", "rain", "pump", "seldom on"])
+def test_columns_that_are_not_gaussian_raise_no_alarms_and_hide_none(rng, kind):
+    shares = []
+    for _ in range(5):
+        X = station(rng, kind, 7500)
+        found = mahalo.outliers(X[:1500], ordered=True)
+        X[-500:, 0] += 5.5
+        later = found.model.score(X[1500:]).outlier
+        shares.append([found.outlier.mean(), later[:-500].mean(), later[-500:].mean()])
+    fitted, later, caught = np.mean(shares, axis=0)
+    assert max(fitted, later) < 0.0025
+    assert caught > 0.8
+
+
+@pytest.mark.parametrize("smoothing", [1, 0.3])
+def test_warped_columns_are_reported_and_saved_in_their_own_units(rng, tmp_path, smoothing):
+    X = station(rng, "skewed", 1500)
+    model = mahalo.outliers(X, ordered=True, smoothing=smoothing).model
+    assert set(model.gaussian.warps) == {2, 3}
+    X[700, 3] = 500
+    mahalo.save(model, tmp_path / "m.npz")
+    found = mahalo.load(tmp_path / "m.npz").score(X)
+    assert (found.outlier[700], found.driver[700], found.observed[700]) == (True, 3, 500)
+    assert 0.5 < found.expected[700] < 2
+    assert found.p_value == pytest.approx(model.score(X).p_value)
+
+
+@pytest.mark.parametrize("smoothing", [1, 0.3])
+@pytest.mark.parametrize("end", [1300, 1450])
+def test_a_sensor_at_a_code_for_much_of_the_run_is_an_episode(rng, smoothing, end):
+    X = series(rng, 1500, 4)
+    X[850:end, 2] = -9999
+    found = mahalo.outliers(X, ordered=True, smoothing=smoothing)
+    fault = max(found.episodes, key=lambda one: one.length)
+    assert (fault.start, fault.end, fault.columns) == (850, pytest.approx(end, abs=6), (2,))
+    assert found.outlier[:850].mean() < 0.01
+
+
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+def test_few_rows_with_holes_take_few_steps(rng, monkeypatch):
+    calls, observed = [], conditionals.observed
+    monkeypatch.setattr(conditionals, "observed", lambda *a: calls.append(1) or observed(*a))
+    X = series(rng, 60, 25, 0.3)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    assert mahalo.outliers(X, ordered=True).outlier.sum() <= 1
+    assert 0 < len(calls) < 200
+
+
 def test_a_broken_relation_is_infinite_for_its_own_row_alone(rng):
     X = series(rng, 700, 2)
     X = np.column_stack([X, X.sum(axis=1)])
@@ -222,6 +292,20 @@ def test_only_a_series_gets_the_hint(rng):
         assert not looks_serial(Table(alike))
         assert not looks_serial(Table(alike[np.argsort(alike[:, 0])]))
         assert not looks_serial(Table(alike + 9 * (np.arange(rows) * 3 // rows)[:, None]))
+
+
+@pytest.mark.parametrize("size", [3, 10, 25])
+def test_a_table_that_is_sorted_by_group_gets_no_hint(rng, size):
+    for _ in range(5):
+        levels, noise = (
+            rng.normal(size=(40, 4)).repeat(size, axis=0),
+            rng.normal(size=(40 * size, 4)),
+        )
+        assert not looks_serial(Table(3 * levels + noise))
+        keyed = pd.DataFrame(levels + noise).assign(
+            group=[f"g{i // size}" for i in range(40 * size)]
+        )
+    assert "ordered=True" not in repr(mahalo.outliers(keyed))
 
 
 def test_smoothing_copes_with_a_sensor_that_was_added_late(rng):

@@ -24,14 +24,30 @@ def rows(count=200, width=3):
     return rng.normal(size=(count, width)) @ (np.eye(width) + 0.4) + 5
 
 
+def present(X, t, span):
+    """The columns that fill half of the rows before row t, and have not stopped."""
+    before, lately = ~np.isnan(X[max(t - span, 0) : t]), ~np.isnan(X[max(t - 7, 0) : t + 1])
+    filled = before.any(axis=1).sum()
+    columns = before.sum(axis=0) >= max(filled / 2, min(2 * X.shape[1], filled))
+    if lately.any(axis=1).sum() == 8:
+        columns &= lately.any(axis=0)
+    return columns if columns.any() else ~columns
+
+
 def naive(X, window=None, halflife=None, first=None, ddof=0):
     distances = np.full(len(X), np.nan)
     for t in range((window or halflife) if first is None else first, len(X)):
         ages = np.arange(t)[::-1]
         weights = (ages < window) * 1.0 if window else 0.5 ** (ages / halflife)
-        kept, seen = ~np.isnan(X[:t]).any(axis=1) & (weights > 0), ~np.isnan(X[t])
+        columns = present(X, t, window or round(2 / (1 - 0.5 ** (1 / halflife)) - 1))
+        kept = ~np.isnan(X[:t, columns]).any(axis=1) & (weights > 0)
+        seen = columns & ~np.isnan(X[t])
         past, weights = X[:t][kept][:, seen], weights[kept]
-        if kept.any() and seen.any() and weights.sum() ** 2 / (weights @ weights) >= 2 * X.shape[1]:
+        if (
+            kept.any()
+            and seen.any()
+            and weights.sum() ** 2 / (weights @ weights) >= 2 * columns.sum()
+        ):
             step = X[t, seen] - np.average(past, axis=0, weights=weights)
             covariance = np.atleast_2d(np.cov(past.T, aweights=weights, ddof=ddof))
             distances[t] = np.sqrt(step @ np.linalg.solve(covariance, step))
@@ -56,6 +72,27 @@ def test_chunks_with_missing_cells_and_a_long_gap(span, size):
     chunks = (pd.DataFrame(X[at : at + size], columns=list("abc")) for at in range(0, 300, size))
     with pytest.warns(DataWarning, match="missing cells"):
         assert_allclose(rolling_distance(chunks, **span), naive(X, **span), rtol=1e-8)
+
+
+@pytest.mark.parametrize("span", SPANS)
+@pytest.mark.parametrize("chunks", [1, 9])
+def test_columns_that_start_late_or_stop(span, chunks):
+    X = rows(900, 4)
+    X[:200, 0], X[400:, 3], X[600:700, 1] = np.nan, np.nan, np.nan
+    with pytest.warns(DataWarning, match="too little of columns 0, 1, 3"):
+        found = rolling_distance(iter(np.split(X, chunks)), **span)
+    assert np.isfinite(found[30:]).all()
+    assert_allclose(found[30:200], rolling_distance(X[:, 1:], **span)[30:200])
+    assert_allclose(found[407:600], rolling_distance(X[:, :3], **span)[407:600])
+    assert_allclose(found, naive(X, **span), rtol=1e-8)
+
+
+def test_long_chunks_with_missing_cells_and_a_spike_before_a_gap():
+    X = rows(900)
+    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    X[356], X[357:360] = 1e9, np.nan
+    found, expected = rolling_distance(np.split(X, 9), 30), naive(np.where(X > 1e8, 5, X), 30)
+    assert_allclose(np.delete(found, range(356, 387)), np.delete(expected, range(356, 387)), 1e-8)
 
 
 def test_many_slabs_agree_with_refits():

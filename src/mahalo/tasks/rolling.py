@@ -4,7 +4,10 @@ Arrays here hold one row of the data in each *column*, so that every step of the
 long vector operation. A symmetric matrix is packed: the rows of its upper triangle, end to end.
 """
 
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -17,7 +20,7 @@ from mahalo.display import counted
 from mahalo.errors import DataError, Remedy, name_columns, warn
 from mahalo.linalg.factor import SLACK
 from mahalo.rows import Table, as_rows, threads
-from mahalo.rows.arrays import EPSILON, Array, Floats, Mask, like
+from mahalo.rows.arrays import EPSILON, Array, Floats, Indices, Mask, like
 from mahalo.rows.kernels import account
 from mahalo.rows.types import Data
 
@@ -29,6 +32,10 @@ _DOUBTFUL = 1e-8
 _HUGE = 1e140
 # What the compiled form saves on each entry of a row's matrix, in seconds.
 _SAVED_PER_ENTRY = 6e-9
+# A column has stopped once it is missing in so many rows running.
+_STOPPED = 8
+# After so many half-lives, a row's weight is under 1e-12. No more cells than this are remembered.
+_FORGOTTEN, _MOST_REMEMBERED = 40, 1 << 24
 
 
 def rolling_distance(
@@ -44,7 +51,8 @@ def rolling_distance(
 
     The result is that of a new `fit` for every row, but takes one pass. A row with missing cells
     is measured on the rest, and takes no part in later fits. Nor does one with a cell beyond
-    1e140, which is infinitely far.
+    1e140, which is infinitely far. A column that starts late or stops is left out of the fits that
+    mostly lack it, so that they keep their rows.
 
     Parameters
     ----------
@@ -79,14 +87,17 @@ def rolling_distance(
         raise DataError("Rows must come in order: pass an iterator over the computed partitions.")
     rows, ddof = as_rows(X), checks.not_negative(ddof, "ddof")
     width, fewest = rows.width, max(2 * rows.width, ddof + 1)
-    past: _Window | _Decay
+    span: float
+    most: float
+    start: Callable[[int], _Window | _Decay]
     if window is not None:
-        span = most = float(checks.whole_number(window, "window", 1))
-        past = _Window(window, np.empty((width + 1, 0)))
+        span = most = memory = checks.whole_number(window, "window", 1)
+        start = partial(_Window.empty, window)
     else:
         span = checks.not_negative(halflife, "halflife")
-        past = _Decay(0.5 ** (1 / span) if span else 0.0, width)
-        most = (1 + past.factor) / max(1 - past.factor, EPSILON)
+        factor = 0.5 ** (1 / span) if span else 0.0
+        most, start = (1 + factor) / max(1 - factor, EPSILON), partial(_Decay, factor)
+        memory = int(min(_FORGOTTEN * span, max(_MOST_REMEMBERED // width, 3 * span)))
     if most < fewest:
         raise DataError(
             f"A Gaussian of {counted(width, 'column')} needs {fewest:,.0f} rows, and these fits "
@@ -96,30 +107,39 @@ def rolling_distance(
     lost, broken = np.zeros(width, bool), np.zeros(width, bool)
     incomplete = enormous = measured = 0
 
+    pasts = _Pasts(start, width, round(most), memory, ddof)
+
     def measure(block: Table) -> Floats:
         nonlocal incomplete, enormous, measured
-        cells = np.ascontiguousarray(block.to_host().T)
-        sizes, huge = np.abs(cells), np.zeros(block.count, bool)
-        if not (complete := np.asarray((sizes < _HUGE).all(axis=0))).all():
+        whole, out = np.array(block.to_host().T, order="C"), np.full(block.count, np.nan)
+        sizes = np.abs(whole)
+        if not (tame := not np.fmax.reduce(sizes, axis=None) >= _HUGE):
             block.refuse_infinity()
-            huge |= (sizes >= _HUGE).any(axis=0)
-        elif block.start >= first and (quick := past.quickly(cells, block.precision)) is not None:
-            measured += block.count
-            return np.asarray(np.sqrt(quick * (1 - ddof / most)))
-        fits = past.fits(cells, complete)
-        ready = (fits.rows >= fewest) & (block.start + np.arange(block.count) >= first)
-        ready &= ~np.isnan(cells).all(axis=0)
-        squared, unsure = _squared_distances(fits, cells, block.precision)
-        if (unsure := unsure & ready & ~huge).any():
-            these = _Fits(*(np.compress(unsure, part, axis=-1) for part in fits))
-            squared[unsure], gone, off = _on_support(these, cells[:, unsure], block.precision)
-            np.logical_or(lost, gone.any(axis=1), out=lost)
-            if off_support == "infinity":
-                np.logical_or(broken, off.any(axis=1), out=broken)
-                squared[np.flatnonzero(unsure)[off.any(axis=0)]] = np.inf
-        squared[huge], enormous = np.inf, enormous + huge.sum()
-        incomplete, measured = incomplete + (~complete & ~huge).sum(), measured + ready.sum()
-        return np.where(ready, np.sqrt(squared * (1 - ddof / fits.rows)), np.nan)
+        for past, columns, own in pasts.of(whole, not np.isnan(sizes.max())):
+            cells, precision = whole[columns], block.precision[columns]
+            usual = tame and len(cells) == width and own.all() and block.start >= first
+            if usual and (quick := past.quickly(cells, precision)) is not None:
+                (squared, counts), gaps = quick, np.isnan(cells)
+                ready = (counts >= fewest) & ~gaps.all(axis=0)
+                incomplete, measured = incomplete + gaps.any(axis=0).sum(), measured + ready.sum()
+                return np.where(ready, np.sqrt(squared * (1 - ddof / counts)), np.nan)
+            complete, huge = _usable(cells), (np.abs(cells) >= _HUGE).any(axis=0) & own
+            fits = past.fits(cells, complete)
+            ready = own & (fits.rows >= max(2 * len(cells), ddof + 1))
+            ready &= (block.start + np.arange(block.count) >= first) & ~np.isnan(cells).all(axis=0)
+            squared, unsure = _squared_distances(fits, cells, precision)
+            if (unsure := unsure & ready & ~huge).any():
+                these = _Fits(*(np.compress(unsure, part, axis=-1) for part in fits))
+                squared[unsure], gone, off = _on_support(these, cells[:, unsure], precision)
+                lost[columns] |= gone.any(axis=1)
+                if off_support == "infinity":
+                    broken[columns] |= off.any(axis=1)
+                    squared[np.flatnonzero(unsure)[off.any(axis=0)]] = np.inf
+            squared[huge], enormous = np.inf, enormous + huge.sum()
+            incomplete += (own & ~complete & ~huge).sum()
+            measured += ready.sum()
+            np.copyto(out, np.sqrt(squared * (1 - ddof / fits.rows)), where=ready)
+        return out
 
     def compute(table: Table) -> Array:
         out = np.empty(table.count, table.dtype)
@@ -136,6 +156,9 @@ def rolling_distance(
     distances = rows.map(compute)
     if incomplete:
         warn(f"The fits leave out {counted(incomplete, 'row')} with missing cells.")
+    if pasts.absent.any():
+        names = name_columns(np.flatnonzero(pasts.absent), rows.columns)
+        warn(f"Some fits have too little of {names}. Their rows are measured on the other columns.")
     if enormous:
         warn(f"The fits leave out {counted(enormous, 'row')} with a cell beyond {_HUGE:g}.")
     if not measured:
@@ -155,6 +178,89 @@ def rolling_distance(
 
 def _saving(rows: int, width: int) -> float:
     return rows * (width + 1) * (width + 2) / 2 * _SAVED_PER_ENTRY
+
+
+def _usable(cells: Floats) -> Mask:
+    return np.asarray((np.abs(cells) < _HUGE).all(axis=0))
+
+
+class _Pasts:
+    """The running fit of each set of columns that some rows are measured on.
+
+    A row's set is the columns that have not stopped, and fill half of the `span` rows before it.
+    A new set's fit starts from the last `memory` rows. `absent` marks the columns ever left out.
+    """
+
+    def __init__(
+        self,
+        start: "Callable[[int], _Window | _Decay]",
+        width: int,
+        span: int,
+        memory: int,
+        ddof: float,
+    ) -> None:
+        self._start, self._span, self._memory = start, span, memory
+        self._fewest, self._whole_rows = max(2 * width, ddof + 1), np.inf
+        self._slabs: deque[Floats] = deque()
+        self._held = 0
+        self._fits: dict[bytes, _Window | _Decay] = {}
+        self.absent = np.zeros(width, bool)
+
+    def of(
+        self, cells: Floats, whole: bool
+    ) -> "list[tuple[_Window | _Decay, Indices | slice, Mask]]":
+        """For the next rows: each fit, its columns and its rows. The caller gives it all rows."""
+        width, count = cells.shape
+        sets, which = np.ones((1, width), bool), np.zeros(count, np.intp)
+        doubtful = not whole or self._whole_rows < self._span
+        if doubtful and not (present := self._present(cells)).all():
+            keys = np.ascontiguousarray(np.packbits(present, axis=0).T)
+            keys = keys.view(f"V{keys.shape[1]}").ravel()
+            _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+            sets = present.T[firsts]
+            self.absent |= ~sets.all(axis=0)
+        self._whole_rows = self._whole_rows + count if whole else 0
+        self._fits = {
+            own.tobytes(): self._fits.get(own.tobytes()) or self._replayed(own) for own in sets
+        }
+        self._slabs.append(cells)
+        self._held += count
+        while self._held - self._slabs[0].shape[1] >= self._memory:
+            self._held -= self._slabs.popleft().shape[1]
+        columns = [slice(None) if own.all() else np.flatnonzero(own) for own in sets]
+        return [(fit, columns[i], which == i) for i, fit in enumerate(self._fits.values())]
+
+    def _replayed(self, columns: Mask) -> "_Window | _Decay":
+        fit = self._start(int(columns.sum()))
+        for slab in self._slabs:
+            fit.fits(slab[columns], _usable(slab[columns]))
+        return fit
+
+    def _present(self, cells: Floats) -> Mask:
+        (width, count), reach = cells.shape, min(self._span, self._held)
+        seen, end = np.zeros((width + 1, 1 + reach + count), bool), 1 + reach + count
+        for slab in (cells, *reversed(self._slabs)):
+            if not (size := min(slab.shape[1], end - 1)):
+                break
+            seen[:-1, end - size : end], end = ~np.isnan(slab[:, -size:]), end - size
+        # An empty row, such as a holiday, says nothing about any one column.
+        seen[-1] = seen.any(axis=0)
+        totals = seen.cumsum(axis=1, dtype=np.int32)
+
+        def among(rows: int, last: int) -> Indices:
+            """For each row, the cells of so many rows, of which the last is this much later."""
+            ends, lacking = (
+                totals[:, reach + last + 1 :][:, :count],
+                max(rows - reach - last - 1, 0),
+            )
+            counts, first = ends.copy(), reach + last + 1 - rows + lacking
+            counts[:, lacking:] -= totals[:, first : first + max(count - lacking, 0)]
+            return counts
+
+        before, lately = among(self._span, -1), among(min(_STOPPED, self._span), 0)
+        enough = before[:-1] >= np.clip(self._fewest, before[-1] / 2, before[-1])
+        present = enough & ((lately[:-1] > 0) | (lately[-1] < _STOPPED))
+        return np.asarray(present | ~present.any(axis=0))
 
 
 class _Fits(NamedTuple):
@@ -201,19 +307,25 @@ class _Window:
     length: int
     recent: Floats
 
+    @classmethod
+    def empty(cls, length: int, width: int) -> "_Window":
+        return cls(length, np.empty((width + 1, 0)))
+
     def quickly(self, cells: Floats, precision: Floats) -> Floats | None:
-        """The D² of complete rows by the compiled form; or None, if `fits` has to take them."""
+        """The rows' D² and their fits' counts, by the compiled form; or None, if `fits` must."""
         (width, count), length = cells.shape, self.length
-        suits = self.recent.shape[1] == length <= count and self.recent[0].all()
-        if not (suits and account.is_repaid(_saving(count, width))):
+        if not (
+            self.recent.shape[1] == length <= count and account.is_repaid(_saving(count, width))
+        ):
             return None
         from mahalo.rows.kernels.compiled.rolling import slide_window
 
-        series = np.hstack([self.recent[1:], cells])
-        squared = slide_window(series, length, (SLACK * precision) ** 2, _DOUBTFUL)
-        if squared is not None:
-            self.recent[1:] = cells[:, -length:]
-        return squared
+        series = np.hstack([np.where(self.recent[0], self.recent[1:], np.nan), cells])
+        found = slide_window(series, length, (SLACK * precision) ** 2, _DOUBTFUL)
+        if found is not None:
+            self.recent[0] = complete = _usable(cells[:, -length:])
+            self.recent[1:] = np.where(complete, cells[:, -length:], 0.0)
+        return found
 
     def fits(self, cells: Floats, complete: Mask) -> _Fits:
         (width, count), held = cells.shape, self.recent.shape[1]

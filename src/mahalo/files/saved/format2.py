@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mahalo.files.saved import ranks_and_tail  # noqa: F401
 from mahalo.files.saved.checking import Json
 from mahalo.model.components import Components
 from mahalo.model.density import LAW, Density
@@ -21,6 +22,7 @@ from mahalo.tasks.outliers.mixture_test import EDGE, MixtureTest
 _ADDED: dict[str, dict[str, Json]] = {
     "full": {"root": None},
     "fitted tail": {"least": 1.0},
+    "series test": {"profile": None},
     "outlier model": {"schema": None},
     "mixture": {"encoding": None, "correction": None},
 }

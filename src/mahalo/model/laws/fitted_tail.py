@@ -1,7 +1,7 @@
 """A law whose upper tail is fitted to the distances themselves."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -38,30 +38,13 @@ class FittedTail(Law):
 
     @classmethod
     def of(cls, squared: Floats, clean: bool, rank: int | None = None) -> "FittedTail":
-        """Unless the rows are `clean`, each stage leaves out those in gross excess of the last."""
-        descending, errors = np.sort(np.clip(squared, 1e-12, 1e280))[::-1], 0
-        ranks = np.arange(1, len(squared) // 5 + 1)
-        for first, last in _STAGES[-1:] if clean else _STAGES:
-            law = cls._between(np.log(descending[errors:]), first, last)
-            expected = (len(squared) - errors) * law._fitted(descending[: len(ranks)])
-            errors = round((ranks - expected)[expected < _EXPLAINED * ranks].max(initial=0))
+        """With a `rank`, it allows for distances that a floor has shortened."""
+        descending = np.sort(np.clip(squared, 1e-12, 1e280))[::-1]
+        scale, freedom, errors = upper_tail(descending, clean, _NUMERATOR)
         if rank is None:
-            return law
+            return cls(scale, freedom)
         middle = descending[(errors + len(squared)) // 2] / scipy.special.chdtri(rank, 0.5)
-        return replace(law, least=float(np.clip(middle / _SHORTENED, _SHORTEST, 1.0)))
-
-    @classmethod
-    def _between(cls, descending: Floats, first: float, last: float) -> "FittedTail":
-        """Match the mean rise of ln D² over a range of its quantiles."""
-        count = len(descending)
-        shares = np.linspace(np.clip(20 / count, first, 0.5), np.clip(4 / count, last, 0.25), 12)
-        seen = np.interp(shares * (count + 1) - 1, np.arange(count), descending)
-        # A rise taken from few rows is uncertain, and too low an estimate costs more than too high.
-        rise = (seen.mean() - seen[0]) * (1 + 1.5 / (shares[0] * count))
-        laws = np.log(scipy.special.fdtri(_NUMERATOR, _FREEDOMS[:, None], 1 - shares))
-        freedom = math.exp(np.interp(-rise, laws[:, 0] - laws.mean(axis=1), np.log(_FREEDOMS)))
-        middle = np.log(scipy.special.fdtri(_NUMERATOR, freedom, 1 - shares)).mean()
-        return cls(math.exp(seen[0] + rise - middle), freedom)
+        return cls(scale, freedom, float(np.clip(middle / _SHORTENED, _SHORTEST, 1.0)))
 
     def p_value(self, squared: Floats, rank: Ranks) -> Floats:
         return np.maximum(self._fitted(squared), CHI_SQUARED.p_value(squared / self.least, rank))
@@ -80,3 +63,32 @@ class FittedTail(Law):
 
     def _fitted(self, squared: Floats) -> Floats:
         return Student(self.freedom).p_value(squared * (_NUMERATOR / self.scale), _NUMERATOR)
+
+
+def upper_tail(descending: Floats, clean: bool, numerator: float) -> tuple[float, float, int]:
+    """The scale and the freedom for which D² / scale ~ F(`numerator`, freedom); and the errors.
+
+    Unless the rows are `clean`, each stage leaves out those in gross excess of the last.
+    """
+    ranks, errors = np.arange(1, len(descending) // 5 + 1), 0
+    for first, last in _STAGES[-1:] if clean else _STAGES:
+        scale, freedom = _between(np.log(descending[errors:]), first, last, numerator)
+        shares = Student(freedom).p_value(descending[: len(ranks)] * (numerator / scale), numerator)
+        expected = (len(descending) - errors) * shares
+        errors = round((ranks - expected)[expected < _EXPLAINED * ranks].max(initial=0))
+    return scale, freedom, errors
+
+
+def _between(
+    descending: Floats, first: float, last: float, numerator: float
+) -> tuple[float, float]:
+    """Match the mean rise of ln D² over a range of its quantiles."""
+    count = len(descending)
+    shares = np.linspace(np.clip(20 / count, first, 0.5), np.clip(4 / count, last, 0.25), 12)
+    seen = np.interp(shares * (count + 1) - 1, np.arange(count), descending)
+    # A rise taken from few rows is uncertain, and too low an estimate costs more than too high.
+    rise = (seen.mean() - seen[0]) * (1 + 1.5 / (shares[0] * count))
+    laws = np.log(scipy.special.fdtri(numerator, _FREEDOMS[:, None], 1 - shares))
+    freedom = math.exp(np.interp(-rise, laws[:, 0] - laws.mean(axis=1), np.log(_FREEDOMS)))
+    middle = np.log(scipy.special.fdtri(numerator, freedom, 1 - shares)).mean()
+    return math.exp(seen[0] + rise - middle), freedom

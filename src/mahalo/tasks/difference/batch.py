@@ -32,18 +32,35 @@ _FEWEST = 10
 
 @dataclass(frozen=True)
 class Usual:
-    """For each cell of a batch: its column's fitted centre and deviation, and its step from that
-    centre after any warp. They are NaN where the model does not know them. A `profile` knows more.
+    """What a model knows about each cell of a batch, or else NaN.
+
+    Attributes
+    ----------
+    centres, deviations, missing : those of its column in the fitted rows
+    steps : how far it lies from that centre, after any warp
+    ties : the share of the fitted cells that had its value
     """
 
     centres: Floats
     deviations: Floats
     steps: Floats
-    profile: Profile | None = None
+    missing: Floats
+    ties: Floats
 
     @classmethod
     def unknown(cls, batch: Sample) -> "Usual":
-        return cls(*np.full((3, *batch.values.shape), np.nan))
+        return cls(*np.full((5, *batch.values.shape), np.nan))
+
+    def learn_profile(
+        self, profile: Profile, batch: Sample, rows: Indices | slice = slice(None)
+    ) -> "Usual":
+        cells = batch.values[rows]
+        self.centres[rows], self.deviations[rows] = profile.centre, profile.deviations
+        self.steps[rows], self.missing[rows] = cells - profile.centre, profile.missing
+        for column, own in enumerate(profile.quantiles.T):
+            ends = (own.searchsorted(cells[:, column], side) for side in ("right", "left"))
+            self.ties[rows, column] = np.subtract(*ends) / len(own)
+        return self
 
     def learn(
         self,
@@ -72,11 +89,8 @@ class Usual:
 @functools.singledispatch
 def usual_of(model: object, batch: Sample) -> Usual:
     """What a saved model knows of a batch's columns. Most kinds hold their `_profile`."""
-    if (profile := getattr(model, "_profile", None)) is None:
-        return Usual.unknown(batch)
-    steps = np.clip(batch.values, *profile.fences) - profile.centre
-    centres, deviations = np.broadcast_arrays(profile.centre, profile.deviations, steps)[:2]
-    return Usual(centres, deviations, steps, profile)
+    usual, profile = Usual.unknown(batch), getattr(model, "_profile", None)
+    return usual.learn_profile(profile, batch) if profile else usual
 
 
 @usual_of.register
@@ -95,31 +109,33 @@ def _(model: Mixture, batch: Sample) -> Usual:
 def _(model: OutlierModel, batch: Sample) -> Usual:
     """Each row is compared with its own group, whose label a file gives as text."""
     usual, tests = Usual.unknown(batch), {str(label): test for label, test in model._tests.items()}
-    for label, rows in [(None, None)] if batch.labels is None else group_rows(batch.labels):
-        if test := tests.get(str(label)):
+    everyone = [(None, np.arange(len(batch.values)))]
+    for label, rows in everyone if batch.labels is None else group_rows(batch.labels):
+        if profile := getattr(test := tests.get(str(label)), "profile", None):
+            usual.learn_profile(profile, batch, rows)
+        elif test:
             usual.learn([test.gaussian], np.ones(1), test.gaussian._warps, batch, test.used, rows)
     return usual
 
 
 def batch_findings(usual: Usual, batch: Sample, names: Sequence[str | int]) -> Iterator[Finding]:
     """A finding for each column that is empty, stuck, moved or wider, or has new levels."""
-    profile, count = usual.profile, len(batch.values)
+    count = len(batch.values)
     for column, name in enumerate(names if count else ()):
         known = ~np.isnan(batch.values[:, column])
         cells, missing = batch.values[known, column], 1 - float(known.mean())
-        before = None if profile is None else float(profile.missing[column])
+        before = _known_mean(usual.missing[:, column])
         empty = not len(cells) and (before or 0) ** count < 1e-3
         if empty or _has_grown(missing, _GROWN if before is None else before, count):
             yield Finding("missing", (name,), 0, {"before": before, "after": missing})
         if len(cells) < _FEWEST:
             continue
-        quantiles = None if profile is None else profile.quantiles[:, column]
         steps, deviations = usual.steps[known, column], usual.deviations[known, column]
         levels = batch.schema.levels.get(column)
         found: Facts | None = None
         if levels and (new := float(np.mean(cells >= len(levels)))) > _GROWN:
             found = "new level", {"levels": [], "after": new}
-        elif found := _stuck(cells, quantiles, steps, deviations):
+        elif found := _stuck(cells, usual.ties[known, column], steps, deviations):
             if levels:
                 found[1]["value"] = levels[min(int(found[1]["value"]), len(levels) - 1)]
         elif levels is None and (placed := ~np.isnan(steps)).sum() >= _FEWEST:
@@ -129,22 +145,24 @@ def batch_findings(usual: Usual, batch: Sample, names: Sequence[str | int]) -> I
             yield Finding(found[0], (name,), 0, found[1])
 
 
+def _known_mean(shares: Floats) -> float | None:
+    return float(shares[known].mean()) if (known := ~np.isnan(shares)).any() else None
+
+
 def _has_grown(share: float, before: float, count: int) -> bool:
     return bool(share > before + max(_GROWN, _ERRORS * (before * (1 - before) / count) ** 0.5))
 
 
-def _stuck(
-    cells: Floats, quantiles: Floats | None, steps: Floats, deviations: Floats
-) -> Facts | None:
+def _stuck(cells: Floats, ties: Floats, steps: Floats, deviations: Floats) -> Facts | None:
     values, firsts, counts = np.unique(cells, return_index=True, return_counts=True)
     value, share = float(values[counts.argmax()]), float(counts.max() / len(cells))
     step, deviation = steps[firsts[counts.argmax()]], deviations[firsts[counts.argmax()]]
-    if quantiles is not None:
-        before = most = float(np.mean(quantiles == value))
+    if (before := _known_mean(ties[cells == value])) is not None:
+        most = before
     else:
         # Cantelli's bound on the share at one value. It is no bound next to the mean, but only
         # a column of zeros is likely to have had nearly one value.
-        before, most = None, 1 / (1 + (step / deviation) ** 2) if deviation > 0 else 1.0
+        most = 1 / (1 + (step / deviation) ** 2) if deviation > 0 else 1.0
         most = min(most, 1 - _GROWN) if value and share == 1 and deviation != 0 else most
     if (share == 1 and most ** len(cells) < 1e-3) or _has_grown(share, max(most, 0.01), len(cells)):
         return "stuck", {"value": value, "before": before, "after": share}

@@ -95,9 +95,12 @@ def _level(before: Floats, after: Floats, means: list[float] | None) -> Facts:
 
 def _spread(before: Floats, after: Floats) -> Facts:
     """The deviation of cells that are clipped at the 1st and 99th percentiles."""
-    ends = [(cells, *_quantiles(cells, 0.01, 0.99)) for cells in (before, after)]
-    sizes = [float(np.clip(cells, low, high).std()) for cells, low, high in ends]
-    return "spread", {"before": sizes[0], "after": sizes[1]}
+
+    def deviation(cells: Floats) -> float:
+        low, high = _quantiles(cells, 0.01, 0.99)
+        return float(np.clip(cells, low, high).std())
+
+    return "spread", {"before": deviation(before), "after": deviation(after)}
 
 
 def _quantiles(ordered: Floats, *shares: float) -> list[float]:

@@ -156,10 +156,8 @@ class Pooled:
         return self._scores(rows, unused, unused).values
 
     def _of_numbers(self, columns: Indices) -> Scores:
-        shares, ties, spikes, ranks, missing = (
-            part[columns]
-            for part in (self._shares, self._ties, self._spikes, self._ranks, self._missing)
-        )
+        shares, ties, spikes = self._shares[columns], self._ties[columns], self._spikes[columns]
+        ranks, missing = self._ranks[columns], self._missing[columns]
         rows = np.empty((len(OWN), *shares.shape), np.float32)  # In the order of `OWN`.
         rows[0], rows[1], rows[2] = ranks, self._values[columns], ranks * ranks
         rows[3:6], rows[6:9], rows[9] = shares < _TAILS, shares > 1 - _TAILS, np.log(ties)

@@ -155,7 +155,7 @@ class OutlierModel(Printable):
         def compute(model: OutlierModel, table: Table) -> Verdicts:
             nonlocal serial
             if fitted and explain and not table.start and not model._ordered:
-                serial = looks_serial(table.select(self._schema.numbers(table.width)))
+                serial = looks_serial(table)
             return model._verdicts(table, fitted, off_support, explain)
 
         verdicts, end = (start or self)._map(rows, compute, self._record)

@@ -5,28 +5,31 @@ out, than to rows that come later. Whole blocks of time are therefore held out, 
 say how far clean rows stray.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from mahalo.display import counted
-from mahalo.errors import DataError, Remedy, name_columns, quietly, warn
-from mahalo.fitting.estimate import estimator_for
+from mahalo.errors import DataError, Remedy, quietly, warn
 from mahalo.fitting.estimate.robust import MOST_ROBUST_COLUMNS
+from mahalo.model.gaussian import Gaussian
+from mahalo.model.warps import Warps
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, as_rows
-from mahalo.rows.arrays import Floats, Indices, Mask
-from mahalo.rows.sampling import Sample
+from mahalo.rows.arrays import Floats, Mask, any_in_row
+from mahalo.rows.sampling import Sample, spread_evenly
 from mahalo.rows.sources.view import View
 from mahalo.rows.threads import equal_spans, spans
-from mahalo.sketch.support import middles
+from mahalo.sketch import Profile
+from mahalo.sketch.sketch import PROFILED_ROWS
 from mahalo.tasks.fit import fit
-from mahalo.tasks.outliers.gaussian_test import GaussianTest, described
-from mahalo.tasks.outliers.ordered.law import RanksAndTail, completed
+from mahalo.tasks.outliers.ordered.columns import least_variances, spiked, warps_for, without_clocks
+from mahalo.tasks.outliers.ordered.law import completed, held_out_law
+from mahalo.tasks.outliers.ordered.refits import Refits
 from mahalo.tasks.outliers.ordered.series_test import SeriesTest
 from mahalo.tasks.outliers.ordered.walk import Walk
-from mahalo.tasks.outliers.textbook import SHRUNK, TextbookOptions
+from mahalo.tasks.outliers.textbook import TextbookOptions
 
 # The fewest and the most. Short blocks leave each fit more rows, which only few rows need.
 _BLOCKS = (10, 40)
@@ -38,9 +41,8 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 50, 100_000, 1 << 22
 _FENCE = 5.0
 # Gross rows are a fault, and no part of the law's tail, if they are most of so many neighbours.
 _NEIGHBOURS = 11
-_FEWEST_TICKS = 10
-# Sums of the squares of larger cells could overflow.
-_HUGE = 1e140
+_READMISSIONS = 3
+_MOST_GUESSED = 0.35
 
 
 def fit_in_order(
@@ -55,22 +57,42 @@ def fit_in_order(
             "Each row of a series is one moment, so it cannot have a weight.",
             Remedy("leave {} out", weights=...),
         )
-    used = _without_clocks(sample.values, rows.columns)
+    profile = _profile(sample.table())
+    wild = profile.wild(sample.values)
+    used = without_clocks(np.where(wild, np.nan, sample.values), rows.columns)
     filled = np.flatnonzero(~np.isnan(sample.values[:, used]).all(axis=1))
     count, sample = sample.total - (len(sample.values) - len(filled)), sample.take(filled)
-    cells = sample.table(rows.columns).select(used)
+    cells = sample.table(rows.columns).select(used).with_labels(None)
     if cells.count < _FEWEST_ROWS:
         raise DataError(
             f"Holding out blocks of time takes {_FEWEST_ROWS} rows or more, and there are "
             f"{counted(cells.count, 'row')} with a value.",
             Remedy("leave {} out", ordered=...),
         )
-    missing = missing or ("em" if cells.incomplete().mean() > 0.5 else "drop")
-    fits = _Refits(cells, np.ones(cells.count, bool), ddof, missing)
-    fits = fits if clean else _without_gross_rows(fits)
-    whole = fits.test(fits.kept)
+    cells = cells.with_values(cells.to_host())
+    tame = ~any_in_row(wild[filled][:, used]) | clean
+    if 2 * tame.sum() < cells.count:  # So many wild cells are what this table is like.
+        tame[:] = True
+    by_em = missing == "em" or (missing is None and cells.incomplete().mean() > 0.5)
+    by_em = by_em and bool(cells.incomplete().any())
+
+    def refits(kept: Mask, bend: bool = True) -> tuple[Refits, Warps | None]:
+        own = profile.select(used) if kept.all() else _profile(cells.take(kept))
+        warps = warps_for(cells.take(kept), own) if bend else None
+        least = least_variances(own, warps, cells.count)
+        return Refits(warps.apply(cells) if warps else cells, kept, least, ddof, by_em), warps
+
+    kept = tame if clean else _robust_start(refits(tame, False)[0], spiked(profile)[used])
+    fits, warps = refits(kept)
+    # A robust fit follows part of a series too closely, and cuts off skewed columns' tails.
+    for _ in range(_READMISSIONS if (tame & ~kept).any() else 0):
+        squared = completed(*fits.held_out(_BLOCKS[0], 0)[1:])
+        if not (cleared := tame & ~kept & (squared <= _fence(squared[tame]))).any():
+            break
+        fits, warps = refits(kept := kept | cleared)
+    whole = fits.test(kept)
     # The rows beside a block resemble it, so they are held out with it.
-    needed = round(_GAP * (_memory(whole, fits) + 1 / smoothing - 1))
+    needed = round(_GAP * (_memory(whole.gaussian, fits) + 1 / smoothing - 1))
     if needed > (gap := min(needed, cells.count // 4)):
         warn(
             f"These {count:,} rows change too slowly to show how far normal rows stray, so later "
@@ -79,14 +101,16 @@ def fit_in_order(
             *[Remedy("raise {}", smoothing=...)] * (smoothing < 1),
         )
     blocks = int(np.clip(_MOST_CELLS // (cells.count * cells.width), *_BLOCKS))
-    if (fewest := int(fits.kept.sum()) - cells.count // blocks - 2 * gap) < 2 * cells.width:
+    if (fewest := int(kept.sum()) - cells.count // blocks - 2 * gap) < 2 * cells.width:
         # Distances compare only between fits that are shrunk alike.
         with quietly():
-            smallest = fits.test(fits.kept & (fits.kept.cumsum() <= max(fewest, 3)))
-        fits = replace(fits, shrinkage=smallest.gaussian.shrinkage or None)
-        whole = fits.test(fits.kept)
-    held_out, squared = fits.held_out(blocks, gap)
-    series = SeriesTest(whole.gaussian, used, whole, smoothing, _fence(squared) ** 0.5)
+            smallest = fits.test(kept & (kept.cumsum() <= max(fewest, 3)))
+        fits = fits.but(shrinkage=smallest.gaussian.shrinkage or None)
+        whole = fits.test(kept)
+    held_out, squared, ranks = fits.held_out(blocks, gap)
+    gaussian = whole.gaussian._with(replace(whole.gaussian._coordinates, warps=warps))
+    reach = _fence(completed(squared, ranks)[tame]) ** 0.5
+    series = SeriesTest(gaussian, used, whole, smoothing, reach, profile)
     if smoothing < 1:
         if isinstance(rows, Table):
             rows = as_rows([rows.block(span) for span in spans(rows.count, size // 4)])
@@ -94,10 +118,13 @@ def fit_in_order(
         averages = View(rows, lambda table: walk.before(table).smoothed(table), len(used))
         fits = replace(fits, averages=Sample.of(averages, size).take(filled).table(cells.columns))
         with quietly():
-            whole, (held_out, squared) = fits.test(fits.kept), fits.held_out(blocks, gap)
-    faulty = np.zeros(cells.count, bool) if clean else _faults(squared)
-    law = RanksAndTail.of(squared[~faulty], whole.gaussian.rank, clean)
-    words = whole.description + ", gross outliers apart," * (not fits.kept.all())
+            whole, (held_out, squared, ranks) = fits.test(kept), fits.held_out(blocks, gap)
+    full = completed(squared, ranks)
+    sound = tame & (clean | ~_faults(full > _fence(full[tame])))
+    law = held_out_law(squared[sound], ranks[sound], clean)
+    words = whole.description + ", gross outliers apart," * (not kept.all())
+    if warps:
+        words = f"{words.removesuffix(',')}, with {counted(len(warps.columns), 'column')} warped,"
     firsts = [span.start for span in equal_spans(cells.count, blocks)[1:]]
     return replace(
         series,
@@ -107,81 +134,39 @@ def fit_in_order(
     )
 
 
-@dataclass(frozen=True)
-class _Refits:
-    """Fits to parts of the `cells` that are `kept`. If there are `averages`, those are judged."""
-
-    cells: Table
-    kept: Mask
-    ddof: float
-    missing: str | None
-    shrinkage: float | None = None
-    averages: Table | None = None
-
-    def test(self, chosen: Mask) -> GaussianTest:
-        rows = self.cells.take(chosen)
-        if self.averages:
-            # Smoothing favours slow directions, so the averages need a covariance of their own.
-            # They are few in effect, and the rows themselves, moved to their mean, steady it.
-            averages, cells = self.averages.take(chosen).to_host(), rows.to_host()
-            gaps = averages - cells
-            moved = cells + np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1)
-            rows = Table(np.vstack([moved, averages]), rows.columns, precision=rows.precision)
-        found = estimator_for(PairSums, self.missing).estimate(rows)
-        gaussian, used = (
-            found.gaussian(ddof=self.ddof, shrinkage=self.shrinkage),
-            np.arange(rows.width),
-        )
-        words = described(SHRUNK if gaussian.shrinkage else found.description, self.ddof)
-        return GaussianTest(gaussian, used, words, found.sums.rows, None)
-
-    def held_out(self, blocks: int, gap: int) -> tuple[list[GaussianTest], Floats]:
-        """For each block, the test of the rows over a `gap` away; and each row's D² by that."""
-        tests, squared, judged = [], np.empty(self.cells.count), self.averages or self.cells
-        for span in equal_spans(self.cells.count, blocks):
-            chosen = self.kept.copy()
-            chosen[max(span.start - gap, 0) : span.stop + gap] = False
-            with quietly():
-                tests.append(self.test(chosen))
-            squared[span] = _distances(tests[-1], judged.block(span))
-        return tests, squared
+def _profile(table: Table) -> Profile:
+    return Profile.of(Sample.draw(table, 4 * PROFILED_ROWS).values, table.precision)
 
 
-def _without_clocks(values: Floats, names: tuple[str, ...] | None) -> Indices:
-    """A column that only rises, such as the time itself, would make every later row an outlier."""
-    clocks = []
-    for index, column in enumerate(values.T):
-        steps = np.diff(column[~np.isnan(column)])
-        if (steps >= 0).all() and np.count_nonzero(steps) >= _FEWEST_TICKS:
-            clocks.append(index)
-    if len(clocks) == values.shape[1]:
-        raise DataError("Every column only rises, as a clock does. Monitor its steps instead.")
-    if clocks:
-        warn(f"Left out {name_columns(clocks, names)}: a clock or a counter, which never falls.")
-    return np.setdiff1d(np.arange(values.shape[1]), clocks)
+def _robust_start(fits: Refits, switches: Mask) -> Mask:
+    """The kept rows that a robust fit does not find gross, given the columns that are spiked.
 
-
-def _without_gross_rows(fits: _Refits) -> _Refits:
-    """A robust fit follows part of a series too closely, so rows get two more hearings."""
+    It would take those columns' other values for errors, and so all that moves with them.
+    """
+    cells = fits.completed[0][0].take(fits.kept)
+    # It would close in on guessed cells, if they were many.
+    guessed = np.isnan(fits.cells.to_host()).mean(axis=0) * fits.by_em
+    if not (judged := ~switches & (guessed < _MOST_GUESSED)).any():
+        return fits.kept
+    given, cells = cells.to_host()[:, switches], cells.select(np.flatnonzero(judged))
+    if switches.any():
+        values, given = cells.to_host(), np.nan_to_num(given - np.nanmean(given, axis=0))
+        given /= np.abs(given).max(axis=0) + 1e-300
+        slopes = np.linalg.lstsq(given, np.nan_to_num(values - np.nanmean(values, axis=0)))[0]
+        cells = cells.with_values(values - given @ slopes)
     with quietly():
-        kept = _robust_start(fits.cells, fits.missing)
-    for _ in range(2):
-        if kept.all():
-            break
-        squared = replace(fits, kept=kept).held_out(_BLOCKS[0], 0)[1]
-        if not (cleared := ~kept & (squared <= _fence(squared))).any():
-            break
-        kept |= cleared
-    # No distance shows the only spike of a steady column, as a fit without it drops that column.
-    cells = fits.cells.to_host()
-    moves = np.abs(cells - middles(cells)) > 0
-    return replace(fits, kept=kept & ~moves[:, moves.sum(axis=0) == 1].any(axis=1))
+        test = TextbookOptions(cells.width <= MOST_ROBUST_COLUMNS, 0.0, "drop", False).fit(cells)
+    squared = completed(*test.gaussian._scorer.with_ranks(cells.select(test.used)))
+    kept = fits.kept.copy()
+    kept[fits.kept] = ~(squared > _fence(squared))
+    return kept
 
 
-def _memory(test: GaussianTest, fits: _Refits) -> float:
+def _memory(gaussian: Gaussian, fits: Refits) -> float:
     """How many rows it takes to forget one: ρ / (1 - ρ), for the mean autocorrelation ρ."""
-    cells, gaussian = fits.cells.take(fits.kept).to_host(), test.gaussian
-    steps = np.diff(cells, axis=0)
+    cells = fits.cells.take(fits.kept).to_host()
+    places = spread_evenly(np.arange(len(cells) - 1)).argsort()[:PROFILED_ROWS]
+    steps = cells[places + 1] - cells[places]
     # Whitening by a fit to few rows would make those very rows look independent.
     if len(cells) < _ROWS_TO_WHITEN * gaussian.rank:
         with quietly():
@@ -189,18 +174,6 @@ def _memory(test: GaussianTest, fits: _Refits) -> float:
     squared, ranks = gaussian._scorer.with_ranks(Table(gaussian.mean + steps))
     # The mean square of a step is 2 (1 - ρ) in each dimension.
     return max(2 * float(ranks.sum()) / max(float(np.nansum(squared)), 1e-12) - 1, 0.0)
-
-
-def _robust_start(cells: Table, missing: str | None) -> Mask:
-    """The rows that a robust fit does not find gross."""
-    options = TextbookOptions(cells.width <= MOST_ROBUST_COLUMNS, 0.0, missing, False)
-    test = options.fit(cells.take(np.flatnonzero(~(np.abs(cells.to_host()) > _HUGE).any(axis=1))))
-    squared = _distances(test, cells.select(test.used))
-    return squared <= _fence(squared)
-
-
-def _distances(test: GaussianTest, cells: Table) -> Floats:
-    return completed(*test.gaussian._scorer.with_ranks(cells), test.gaussian.rank)
 
 
 def _fence(squared: Floats) -> float:
@@ -212,6 +185,5 @@ def _fence(squared: Floats) -> float:
     return float(middle + _FENCE * (spread or roots.std())) ** 3
 
 
-def _faults(squared: Floats) -> Mask:
-    gross = squared > _fence(squared)
+def _faults(gross: Mask) -> Mask:
     return np.convolve(gross, np.ones(_NEIGHBOURS), "same") > _NEIGHBOURS / 2

@@ -1,7 +1,7 @@
 """The outlier test of rows in time order, which knows how far along them it is."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
+from mahalo.sketch import Profile
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.explanation import record_breaches
 from mahalo.tasks.outliers.gaussian_test import GaussianTest
@@ -36,15 +37,16 @@ class Stretch(NamedTuple):
     whole="gaussian_test[d]",
     smoothing="float",
     reach="float",
+    profile="profile[d] | None",
 )
 @dataclass(frozen=True, eq=False)
 class SeriesTest(OutlierTest):
     """New rows get the `whole` test. Each block of fitted rows gets that of the other blocks.
 
-    `gaussian` is of the rows themselves, and the tests are of their moving averages, if any.
-    The blocks begin at the rows `starts`. A row has the weight `smoothing` in a moving average
-    (MEWMA), where it is remembered with a distance of at most `reach`. `past` is all that came
-    before the next row.
+    `gaussian` is of the rows themselves, and may warp them. The tests are of the warped rows or
+    of their moving averages. The blocks begin at the rows `starts`. A row has the weight
+    `smoothing` in a moving average (MEWMA), where it is remembered with a distance of at most
+    `reach`. `past` is all that came before the next row.
     """
 
     gaussian: Gaussian
@@ -52,6 +54,7 @@ class SeriesTest(OutlierTest):
     whole: GaussianTest
     smoothing: float
     reach: float
+    profile: Profile | None = None
     _: KW_ONLY
     held_out: tuple[GaussianTest, ...] = ()
     starts: tuple[int, ...] = ()
@@ -79,18 +82,22 @@ class SeriesTest(OutlierTest):
         if self.smoothing == 1 or not table.count:
             return Stretch(table.count)
         first = max(table.count - int(_FORGOTTEN / self.smoothing), 0)
-        remembered = self._deviations(table.block(slice(first, table.count)).select(self.used))[1]
+        remembered = self._deviations(self._warped(table.block(slice(first, table.count))))[1]
         weights = self.smoothing * (1 - self.smoothing) ** np.arange(len(remembered))[::-1]
         return Stretch(table.count, weights @ remembered)
 
     def after(self, stretch: Stretch) -> "SeriesTest":
         """The test of the rows that follow."""
         faded = self.past.average * (1 - self.smoothing) ** stretch.rows
-        return replace(self, past=Stretch(self.past.rows + stretch.rows, faded + stretch.average))
+        # `replace` would take as long as judging a row does.
+        later = object.__new__(SeriesTest)
+        past = Stretch(self.past.rows + stretch.rows, faded + stretch.average)
+        vars(later).update(vars(self), past=past)
+        return later
 
     def smoothed(self, table: Table) -> Table:
         """The moving averages, stretched so that independent rows would keep their covariance."""
-        table = table.select(self.used).with_labels(None)
+        table = self._warped(table)
         if (weight := self.smoothing) == 1 or not table.count:
             return table
         deviations, remembered = self._deviations(table)
@@ -103,15 +110,24 @@ class SeriesTest(OutlierTest):
         return Table(cells, table.columns, start=table.start, precision=table.precision)
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
-        out, cells = np.empty(table.count, VERDICT), table.select(self.used)
+        out, cells = np.empty(table.count, VERDICT), self._own(table)
+        plain, warps = self.gaussian._without_warps, self.gaussian._warps
         for span, test, smoothed in self._pieces(table, fitted):
             out[span] = test.verdicts(smoothed, False, "ignore", explain)
             if explain and self.smoothing < 1:
-                _show_own_cells(self.gaussian, cells.block(span).to_host(), out[span])
-        out["driver"] = np.append(self.used, -1)[out["driver"]]
-        broken = self.gaussian._scorer.off_support(cells, off_support, names=self.used.tolist())
-        if broken is not None:
-            record_breaches(self.gaussian, self.used, cells, broken, out)
+                _show_own_cells(plain, self._warped(table.block(span)).to_host(), out[span])
+        if explain and warps:
+            drivers = out["driver"].astype(np.intp)
+            out["expected"] = warps.undo_cells(drivers, out["expected"], cells.width)
+            own = cells.to_host()[np.arange(cells.count), drivers]
+            out["observed"] = np.where(drivers < 0, np.nan, own)
+        if cells.width < table.width:
+            out["driver"] = np.append(self.used, -1)[out["driver"]]
+        # The columns of a relation are never warped.
+        if plain._covariance.support:
+            broken = plain._scorer.off_support(cells, off_support, names=self.used.tolist())
+            if broken is not None:
+                record_breaches(plain, self.used, cells, broken, out)
         return out
 
     def contributions(self, table: Table, fitted: bool) -> Floats:
@@ -122,6 +138,9 @@ class SeriesTest(OutlierTest):
 
     def _pieces(self, table: Table, fitted: bool) -> Iterator[tuple[slice, GaussianTest, Table]]:
         """Spans of bounded size, each with the test that it gets and the rows that this sees."""
+        if not (fitted and self.starts) and 0 < table.count * table.width <= _BLOCK_CELLS:
+            yield slice(0, table.count), self.whole, self.smoothed(table)
+            return
         starts: Indices = np.array(self.starts if fitted else (), np.intp) - self.past.rows
         cuts = [*range(0, table.count, max(_BLOCK_CELLS // table.width, 1)), table.count, *starts]
         series = self
@@ -130,6 +149,14 @@ class SeriesTest(OutlierTest):
             test = self.held_out[(starts <= first).sum() - 1] if len(starts) else self.whole
             yield slice(first, stop), test, series.smoothed(block)
             series = series.after(series.stretch(block))
+
+    def _own(self, table: Table) -> Table:
+        return table if len(self.used) == table.width else table.select(self.used)
+
+    def _warped(self, table: Table) -> Table:
+        cells, warps = self._own(table), self.gaussian._warps
+        cells = cells if cells.labels is None else cells.with_labels(None)
+        return warps.apply(cells) if warps else cells
 
     def _deviations(self, table: Table) -> tuple[Floats, Floats]:
         """The rows' deviations, with missing cells predicted, and what is remembered of them.
