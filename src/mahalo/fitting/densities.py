@@ -23,15 +23,15 @@ CORE_SHARE = 0.78
 _CORE_STEPS = 4
 # No direction of the core is thinner than this part of its columns' variance, so that a curved
 # relation does not put all other rows far outside it.
-_CORE_RIDGE = 0.003
+_CORE_RIDGE = 0.001
 # More components than this, or smaller ones, would close in on groups of errors.
 _MOST_COMPONENTS, _ROWS_PER_MEAN_CELL, _LEAST_SIZE = 6, 8, 3
 # So would further steps of EM.
 _STEPS = 3
 # Rows that are known to be clean are followed closely, within a budget of covariance cells.
 _MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18, 1e-4
-# Errors seldom reach this percentile of a column, from which the core measures smallness.
-_CORE_PERCENTILE = 15
+# The share of a column's values that may be too small: before errors are found, and after.
+_SMALL_ERRORS, _SMALL_STRAYS = 0.15, 0.002
 _LEAST_BEND = 1e-3
 
 
@@ -104,7 +104,7 @@ def fit_core(cells: Floats, steps: Floats, warp: bool) -> Density:
         given = Conditionals(fit.gaussians, points)
         squared = given.squared[:, 0] + given.holes.counts
     core = columns.density(fit.gaussians, fit.sizes, truncation_factor(CORE_SHARE, len(steps)))
-    return replace(core, near_zero=NearZero.of(whole, _CORE_PERCENTILE))
+    return replace(core, near_zero=NearZero.of(cells, whole, _SMALL_ERRORS) if warp else None)
 
 
 def fit_robustly(
@@ -125,8 +125,7 @@ def fit_robustly(
 
     _, columns, found = max(map(fit, (False, True)), key=lambda each: each[0])
     kept = found.sizes >= min(_LEAST_SIZE, found.sizes.max())
-    # The lowest percentile that leaves out two rows.
-    near_zero = NearZero.of(profile, min(-(-200 // count), _CORE_PERCENTILE))
+    near_zero = NearZero.of(cells, profile, _SMALL_STRAYS)
     return replace(columns.density(found.gaussians[kept], found.sizes[kept]), near_zero=near_zero)
 
 

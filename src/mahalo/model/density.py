@@ -73,10 +73,9 @@ class Density:
             scores = self._soften(self.left_out(expected, own * odds / odds.sum(axis=0)))[0]
         return Scored(scores, nearest, squared[nearest, np.arange(warped.count)], ranks)
 
-    def blurred_scores(self, points: Floats, blur: float) -> Floats:
-        """The scores if every column had this part of its variance added as noise."""
-        stack, shares = self.stack, self.components.shares
-        noise = np.diag(blur * shares @ stack.covariances.diagonal(axis1=1, axis2=2))
+    def blurred_scores(self, points: Floats, blurs: Floats) -> Floats:
+        """The scores if noise of these deviations, in the columns' units, were added."""
+        stack, noise = self.stack, np.diag((blurs / self._standard[1]) ** 2)
         given = Conditionals(
             FULL.stack(stack.means, stack.covariances + noise, noise[0] * 0), points
         )
@@ -201,8 +200,17 @@ class Likelihoods:
     @cached_property
     def without_each_cell(self) -> Floats:
         """Of the row's other cells."""
-        logs = _log_sum(self.given.log_densities_without(self._shares, self.law))
-        return np.asarray(logs + self._jacobians[:, None] - self.log_slopes)
+        return np.asarray(_log_sum(self._without) + self._jacobians[:, None] - self.log_slopes)
+
+    def expected(self, column: int) -> Floats:
+        """What the rows' other cells predict for one."""
+        centres = self.given.points[:, column, None] - self.given.steps[:, column]
+        points = (normalised(self._without[:, column].copy()) * centres).sum(axis=1)
+        return self.density.cell_values(np.full(len(points), column), points)
+
+    @cached_property
+    def _without(self) -> Floats:
+        return self.given.log_densities_without(self._shares, self.law)
 
     @cached_property
     def of_each_cell(self) -> Floats:

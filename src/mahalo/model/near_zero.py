@@ -16,7 +16,7 @@ from mahalo.sketch.profile import Profile
 
 # The law of a logarithm's distance below the median. It lies between those of log-normal and of
 # exponential values.
-_LAW = Student(20.0)
+_LAW = Student(10.0)
 # Nearer than this, which is the first percentile, a logarithm says nothing new.
 USUAL_SQUARE = 5.4
 # A value counts as no smaller than this part of the first percentile, so that 0 has a logarithm.
@@ -43,18 +43,23 @@ class NearZero:
     least: Floats
 
     @classmethod
-    def of(cls, profile: Profile, percentile: int) -> "NearZero | None":
-        """The spreads are measured down to a percentile that errors have not reached."""
-        quantiles = np.where(profile.quantiles[50] > 0, profile.quantiles, profile.quantiles[::-1])
-        first, low, middles = quantiles[[1, percentile, 50]]
-        usable = (first * middles > 0) & (np.abs(low) > profile.steps) & (low != middles)
-        usable &= np.abs(middles) < _MOST_DEVIATIONS * profile.deviations
-        if not len(columns := np.flatnonzero(usable)):
+    def of(cls, cells: Floats, profile: Profile, share: float) -> "NearZero | None":
+        """The spreads are measured down to the `share` of the values that errors may fill."""
+        middles, counts = profile.quantiles[50], (~np.isnan(cells)).sum(axis=0)
+        near = np.flatnonzero(np.abs(middles) < _MOST_DEVIATIONS * profile.deviations)
+        near = near[(middles[near] != 0) & (counts[near] > 4)]
+        ratios, counts = np.sort(cells[:, near] / middles[near], axis=0), counts[near]
+        places = np.maximum(share * counts, 1).astype(np.intp)
+        low, steps = (
+            ratios[places, np.arange(len(near))],
+            profile.steps[near] / np.abs(middles[near]),
+        )
+        # Where 0 comes twice, it is one of the column's values, or else a code.
+        if not (usable := (ratios[1] > 0) & (low > steps) & (low < 1)).any():
             return None
-        middles, steps = middles[columns], profile.steps[columns]
-        spreads = np.log(low[columns] / middles) / scipy.special.ndtri(percentile / 100)
-        least = _LEAST * np.exp(-spreads * USUAL_SQUARE**0.5)
-        return cls(columns, middles, spreads, np.maximum(least, steps / np.abs(middles) / 2))
+        spreads = np.log(low[usable]) / scipy.special.ndtri((places + 1) / (counts + 1))[usable]
+        least = np.maximum(_LEAST * np.exp(-spreads * USUAL_SQUARE**0.5), steps[usable] / 2)
+        return cls(near[usable], middles[near[usable]], spreads, least)
 
     def squares(self, cells: Floats) -> Floats:
         """For each cell of the `columns`, its squared deviations below the median; 0 if above."""

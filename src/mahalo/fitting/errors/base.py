@@ -81,6 +81,8 @@ class Error(ABC):
     mechanism: ClassVar[bool] = False
     # Whether it spoils rows in every direction, so that it cannot be taken for a population.
     diffuse: ClassVar[bool] = False
+    # Whether its density tells more about a row than that the row is far.
+    telling: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -140,7 +142,8 @@ class ErrorModel:
         priors = np.log(self.shares / (1 - self.shares.sum()))
         for error, prior, out in zip(self.errors, priors, odds[1:], strict=True):
             out[:] = log_ratios(error, rows) + prior
-        return odds.argmax(axis=0) - 1, -np.logaddexp.reduce(odds, axis=0)
+        telling = [True, *(error.telling for error in self.errors)]
+        return odds.argmax(axis=0) - 1, -np.logaddexp.reduce(odds[telling], axis=0)
 
 
 def log_ratios(error: Error, rows: Likelihoods) -> Floats:

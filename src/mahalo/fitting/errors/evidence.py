@@ -12,33 +12,36 @@ import numpy as np
 
 from mahalo.fitting.errors.base import Error, log_ratios
 from mahalo.fitting.errors.mechanisms import RandomRows, WrongFactor
-from mahalo.fitting.errors.odd_cells import Code, FarGroup
+from mahalo.fitting.errors.odd_cells import Code, FarGroup, WildCells
 from mahalo.model.density import Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
 from mahalo.rows.arrays import Floats, Mask
 from mahalo.sketch.profile import Profile
 
-# The `separation` that an error needs if it fits its rows, and that any group needs.
-_APART_IF_IT_FITS, _APART = 1.7, 9.0
-# Answers at random and zeros for "missing" lie among the other rows, and need only this.
-_APART_IF_RANDOM, _APART_IF_ZERO = 0.7, 0.3
-# Separation is measured with this share of the rows left nearer, and with each column blurred by
-# this part of its variance, times the square of the errors' share.
-_NEARER, _BLUR = 0.15, 1.0
-# An error fits if it gives up fewer nats a row than this to a component of its own. Errors that are
-# not evident go unnoticed, and choosing among them is worth about so much to that component.
-_SLACK = 0.5
-# One that only names the odd cells may also give up this part of what it gains.
-_DESCRIPTIVE_SLACK = 0.15
+# The `separation` that an error needs, by the nats a row that it gives up to a component of the
+# rows' own. A mechanism has fewer parameters than other kinds, so its fit counts for more.
+_LOSSES, _NEEDED, _NEEDED_BY_A_MECHANISM = (-1.5, 0.0, 3.0), (1.5, 2.0, 6.0), (0.8, 1.5, 7.0)
+# Answers at random and zeros for "missing" lie among the other rows, and need only so much if they
+# give up nothing. More zeros than this share are values of their column.
+_NEEDED_IF_RANDOM, _NEEDED_BY_ZEROS, _MOST_ZEROS = 0.7, 0.3, 0.1
+# An error is named if it gives up fewer nats a row than the first. One that only says which cells
+# are odd may also give up this part of what it gains.
+_SLACK, _DESCRIPTIVE_SLACK = 0.5, 0.15
+# Separation is measured with this share of the rows left nearer, and with noise in each column:
+# its deviation times this, times the square of the errors' share.
+_NEARER, _BLUR = 0.15, 2.0
+# Wild cells shade into the table's own tail, so only those with this separation are set aside.
+_EVIDENT = 5.0
 # A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
-_GAPS = 0.6
+# A range leaves out one row in so many at each end, for the others and for the group.
+_GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.6, 200, 10
 # The evidence needed doubles at this share of the rows, or for errors that cannot be a population
 # at the second, and then grows with its fourth power: flagging in bulk takes far more.
 _BULK, _DIFFUSE_BULK = 0.14, 0.3
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 20
 # And in one of so many, the bulk counts twice, as a handful of rows can be apart by chance.
-_FEW_ROWS_FOR_BULK = 150
+_FEW_ROWS_FOR_BULK = 300
 # Rows are those of some levels if both this share of them has those, and they fill as much of them.
 _MOST_OF_A_LEVEL = 0.7
 
@@ -46,9 +49,14 @@ _MOST_OF_A_LEVEL = 0.7
 def separation(scores: Floats, rows: Mask, others: Mask, share: float) -> float:
     """How far the rows' scores lie above the others' median, in spans from there to the others'
     99th percentile. This `share` of the rows may lie nearer."""
-    own, rest = np.sort(scores[rows]), np.sort(scores[others])
+    own = np.sort(_spans(scores, others)[rows])
+    return float(own[int(share * len(own))])
+
+
+def _spans(scores: Floats, others: Mask) -> Floats:
+    rest = np.sort(scores[others])
     middle, top = rest[len(rest) // 2], rest[min(int(0.99 * len(rest)), len(rest) - 2)]
-    return float((own[int(share * len(own))] - middle) / (top - middle + 1))
+    return np.asarray((scores - middle) / (top - middle + 1))
 
 
 def gaps(cells: Floats, rows: Mask, others: Mask, profile: Profile) -> float:
@@ -56,7 +64,10 @@ def gaps(cells: Floats, rows: Mask, others: Mask, profile: Profile) -> float:
     of that range; or 0 unless most columns have one."""
     if rows.sum() < 3 or cells.shape[1] < 2:
         return 0.0
-    (low, high), (first, last) = _ends(cells[others], 200), _ends(cells[rows], 10)
+    (low, high), (first, last) = (
+        _ends(cells[others], _ONE_IN),
+        _ends(cells[rows], _ONE_OF_THE_GROUP_IN),
+    )
     empty = np.fmax(np.maximum(first - high, low - last) - profile.steps - (last - first), 0)
     return float((empty / (high - low + profile.scale / 100)).sum() * ((empty > 0).mean() > 0.6))
 
@@ -85,7 +96,7 @@ class Case:
     @property
     def is_promising(self) -> bool:
         """Whether a proposal is worth a fit, where the density is that of the core."""
-        if _is_zero(self.error) and self.taken.mean() < _BULK:
+        if _is_zero(self.error) and self.taken.mean() < _MOST_ZEROS:
             return True
         if max(separation(self.scores, self.taken, self.others, 0.5), self._smallness) > 1:
             return True
@@ -93,26 +104,37 @@ class Case:
 
     def is_convincing(self, share: float) -> bool:
         """`share` of the table's rows would then be errors."""
-        error, count, fits = self.error, len(self.taken), self._loss < _SLACK
-        needed = _APART_IF_IT_FITS if fits else _APART
+        error, count, fits = self.error, len(self.taken), self._fits
+        ladder = _NEEDED_BY_A_MECHANISM if error.mechanism else _NEEDED
+        needed = float(np.exp(np.interp(self._loss, _LOSSES, np.log(ladder))))
         if self._loss < 0 and isinstance(error, RandomRows):
-            needed = _APART_IF_RANDOM
-        elif self._loss < 0 and _is_zero(error) and share < _BULK:
-            needed = _APART_IF_ZERO
+            needed = _NEEDED_IF_RANDOM
+        elif self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
+            needed = _NEEDED_BY_ZEROS
         stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
         bulk = (share / (_DIFFUSE_BULK if fits and (error.diffuse or stuck) else _BULK)) ** 4
         caution = 1 + _FEW_ROWS / count + bulk * (1 + _FEW_ROWS_FOR_BULK / count)
-        # Many rows that only break a thin relation of the others are a part of the table.
-        blurred = self.rows.density.blurred_scores(self.rows.points, _BLUR * share**2)
+        # Many rows that only break a thin relation of the others are a part of the table. So are
+        # any that only leave a value which all the others have, such as 0, without being wild.
+        tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))
+        blurs = self.profile.deviations * np.where(tied, 1.0, _BLUR * share**2)
+        blurred = self.rows.density.blurred_scores(self.rows.points, blurs)
         apart = min(
             separation(each, self.taken, self.others, _NEARER) for each in (self.scores, blurred)
         )
-        return max(apart, self._smallness) > caution * needed or self._gaps > caution * _GAPS
+        return max(apart, self._smallness * fits) > caution * needed or self._gaps > caution * _GAPS
+
+    @property
+    def evident(self) -> Mask:
+        """Of the rows taken, those to set aside."""
+        if not isinstance(self.error, WildCells):
+            return self.taken
+        return self.taken & (_spans(self.scores, self.others) > _EVIDENT)
 
     @property
     def deserves_its_name(self) -> bool:
         if self.error.mechanism:
-            return self._loss < _SLACK
+            return self._fits
         gain = float(np.median(log_ratios(self.error, self.rows)[self.taken]))
         return self._loss < _SLACK + _DESCRIPTIVE_SLACK * gain
 
@@ -133,6 +155,10 @@ class Case:
             if inside[1:][filled[1:]].sum() > _MOST_OF_A_LEVEL * self.taken.sum():
                 return True
         return False
+
+    @property
+    def _fits(self) -> bool:
+        return self._loss <= _SLACK * self.error.mechanism
 
     @property
     def _gaps(self) -> float:

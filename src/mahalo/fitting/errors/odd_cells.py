@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from mahalo.rows.arrays import Floats, Mask
 _SPIKE, _NEIGHBOURS = 2, 5
 # Wild cells are tried at these scales, in deviations of their columns.
 _WILD_SCALES = (10, 30, 1000)
+_FEWEST_FOR_A_SLOPE = 8
 # Rows seed a group if the cosine of their directions from the core is over this.
 _ALIGNED = 0.75
 
@@ -71,14 +72,24 @@ class Code(Error):
         return np.asarray(np.abs(cells - self.value) <= 1e-6 * self.step)
 
 
-@saved_as("displaced: error[d]", column="index[d]", centre="float", scale="float")
+@saved_as(
+    "displaced: error[d]",
+    column="index[d]",
+    centre="float",
+    slope="float",
+    usual="float",
+    scale="float",
+)
 @dataclass(frozen=True)
 class Displaced(Error):
-    """A column follows a law of its own, whatever the row's other cells are."""
+    """A column follows a law of its own: it lies about its `centre`, plus a `slope` times what the
+    row's other cells predict beyond their `usual`. So would any other scale or formula make it."""
 
     column: int
     centre: float
     scale: float
+    slope: float = 0.0
+    usual: float = 0.0
 
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
@@ -87,7 +98,10 @@ class Displaced(Error):
             yield cls(column, float(np.median(values)), max(float(values.std()), least))
 
     def log_density(self, rows: Likelihoods) -> Floats:
-        own = broad_log_density(rows.cells[:, self.column], self.centre, self.scale)
+        cells = rows.cells[:, self.column]
+        if self.slope:
+            cells = cells - self.slope * (rows.expected(self.column) - self.usual)
+        own = broad_log_density(cells, self.centre, self.scale)
         return np.asarray(rows.without_each_cell[:, self.column] + own)
 
     def price(self, count: int, width: int) -> float:
@@ -101,7 +115,15 @@ class Displaced(Error):
         return (self.column,)
 
     def refitted(self, density: Density, cells: Floats) -> Self:
-        return replace(self, centre=float(np.median(cells[:, self.column])))
+        values, expected = cells[:, self.column], Likelihoods(density, cells).expected(self.column)
+        usual, slope = float(expected.mean()), 0.0
+        if len(values) >= _FEWEST_FOR_A_SLOPE and (variance := expected.var()):
+            slope = float(np.mean((expected - usual) * (values - values.mean())) / variance)
+        rest = values - slope * (expected - usual)
+        steps = np.abs(rest - (centre := float(np.median(rest))))
+        # Few values can agree by chance, so the last scale counts as one more.
+        scale = float(steps.sum() + self.scale) / (len(steps) + 1)
+        return type(self)(self.column, centre, scale, slope, usual)
 
 
 @saved_as("wild cells: error[d]", centres="float[d]", scales="float[d]")
@@ -111,7 +133,7 @@ class WildCells(Error):
 
     centres: Floats
     scales: Floats
-    diffuse = True
+    diffuse, telling = True, False
 
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:

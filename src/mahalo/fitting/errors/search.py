@@ -157,7 +157,7 @@ class _ErrorSearch:
                 gains = _gains(np.array([log_ratios(each, outer) for each in errors]), count)[0]
                 errors = [errors[gains.argmax()]] if gains.max() > _LEAST_GAIN else []
             for error in errors:
-                trial = self._tried(error, every, refit=kind is FarGroup)
+                trial = self._tried(error, every, refit=kind in (FarGroup, Displaced))
                 case = Case(
                     trial.error, every, trial.rows, others & ~trial.rows, scores, self._profile
                 )
@@ -199,7 +199,7 @@ class _ErrorSearch:
                 return False
             if not case.deserves_its_name:
                 error = FarGroup.of(self._cells[taken], spread_of(density))
-            self.causes[taken] = len(self.errors)
+            self.causes[case.evident if case.evident.any() else taken] = len(self.errors)
             self.errors.append(error)
             self.density, self.fitted = density, fitted
             return True

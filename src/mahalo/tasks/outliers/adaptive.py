@@ -58,6 +58,8 @@ _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 _SURELY_GAUSSIAN = 200
 # A Gaussian row lies beyond the rows that enter its estimate with this chance.
 _TRIMMED = 1e-7
+# The range of p-values under which a row may have an error that was found.
+_SUSPECT = 0.01, 0.1
 # With more columns than this in which one row alone differs, a table is sparse, and its constant
 # columns are so by chance.
 _MOST_LONE_COLUMNS = 2
@@ -100,7 +102,7 @@ def _guarded(test: OutlierTest, sketch: Sketch, numbers: Indices) -> TableTest:
     """A test of the numbers alone, which also checks the columns that it leaves out."""
     guarded, reaches = _reaches(sketch, np.delete(numbers, test.used))
     none = (np.empty(0, np.intp), None, None, None)
-    return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, test.description)
+    return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, -1.0, test.description)
 
 
 def _reaches(sketch: Sketch, columns: Indices) -> tuple[Indices, Floats]:
@@ -207,9 +209,26 @@ class _TableFit:
         left_out = np.setdiff1d(self.numbers, self.measured)
         guarded, reaches = _reaches(self.sketch, left_out[: len(left_out) * lenient])
         words = self._described(given or plain, effects, int((~found.kept).sum()))
-        parts = (self.measured, errors, effects, given, guarded, reaches, words)
+        parts = (
+            self.measured,
+            errors,
+            effects,
+            given,
+            guarded,
+            reaches,
+            self._suspect(plain, found),
+            words,
+        )
         facts = (*self._populations(density, owners, found), *self._errors(density, found))
         return TableTest(self.numbers, plain, whole, *parts, facts=facts)
+
+    def _suspect(self, plain: OutlierTest, found: Explanation) -> float:
+        """A p-value that is over those of the sample's errors, with room for others like them."""
+        if not found.errors:
+            return -1.0
+        wrong = self.table.take(found.causes >= 0).select(self.numbers)
+        largest = plain.verdicts(wrong, False, "ignore", False)["p_value"].max()
+        return float(np.clip(3 * largest, *_SUSPECT))
 
     @property
     def _is_strict(self) -> bool:

@@ -17,11 +17,10 @@ from mahalo.tasks.outliers.categories import Effects
 from mahalo.tasks.outliers.explanation import record_drivers
 from mahalo.tasks.outliers.verdicts import TOO_SMALL, VERDICT, Verdicts
 
-# Rows with a larger p-value than the first are taken for clean, unless an error marks them. Those
-# under the second are searched for more than one wrong cell.
-_SUSPECT, _EXPLAINED = 0.1, 0.002
+# Rows under this p-value are searched for more than one wrong cell.
+_EXPLAINED = 0.002
 # An error lowers no p-value below this, so that beyond it the p-value only falls with distance.
-_LOG_LEAST_RAISED = np.log(1e-5)
+_LOG_LEAST_RAISED = np.log(3e-4)
 # The p-value of a row whose guarded cell lies just at its fence. It falls as the inverse square.
 _LOG_AT_FENCE = np.log(1e-4)
 _BLOCK_CELLS = 1 << 19
@@ -38,6 +37,7 @@ _BLOCK_CELLS = 1 << 19
     given="test[m] | None",
     guarded="index[d][g]",
     reaches="float[g]",
+    suspect="float",
     description="str",
 )
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,8 @@ class TableTest(OutlierTest):
 
     The `errors`, which may be none, come with a density of the `measured` columns. `given` judges
     that density's points less the categories' `effects`. The `guarded` columns stay out of every
-    distance, and are only checked for a value beyond their `reaches`. `facts` are the findings
+    distance, and are only checked for a value beyond their `reaches`. Rows with a p-value over
+    `suspect` have no error, unless one marks them. `facts` are the findings
     with what the fitted rows showed of them: first the populations, and then the errors.
     """
 
@@ -59,6 +60,7 @@ class TableTest(OutlierTest):
     given: OutlierTest | None
     guarded: Indices
     reaches: Floats
+    suspect: float
     description: str
     _: KW_ONLY
     facts: tuple[Finding, ...] | None = None
@@ -182,9 +184,7 @@ class TableTest(OutlierTest):
     def _explain(self, block: Table, out: Verdicts, explain: bool) -> None:
         """Weigh the errors against the rows' being clean, and predict odd cells from sound ones."""
         assert self.errors
-        suspect = out["p_value"] <= (
-            _SUSPECT if self.errors.errors else _EXPLAINED if explain else -1
-        )
+        suspect = out["p_value"] <= max(self.suspect, _EXPLAINED if explain else -1)
         for error in self.errors.errors:
             suspect |= error.marks(block)
         rows = np.flatnonzero(suspect & np.isfinite(out["squared"]))
