@@ -88,8 +88,8 @@ def test_a_large_group_is_a_population_and_costs_no_clean_row(rng):
     X[:300] = 10 + 0.1 * X[:300]
     found = mahalo.outliers(X)
     assert found.outlier.sum() <= 5
-    larger, smaller = found.findings
-    assert (larger.kind, smaller.kind) == ("population", "population")
+    (smaller,) = found.findings
+    assert smaller.kind == "population"
     assert set(smaller.rows) == set(np.flatnonzero(~found.outlier[:300]))
     assert smaller.traits[0].inside == pytest.approx(10, abs=0.1)
 

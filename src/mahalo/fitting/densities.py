@@ -32,7 +32,8 @@ _STEPS = 3
 _MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18, 1e-4
 # The share of a column's values that may be too small: before errors are found, and after.
 _SMALL_ERRORS, _SMALL_STRAYS = 0.15, 0.002
-_LEAST_BEND = 1e-3
+# A column with less of a bend than this is as good as symmetric.
+_LEAST_BEND = 0.2
 
 
 @dataclass(frozen=True)

@@ -34,14 +34,14 @@ _NEARER, _BLUR = 0.15, 2.0
 _EVIDENT = 5.0
 # A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
 # A range leaves out one row in so many at each end, for the others and for the group.
-_GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.6, 200, 10
+_GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
 # The evidence needed doubles at this share of the rows, or for errors that cannot be a population
 # at the second, and then grows with its fourth power: flagging in bulk takes far more.
 _BULK, _DIFFUSE_BULK = 0.14, 0.3
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 20
-# And in one of so many, the bulk counts twice, as a handful of rows can be apart by chance.
-_FEW_ROWS_FOR_BULK = 300
+# In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
+_FEW_ROWS_FOR_BULK = 200
 # Rows are those of some levels if both this share of them has those, and they fill as much of them.
 _MOST_OF_A_LEVEL = 0.7
 
@@ -113,7 +113,7 @@ class Case:
             needed = _NEEDED_BY_ZEROS
         stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
         bulk = (share / (_DIFFUSE_BULK if fits and (error.diffuse or stuck) else _BULK)) ** 4
-        caution = 1 + _FEW_ROWS / count + bulk * (1 + _FEW_ROWS_FOR_BULK / count)
+        caution = 1 + _FEW_ROWS / count + bulk * (1 + (_FEW_ROWS_FOR_BULK / count) ** 2)
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))

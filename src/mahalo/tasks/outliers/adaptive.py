@@ -42,6 +42,7 @@ from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import Blocks, View, selected
 from mahalo.sketch import Profile, Sketch
+from mahalo.sketch.grain import grains, lone_columns
 from mahalo.sketch.profile import WILD_GAP
 from mahalo.sketch.sketch import PROFILED_ROWS
 from mahalo.sketch.support import ordinary_row
@@ -99,15 +100,17 @@ def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float
 
 
 def _guarded(test: OutlierTest, sketch: Sketch, numbers: Indices) -> TableTest:
-    """A test of the numbers alone, which also checks the columns that it leaves out."""
-    guarded, reaches = _reaches(sketch, np.delete(numbers, test.used))
+    """A test of the numbers alone, which also checks constants and what it leaves out."""
+    constant = _lone(sketch) | (sketch.profile.levels == 1)
+    unseen = np.union1d(np.delete(numbers, test.used), numbers[constant[numbers]])
+    guarded, reaches = _reaches(sketch, unseen)
     none = (np.empty(0, np.intp), None, None, None)
-    return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, -1.0, test.description)
+    return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, -1.0, 0.0)
 
 
 def _reaches(sketch: Sketch, columns: Indices) -> tuple[Indices, Floats]:
     """Those of some columns that can hold a wild value, and how far from its median that is."""
-    profile, lone = sketch.profile, _lone(sketch.profile, sketch.weights.sum())
+    profile, lone = sketch.profile, _lone(sketch)
     reaches = np.abs(profile.fences - profile.quantiles[50]).max(axis=0)
     if lone.sum() <= _MOST_LONE_COLUMNS:
         reaches = np.where(lone, WILD_GAP * profile.deviations, reaches)
@@ -115,19 +118,8 @@ def _reaches(sketch: Sketch, columns: Indices) -> tuple[Indices, Floats]:
     return columns, reaches[columns]
 
 
-def _lone(profile: Profile, count: float) -> Mask:
-    """The columns in which one of so many rows alone differs from a constant."""
-    rows = min(count, PROFILED_ROWS) * (1 - profile.missing)
-    return np.asarray(
-        (profile.levels == 2) & (profile.deviations**2 * rows < 1.5 * profile.steps**2)
-    )
-
-
-def _steps(profile: Profile, count: float) -> Floats:
-    """The rounding that each column may hide. A value that stands alone is a typo and no step, so
-    it lies as far out as it would in a plain fit, or in units of the constant if it is wild."""
-    steps = np.where(_lone(profile, count), 12**0.5 * profile.deviations, profile.steps)
-    return np.where(steps > 0, steps, np.abs(profile.centre))
+def _lone(sketch: Sketch) -> Mask:
+    return lone_columns(sketch.profile, len(sketch.repeated()))
 
 
 @dataclass(frozen=True)
@@ -178,14 +170,22 @@ class _TableFit:
     def cells(self) -> Floats:
         return self.table.to_host()[:, self.measured]
 
+    @property
+    def _codes(self) -> Floats:
+        """The rows' categories. A column of two values, such as on and off, is one too."""
+        values, profile = self.table.to_host(), self.sketch.profile
+        two = self.measured[profile.levels[self.measured] == 2]
+        high = np.where(profile.wild(values), np.nan, values == profile.quantiles[-1])
+        return np.column_stack([values[:, self.rows.schema.categories], high[:, two]])
+
     def test(self) -> TableTest:
         cells, count, whole = self.cells, len(self.cells), self.sketch.profile
         profile = whole.select(self.measured)
-        steps, codes = _steps(profile, count), self.table.to_host()[:, self.rows.schema.categories]
+        steps = grains(cells, profile)
         usual = self._gaussian_rows(cells) if self.novelty or count >= _SURELY_GAUSSIAN else None
         found = Explanation.none(count)
         if not self.novelty and (usual is None or len(usual) < count):
-            found = explain(cells, profile, steps, codes)
+            found = explain(cells, profile, steps, self._codes)
             usual = None if found.groups.any() else self._gaussian_rows(cells[found.kept])
         plain: OutlierTest
         if usual is not None:
@@ -196,19 +196,19 @@ class _TableFit:
             density, owners = mixture.density, mixture.populations
         errors = ErrorModel(density, found.errors, found.shares)
 
-        points, kept = density.points(cells), self.table.take(found.kept)
         effects, given = None, None
-        if self.rows.schema and (
-            effects := Effects.of(kept, self.sketch.order, points[found.kept])
-        ):
-            residuals = points[found.kept] - effects.of_rows(kept)[0]
+        if self.rows.schema:
+            points, kept = density.points(cells[found.kept]), self.table.take(found.kept)
+            effects = Effects.of(kept, self.sketch.order, points)
+        if effects:
+            residuals = points - effects.of_rows(kept, points)[0]
             middle = whole.quantiles[50, self.measured][None]
             given = self._residual_test(residuals, steps * np.exp(density.log_slopes(middle)[0]))
 
         lenient = self.novelty and usual is None and not self._is_strict
         left_out = np.setdiff1d(self.numbers, self.measured)
         guarded, reaches = _reaches(self.sketch, left_out[: len(left_out) * lenient])
-        words = self._described(given or plain, effects, int((~found.kept).sum()))
+        set_aside = float((~found.kept).mean())
         parts = (
             self.measured,
             errors,
@@ -217,7 +217,7 @@ class _TableFit:
             guarded,
             reaches,
             self._suspect(plain, found),
-            words,
+            set_aside,
         )
         facts = (*self._populations(density, owners, found), *self._errors(density, found))
         return TableTest(self.numbers, plain, whole, *parts, facts=facts)
@@ -232,7 +232,7 @@ class _TableFit:
 
     @property
     def _is_strict(self) -> bool:
-        return bool(_lone(self.sketch.profile, len(self.cells)).sum() <= _MOST_LONE_COLUMNS)
+        return bool(_lone(self.sketch).sum() <= _MOST_LONE_COLUMNS)
 
     def _gaussian_rows(self, cells: Floats) -> Floats | None:
         """These rows without any strays, if they look Gaussian."""
@@ -327,10 +327,8 @@ class _TableFit:
             density.score(density.components.warped(Table(self.cells[found.kept]))).nearest
         ]
         table = self.table.take(found.kept)
-        return [
-            Finding("population", traits=traits(table, labels == label))
-            for label in range(owners.max() + 1)
-        ]
+        others = range(owners.max() + 1)
+        return [Finding("population", traits=traits(table, labels == label)) for label in others]
 
     def _errors(self, density: Density, found: Explanation) -> list[Finding]:
         """With what sets their rows apart. If an error names its cells, that is only a level."""
@@ -348,12 +346,6 @@ class _TableFit:
                 finding = replace(finding, columns=tuple(names[column] for column in columns))
             findings.append(replace(finding, traits=marks))
         return findings
-
-    def _described(self, test: OutlierTest, effects: Effects | None, left_out: int) -> str:
-        words = test.description
-        if effects:
-            words += f", given {counted(len(effects.columns), 'categorical variable')},"
-        return words + " (fitted without the rows that recognised errors explain)" * bool(left_out)
 
 
 def _described(density: Density) -> str:

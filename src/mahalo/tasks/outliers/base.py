@@ -28,6 +28,7 @@ class OutlierTest(ABC):
     adapted = True  # Whether the model was chosen to suit the rows.
     ordered = False  # Whether it judges rows in time order.
     held_out_rows = 0  # If its p-values are ranks, those among how many rows.
+    set_aside = 0.0  # The share of the rows that were taken for errors, and not fitted.
     has_reasons = False  # Whether its verdicts say which of two tests a row failed.
     categories: Indices = np.empty(0, np.intp)  # The columns that it judges the numbers given.
 

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from mahalo.model.density import Density
 from mahalo.model.indicators import Indicators
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
@@ -27,17 +26,19 @@ _PRIOR_ROWS = 0.02
     "effects: effects[d, m]",
     indicators="indicators[d, i]",
     effects="float[i, m]",
+    spreads="float[m]",
     shrinkage="float",
 )
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """What each level adds to a density's standardised points.
+    """What each level adds to a density's standardised points, and the `spreads` that remain.
 
     New rows' residuals are multiplied by the `shrinkage` that fitting gave to the others'.
     """
 
     indicators: Indicators
     effects: Floats
+    spreads: Floats
     shrinkage: float
 
     @classmethod
@@ -58,30 +59,38 @@ class Effects:
             reach = _CUT * np.quantile(np.abs(residuals), 0.9, axis=0)
             effects += solver @ residuals.clip(-reach, reach)
         leverage = float(np.einsum("in,ni->", solver, design)) / len(design)
-        return cls(indicators, effects[:-1], ((1 - leverage) / (1 + leverage)) ** 0.5)
+        return cls(
+            indicators, effects[:-1], reach + 1e-12, ((1 - leverage) / (1 + leverage)) ** 0.5
+        )
 
     @property
     def columns(self) -> Indices:
         return np.unique(self.indicators.columns)
 
-    def of_rows(self, table: Table) -> tuple[Floats, Mask]:
-        """The sum of each row's effects, and which rows have a level that says nothing."""
-        total, unknown = np.zeros((table.count, self.effects.shape[1])), np.zeros(table.count, bool)
-        for column, (effects, says_nothing) in self._by_code.items():
-            codes = np.fmin(table.select([column]).to_host()[:, 0], len(effects) - 1).astype(
-                np.intp
-            )
-            total += effects.take(codes, axis=0)
-            unknown |= says_nothing[codes]
-        return total, unknown
+    def of_rows(self, table: Table, points: Floats) -> tuple[Floats, Mask]:
+        """The sum of each row's effects, and which rows have a new or rare level, which has none.
 
-    def residuals(self, density: Density, cells: Floats, table: Table) -> Floats:
-        return density.points(cells) - self.of_rows(table)[0]
+        A missing level is taken to be the one that suits the row's `points` best.
+        """
+        total, unknown = np.zeros(points.shape), np.zeros(table.count, bool)
+        holes = []
+        for column, (effects, says_nothing) in self._by_code.items():
+            cells = table.select([column]).to_host()[:, 0]
+            codes, missing = np.fmin(cells, len(effects) - 1).astype(np.intp), np.isnan(cells)
+            total += effects.take(codes, axis=0)
+            unknown |= says_nothing[codes] & ~missing
+            holes.append((np.flatnonzero(missing), effects[~says_nothing]))
+        for rows, effects in holes:
+            rest, scaled = np.nan_to_num(points[rows] - total[rows]), effects / self.spreads**2
+            total[rows] += effects[
+                (rest @ scaled.T - (effects * scaled).sum(axis=1) / 2).argmax(axis=1)
+            ]
+        return total, unknown
 
     @cached_property
     def _by_code(self) -> dict[int, tuple[Floats, Mask]]:
         tables, (columns, codes, shares) = {}, vars(self.indicators).values()
-        for column in self.columns.tolist():
+        for column in dict.fromkeys(columns.tolist()):
             own = columns == column
             effects = np.zeros((codes[own].max() + 2, self.effects.shape[1]))
             effects[codes[own]] = self.effects[own] - shares[own] @ self.effects[own]

@@ -13,7 +13,10 @@ _LEAST_SHARE, _LEAST_ROWS = 0.03, 5
 
 
 def populations(density: Density) -> Indices | None:
-    """Each component's population, the largest first, or -1. None if the rows are all one."""
+    """Each component's population, the larger first; or -1 for the main body and for strays.
+
+    None if the rows are all one.
+    """
     stack, shares = density.stack, density.components.shares
     first, second = np.triu_indices(len(shares), 1)
     steps, pairs = stack.means[first] - stack.means[second], stack.covariances[[first, second]]
@@ -24,4 +27,6 @@ def populations(density: Density) -> Indices | None:
         labels[labels == labels[first[pair]]] = labels[second[pair]]
     sizes = np.bincount(labels, shares)
     large = sizes >= max(_LEAST_SHARE, _LEAST_ROWS / density.rows)
-    return np.where(large, (-sizes).argsort().argsort(), -1)[labels] if large.sum() > 1 else None
+    return (
+        np.where(large, (-sizes).argsort().argsort() - 1, -1)[labels] if large.sum() > 1 else None
+    )

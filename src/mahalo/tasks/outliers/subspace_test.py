@@ -13,6 +13,7 @@ import numpy as np
 from mahalo.covariance import LowRank
 from mahalo.display import counted
 from mahalo.errors import name_columns, warn
+from mahalo.fitting.cross_fitting import cross_fit
 from mahalo.fitting.estimate.robust import TooFewRows
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
@@ -21,7 +22,7 @@ from mahalo.persistence import saved_as
 from mahalo.rows import Rows, Table, threads
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.kernels.maps import by_parts
-from mahalo.rows.sampling import Sample
+from mahalo.sketch import Sketch
 from mahalo.tasks.outliers import verdicts as codes
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.subspaces import (
@@ -166,9 +167,14 @@ class SubspaceTest(OutlierTest):
 
 def fit_subspace_test(rows: Rows, alpha: float = 0.001) -> SubspaceTest:
     """Start from the rows that stand out least, and take back all that then pass the test."""
-    sample = Sample.of(rows, int(np.clip(_SAMPLE_CELLS // rows.width, *_SAMPLE_ROWS)))
-    digests, columns, values, weights = _distinct_rows(sample)
-    precision, holes = sample.precision[columns], np.isnan(values)
+    sketch = Sketch.of(rows, int(np.clip(_SAMPLE_CELLS // rows.width, *_SAMPLE_ROWS)))
+    usable, columns = _usable(sketch)
+    values, weights, precision = (
+        usable.values[:, columns],
+        usable.weights,
+        sketch.precision[columns],
+    )
+    holes = np.isnan(values)
     filled = np.where(holes, np.nanmedian(values, axis=0), values) if holes.any() else values
     with threads.single_threaded_blas(), np.errstate(all="ignore"):
         filled = _refilled(values, filled, weights, precision, np.ones(len(values), bool))
@@ -191,30 +197,24 @@ def fit_subspace_test(rows: Rows, alpha: float = 0.001) -> SubspaceTest:
         test,
         gaussian=test.gaussian._with(replace(test.gaussian._coordinates, columns=names)),
         used=used,
-        rows=float(sample.total),
-        held_out={digests[row]: measures[row] for row in np.flatnonzero(took_part)},
+        rows=float(round(sketch.total)),
+        held_out={_digest(usable.values[row]): measures[row] for row in np.flatnonzero(took_part)},
     )
 
 
-def _distinct_rows(sample: Sample) -> tuple[list[bytes], Indices, Floats, Floats]:
-    """The digests, usable columns, cells and weights. A copy would vouch for a held-out row."""
-    weights = np.ones(len(sample.values)) if sample.weights is None else sample.weights
-    observed = ~np.isnan(sample.values) & (weights > 0)[:, None]
+def _usable(sketch: Sketch) -> tuple[Sketch, Indices]:
+    """The rows and the columns that have at least half as many cells as the fullest."""
+    observed = ~np.isnan(sketch.values)
     counts = observed.sum(axis=0)
     columns = np.flatnonzero(counts >= max(counts.max(initial=0) / 2, 1))
     cells = observed[:, columns].sum(axis=1)
-    members: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(cells >= max(cells.max(initial=0) / 2, 1)).tolist():
-        members.setdefault(_digest(sample.values[row]), []).append(row)
-    if len(members) < FEWEST_ROWS:
+    rows = cells >= max(cells.max(initial=0) / 2, 1)
+    if rows.sum() < FEWEST_ROWS:
         raise TooFewRows(
-            f"A test of {counted(sample.values.shape[1], 'column')} needs {FEWEST_ROWS} different "
-            f"rows, but there are {len(members):,}."
+            f"A test of {counted(len(counts), 'column')} needs {FEWEST_ROWS} different rows, but "
+            f"there are {rows.sum():,}."
         )
-    first = np.array([rows[0] for rows in members.values()])
-    columns = columns[observed[np.ix_(first, columns)].any(axis=0)]
-    totals = np.array([weights[rows].sum() for rows in members.values()])
-    return list(members), columns, sample.values[np.ix_(first, columns)], totals
+    return sketch.take(rows), columns[observed[np.ix_(rows, columns)].any(axis=0)]
 
 
 def _digest(row: Floats) -> bytes:
@@ -251,21 +251,23 @@ def _cross_validated(
     # Sorted, so that the order of the rows does not matter and the middle fold is a typical one.
     order = members[np.argsort(whole.covariance.squared_norms(filled[members] - whole.mean))]
 
-    def without(fold: int) -> tuple[Subspace | None, Parts]:
-        others = np.setdiff1d(members, order[fold::count])
+    fits: dict[int, Subspace] = {}
+
+    def without(fold: int, held_out: Mask) -> Floats:
+        others = order[~held_out]
         fit = Subspace.of(filled[others], weights[others], precision, whole)
         # The guesses for missing cells came from all rows, the held-out ones too.
         for _ in range(2 if np.isnan(cells := values[others]).any() else 0):
             fit = Subspace.of(fit.filled(cells), weights[others], precision, whole)
-        return fit if fold == count // 2 else None, fit.parts(values[order[fold::count]])
+        if fold == count // 2:
+            fits[fold] = fit
+        return np.column_stack(fit.parts(values[order[held_out]]))
 
-    folds = threads.run(without, range(count))
-    fit = folds[count // 2][0]
-    assert fit is not None
+    held = cross_fit(without, np.arange(len(order)) % count, threaded=True)
+    fit = fits[count // 2]
     parts = fit.parts(values)
-    for fold, (_, own) in enumerate(folds):
-        for part, entries in zip(parts, own, strict=True):
-            part[order[fold::count]] = entries
+    for part, entries in zip(parts, held.T, strict=True):
+        part[order] = entries
     kept = weights[np.setdiff1d(members, order[count // 2 :: count])]
     trained = max(float(kept.sum() ** 2 / (kept @ kept)), fit.rank + 4.0)
     members = members[parts.seen[members] > 0]

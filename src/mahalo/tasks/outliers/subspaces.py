@@ -13,6 +13,7 @@ from mahalo.linalg.krylov import leading_eigenpairs
 from mahalo.model.laws import NewRow
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Mask
+from mahalo.sketch import Profile
 
 MOST_AXES, _SCALINGS = 30, 3
 # Where the axes' lengths fall off slowly, few rows cannot tell which belong. An axis that stands
@@ -22,7 +23,6 @@ _ROWS_PER_AXIS, _ROWS_PER_CLEAR_AXIS, _CLEAR = 10, 3, 4.0
 # that is left out makes the next one look farther.
 TRIMMED = 1e-5
 _DEVIATIONS_PER_MAD = 1.4826
-_WILD_MADS = 15
 
 
 class Parts(NamedTuple):
@@ -125,9 +125,8 @@ def outlyingness(values: Floats, weights: Floats, precision: Floats) -> Floats:
 
     A group of outliers makes an axis of its own, so directions are sought in the whitened scores.
     """
-    middle = np.median(values, axis=0)
-    reach = _WILD_MADS * np.median(np.abs(values - middle), axis=0)
-    tamed = values.clip(middle - reach, middle + reach)
+    profile = Profile.of(values, precision)
+    tamed = values.clip(*profile.quantiles[[0, -1]])
     plain = Subspace.of(tamed, weights, precision)
     scores = plain.covariance.scores_and_residuals(tamed - plain.mean)[0]
     scores -= np.median(scores, axis=0)
@@ -136,7 +135,7 @@ def outlyingness(values: Floats, weights: Floats, precision: Floats) -> Floats:
     gaps /= np.maximum(np.median(gaps, axis=0), THINNEST)
     np.fill_diagonal(gaps, 0.0)
     # A few wild cells in one column would vouch for each other, so their rows stand out most.
-    wildest = (np.abs(values - tamed) / np.where(reach > 0, reach, np.inf)).max(axis=1)
+    wildest = (np.abs(values - tamed) / profile.scale).max(axis=1)
     return np.asarray(gaps.max(axis=1) + np.where(wildest > 0, gaps.max() + wildest, 0.0))
 
 

@@ -38,7 +38,7 @@ _BLOCK_CELLS = 1 << 19
     guarded="index[d][g]",
     reaches="float[g]",
     suspect="float",
-    description="str",
+    set_aside="float",
 )
 @dataclass(frozen=True, eq=False)
 class TableTest(OutlierTest):
@@ -47,7 +47,8 @@ class TableTest(OutlierTest):
     The `errors`, which may be none, come with a density of the `measured` columns. `given` judges
     that density's points less the categories' `effects`. The `guarded` columns stay out of every
     distance, and are only checked for a value beyond their `reaches`. Rows with a p-value over
-    `suspect` have no error, unless one marks them. `facts` are the findings
+    `suspect` have no error, unless one marks them. `set_aside` is the share of the fitted rows
+    that shaped no density. `facts` are the findings
     with what the fitted rows showed of them: first the populations, and then the errors.
     """
 
@@ -61,14 +62,16 @@ class TableTest(OutlierTest):
     guarded: Indices
     reaches: Floats
     suspect: float
-    description: str
+    set_aside: float
     _: KW_ONLY
     facts: tuple[Finding, ...] | None = None
 
     def __post_init__(self) -> None:
         plain = self.plain
         vars(self).update(gaussian=plain.gaussian, used=self.numbers[plain.used], rows=plain.rows)
-        vars(self).update(has_reasons=plain.has_reasons)
+        vars(self).update(
+            description=(self.given or plain).description, has_reasons=plain.has_reasons
+        )
 
     @property
     def categories(self) -> Indices:  # type: ignore[override]
@@ -128,15 +131,15 @@ class TableTest(OutlierTest):
     def _given_categories(
         self, table: Table, fitted: bool, off_support: str, explain: bool
     ) -> Verdicts:
-        """A row with a level that says nothing gets the milder of its two verdicts."""
+        """A row with a new or rare level gets the milder of its two verdicts."""
         assert self.given and self.effects and self.errors
         given, effects, density = self.given, self.effects, self.errors.density
         shrinkage, unknown = 1.0 if fitted else effects.shrinkage, np.zeros(table.count, bool)
 
         def fill(block: Table, out: Verdicts) -> None:
             cells = block.select(self.measured).to_host()
-            shifts, unknown[block.start - table.start :][: block.count] = effects.of_rows(block)
-            points = density.points(cells)
+            points, span = density.points(cells), slice(block.start - table.start, None)
+            shifts, unknown[span][: block.count] = effects.of_rows(block, points)
             residuals = Table((points - shifts) * shrinkage, start=block.start)
             out[...] = given.verdicts(residuals, fitted, "ignore", explain)
             if explain:

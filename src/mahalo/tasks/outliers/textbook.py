@@ -7,6 +7,7 @@ import numpy as np
 from mahalo.covariance import Full
 from mahalo.display import counted
 from mahalo.errors import Remedy, name_columns, quietly, warn
+from mahalo.fitting.cross_fitting import cross_fit
 from mahalo.fitting.estimate import Estimate, estimator_for
 from mahalo.fitting.estimate.base import warn_of_rank
 from mahalo.fitting.estimate.robust import (
@@ -21,7 +22,7 @@ from mahalo.model.scoring import Scorer
 from mahalo.moments.accumulation import accumulate
 from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.sampling import Sample
 from mahalo.tasks.outliers.gaussian_test import FittedLaws, GaussianTest, described
 
@@ -123,9 +124,10 @@ def _held_out(test: GaussianTest, rows: Rows) -> GaussianTest:
 
 def _cross_validated(gaussian: Gaussian, table: Table) -> Floats:
     """Shrinkage leaves no formula for taking one row out, but such data is small."""
-    parts, folds = [], np.arange(table.count) % _FOLDS
-    for fold in np.unique(folds):
-        sums = accumulate(PairSums, table.take(folds != fold)).complete
+
+    def without(_: int, held_out: Mask) -> Floats:
+        sums = accumulate(PairSums, table.take(~held_out)).complete
         covariance = Full(shrunk(sums.second, gaussian.shrinkage), sums.rounding(table.precision))
-        parts.append(Scorer(sums.mean, covariance).with_ranks(table.take(folds == fold))[0])
-    return np.sort(np.concatenate(parts))
+        return Scorer(sums.mean, covariance).with_ranks(table.take(held_out))[0]
+
+    return np.sort(cross_fit(without, np.arange(table.count) % _FOLDS))

@@ -19,6 +19,12 @@ def methods_sentence(
         f"{_either(test.description for test in tests)} of "
         f"{counted(sum(test.rows for test in tests), 'row')}{within}"
     )
+    if left_out := max(len(test.used) - test.gaussian.rank for test in tests):
+        start += f", without {counted(left_out, 'constant or dependent variable')}"
+    if categories := max(len(test.categories) for test in tests):
+        start += f", after removing the effects of {counted(categories, 'categorical variable')}"
+    if any(test.set_aside for test in tests):
+        start += "; rows with recognised errors took no part in the fit"
     if not (law := _either(test.calibration(fitted) for test in tests)):
         return f"{start}; these were too few for p-values, so rows were ranked and not tested."
     level = f"a false discovery rate of {alpha:g} (Benjamini-Hochberg)" if fdr else f"p ≤ {alpha:g}"
