@@ -26,7 +26,9 @@ _CORE_STEPS = 4
 _CORE_RIDGE = 0.001
 # More components than this, or smaller ones, would close in on groups of errors.
 _MOST_COMPONENTS, _ROWS_PER_MEAN_CELL, _LEAST_SIZE = 6, 8, 3
-# So would further steps of EM.
+# A gap that is this part of the wider side's extent starts a component.
+_POPULATION_GAP = 0.7
+# Further steps of EM would let components close in on groups of errors.
 _STEPS = 3
 # Rows that are known to be clean are followed closely, within a budget of covariance cells.
 _MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18, 1e-4
@@ -118,6 +120,8 @@ def fit_robustly(
     (count, width), profile = cells.shape, Profile.of(cells)
     most = min(most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
 
+    groups = _parted_at_gaps(cells, profile, steps, groups)
+
     def fit(warp: bool) -> tuple[float, _Columns, MixtureFit]:
         columns = _Columns.of(profile, steps, warp)
         design = Design(columns.floor, LAW, PRIOR_ROWS * width)
@@ -140,6 +144,19 @@ def fit_closely(cells: Floats, whole: Floats, most: int = _MOST_CLEAN_COMPONENTS
     start = Start(bisect(np.nan_to_num(points), most))
     found = improve(points, np.ones(count), start, design, _STEPS, 0.0)
     return columns.density(found.gaussians, found.sizes, by_density=True)
+
+
+def _parted_at_gaps(cells: Floats, profile: Profile, steps: Floats, groups: Indices) -> Indices:
+    """The groups, cut at the widest gap that parts a column in two, which no long axis may show."""
+    quantiles = profile.quantiles[1:-1]
+    # A gap may hold two stragglers in a hundred, and has at least a tenth on either side.
+    below, above = quantiles[9:-12], quantiles[12:-9]
+    extents = np.maximum(below - quantiles[0], quantiles[-1] - above)
+    gaps = (above - below - steps) / (extents + profile.scale / 100)
+    place, column = np.unravel_index(gaps.argmax(), gaps.shape)
+    if gaps[place, column] < _POPULATION_GAP:
+        return groups
+    return 2 * groups + (cells[:, column] > (below[place, column] + above[place, column]) / 2)
 
 
 def _improved(

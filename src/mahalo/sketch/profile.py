@@ -13,6 +13,8 @@ WILD_GAP = 3
 # A column with no more values than this is a scale or a design, whose levels may lie far apart.
 FEW_VALUES = 12
 _WILD_GAP_OF_A_DESIGN = 20
+# Fewer values than this have such gaps by chance.
+_FEWEST = 6
 # Rounding is never taken to be finer than this part of a column's variance, so that all can be
 # factored.
 RIDGE = 1e-8
@@ -141,7 +143,7 @@ def _tame_span(ordered: Floats, gaps: Floats, counts: Indices) -> tuple[Indices,
     """The places of each sorted column's first and last values that are not wild."""
     first, last, each = np.zeros_like(counts), counts - 1, np.arange(len(counts))
     middle = np.diff(ordered[each, [last // 3, last // 2, last - last // 3]], axis=0).min(axis=0)
-    for column in np.flatnonzero(gaps.max(axis=1) > WILD_GAP * middle):
+    for column in np.flatnonzero((gaps.max(axis=1) > WILD_GAP * middle) & (counts >= _FEWEST)):
         values = ordered[column, : counts[column]]
         mirrored, third = -values[::-1], (len(values) - 1) // 3
         # The middle third is surely tame. What it shows to be tame then widens the other's extent.

@@ -59,7 +59,7 @@ class Suspects:
             order = np.argsort(-self.blame[:, column], kind="stable")
             order = order[self.blame[order, column] > _SUSPECT_SQUARE]
             for side in (order[steps[order, column] > 0], order[steps[order, column] < 0]):
-                for size in {min(size, len(side)) for size in self.sizes} - {0, 1}:
+                for size in {min(size, len(side)) for size in self.sizes} - {0}:
                     cells = side[:size], column
                     groups.append((column, rows.cells[cells], expected[cells]))
         return groups

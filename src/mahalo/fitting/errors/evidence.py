@@ -35,9 +35,9 @@ _EVIDENT = 5.0
 # A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
 # A range leaves out one row in so many at each end, for the others and for the group.
 _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
-# The evidence needed doubles at this share of the rows, or for errors that cannot be a population
-# at the second, and then grows with its fourth power: flagging in bulk takes far more.
-_BULK, _DIFFUSE_BULK = 0.14, 0.3
+# The evidence needed doubles at this share of the rows, and then grows with its fourth power, as
+# flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse.
+_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.14, 0.2, 0.3
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 20
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
@@ -78,6 +78,11 @@ def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
     return ordered[skip, each], ordered[counts - 1 - skip, each]
 
 
+def _caution(bulk: float, count: int) -> float:
+    """The factor on the evidence needed, in a table of so many rows."""
+    return float(1 + _FEW_ROWS / count + bulk**4 * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5))
+
+
 def _is_zero(error: Error) -> bool:
     return isinstance(error, Code) and error.value == 0
 
@@ -112,8 +117,7 @@ class Case:
         elif self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
             needed = _NEEDED_BY_ZEROS
         stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
-        bulk = (share / (_DIFFUSE_BULK if fits and (error.diffuse or stuck) else _BULK)) ** 4
-        caution = 1 + _FEW_ROWS / count + bulk * (1 + (_FEW_ROWS_FOR_BULK / count) ** 2)
+        bulk = _DIFFUSE_BULK if fits and (error.diffuse or stuck) else _BULK
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))
@@ -122,7 +126,9 @@ class Case:
         apart = min(
             separation(each, self.taken, self.others, _NEARER) for each in (self.scores, blurred)
         )
-        return max(apart, self._smallness * fits) > caution * needed or self._gaps > caution * _GAPS
+        if max(apart, self._smallness * fits) > needed * _caution(share / bulk, count):
+            return True
+        return self._gaps > _GAPS * _caution(share / _BULK_BEYOND_GAPS, count)
 
     @property
     def evident(self) -> Mask:
@@ -177,7 +183,8 @@ class Case:
         if isinstance(error, FarGroup):
             return np.inf
         if count < 3:
-            return 0.0
+            # A pair cannot show a fit, unless a mechanism has explained both.
+            return 0.0 if count == 1 or error.mechanism else _LOSSES[-1]
         cells = self.rows.cells[self.taken]
         own = Likelihoods(self.rows.density, cells)
         logs, used = error.log_density(own), np.ones(cells.shape[1], bool)

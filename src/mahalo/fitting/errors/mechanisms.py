@@ -17,6 +17,8 @@ from mahalo.rows.arrays import Floats
 # A factor is refined on this grid of its logarithm, and then on one as much finer.
 _GRID, _FINER, _REFINEMENTS = np.linspace(-0.4, 0.4, 9), 5, 3
 _MOST_REFITTED_ROWS = 200
+# Some factor fits any fewer rows than this, so for those only a slipped decimal point is tried.
+_FEWEST_ROWS = 3
 # A familiar factor is taken for the true one if it costs its rows fewer nats than this, which is
 # three standard errors.
 _FAMILIAR_NATS = 4.5
@@ -40,7 +42,10 @@ class WrongFactor(Error):
         for column, values, expected in suspects.by_column:
             with np.errstate(all="ignore"):
                 factor = float(np.median(values / expected))
-            if factor and math.isfinite(factor) and (key := (column, f"{factor:.2g}")) not in seen:
+            if not (factor and math.isfinite(factor)):
+                continue
+            factor = factor if len(values) >= _FEWEST_ROWS else _power_of_ten(factor)
+            if factor != 1 and (key := (column, f"{factor:.2g}")) not in seen:
                 seen.add(key)
                 yield cls(column, factor, factor)
 
@@ -51,7 +56,9 @@ class WrongFactor(Error):
         return np.where(shows, undone.of_rows - math.log(abs(self.factor)), np.nan)
 
     def price(self, count: int, width: int) -> float:
-        return 3 + math.log(count * width) / 2
+        if self.exact == _power_of_ten(self.exact) != 1:
+            return 1 + math.log(width)
+        return 3 + math.log(count * width) / 2 if count >= _FEWEST_ROWS else math.inf
 
     def finding(self, names: Names) -> Finding:
         figures = {
@@ -87,6 +94,11 @@ class WrongFactor(Error):
         cells = cells.copy()
         cells[:, self.column] /= factor
         return cells
+
+
+def _power_of_ten(factor: float) -> float:
+    """The nearest, with the same sign."""
+    return math.copysign(10.0 ** round(math.log10(abs(factor))), factor)
 
 
 @saved_as("exchange: error[d]", first="index[d]", second="index[d]")

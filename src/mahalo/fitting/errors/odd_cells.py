@@ -95,7 +95,8 @@ class Displaced(Error):
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
         for column, values, _ in suspects.by_column:
             least = float(suspects.profile.deviations[column]) / 10
-            yield cls(column, float(np.median(values)), max(float(values.std()), least))
+            if len(values) > 1:
+                yield cls(column, float(np.median(values)), max(float(values.std()), least))
 
     def log_density(self, rows: Likelihoods) -> Floats:
         cells = rows.cells[:, self.column]

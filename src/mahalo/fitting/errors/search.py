@@ -154,8 +154,10 @@ class _ErrorSearch:
         for kind in self._kinds:
             errors = list(kind.proposals(suspects))
             if errors and kind is not Code:
-                gains = _gains(np.array([log_ratios(each, outer) for each in errors]), count)[0]
-                errors = [errors[gains.argmax()]] if gains.max() > _LEAST_GAIN else []
+                gains, taken = _gains(np.array([log_ratios(each, outer) for each in errors]), count)
+                sizes, width = np.maximum(taken.sum(axis=1), 1), len(self._steps)
+                gains -= [each.price(size, width) for each, size in zip(errors, sizes, strict=True)]
+                errors = [errors[gains.argmax()]] if gains.max() > 0 else []
             for error in errors:
                 trial = self._tried(error, every, refit=kind in (FarGroup, Displaced))
                 case = Case(

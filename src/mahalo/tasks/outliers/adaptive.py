@@ -103,7 +103,7 @@ def _guarded(test: OutlierTest, sketch: Sketch, numbers: Indices) -> TableTest:
     """A test of the numbers alone, which also checks constants and what it leaves out."""
     constant = _lone(sketch) | (sketch.profile.levels == 1)
     unseen = np.union1d(np.delete(numbers, test.used), numbers[constant[numbers]])
-    guarded, reaches = _reaches(sketch, unseen)
+    guarded, reaches = _reaches(sketch, unseen if test.calibration(False) else unseen[:0])
     none = (np.empty(0, np.intp), None, None, None)
     return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, -1.0, 0.0)
 
@@ -191,6 +191,8 @@ class _TableFit:
         if usual is not None:
             plain, owners = self._gaussian_test(usual), None
             density = fit_robustly(usual, steps, np.zeros(len(usual), np.intp), most=1)
+            if not any(error.columns for error in found.errors):
+                density = replace(density, near_zero=None)  # It would spoil the exact laws.
         else:
             plain = mixture = self._on_support(self._mixture_test(cells, steps, found))
             density, owners = mixture.density, mixture.populations
