@@ -506,9 +506,17 @@ def test_moderately_separate_groups_of_few_rows_in_many_columns(rng, width):
     assert adjusted_rand_score(truth, mahalo.cluster(X).labels) > 0.95
 
 
-def test_too_few_rows_for_two_clusters(rng):
+def test_rows_are_not_wild_in_bulk(rng):
+    truth = np.arange(90) % 3
+    X = rng.standard_t(1.5, (90, 1500))
+    X[:, :300] += 8 * rng.normal(size=(3, 300))[truth]
+    assert not mahalo.cluster(X).wild.any()
+
+
+@pytest.mark.parametrize("shape", [(9, 3), (3, 5), (3, 100)])
+def test_too_few_rows_for_two_clusters(rng, shape):
     with pytest.warns(DataWarning, match="too few for two clusters"):
-        assert mahalo.cluster(rng.normal(size=(9, 3))).n_clusters == 1
+        assert mahalo.cluster(rng.normal(size=shape)).n_clusters == 1
 
 
 def test_chunks_and_dask_equal_memory(rng, route):

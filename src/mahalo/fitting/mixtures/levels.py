@@ -33,6 +33,11 @@ class Levels:
         columns = self.indicators.columns
         return np.asarray(columns[:, None] == np.unique(columns), float)
 
+    @property
+    def freedoms(self) -> Floats:
+        """For each category, how many of its shares are free."""
+        return np.asarray(self.categories.sum(axis=0) - 1)
+
     @cached_property
     def standardised(self) -> Floats:
         """As in correspondence analysis: an unrelated category has variance 1 along each axis."""
@@ -41,13 +46,22 @@ class Levels:
 
     def logs(self, parts: Floats) -> Floats:
         """ln P(level) in each component, from the weight that each row has in it."""
-        counts = parts @ self.cells + _PRIOR_ROWS * self.indicators.shares
-        return np.asarray(np.log(counts / self._totals(counts)))
+        return self.fitted(parts)[0]
 
-    def gains(self, parts: Floats) -> Floats:
-        """For each category, the nats that the components save over one set of shares for all."""
-        steps = self.logs(parts) - self.logs(parts.sum(axis=0, keepdims=True))
-        return np.asarray((parts @ self.cells * steps).sum(axis=0) @ self.categories)
+    def fitted(self, parts: Floats) -> tuple[Floats, Floats]:
+        """Also, for each category, the nats that the components save by having their own shares.
+
+        Where that is less than those cost by BIC, all have the same, and the category has no say.
+        """
+        counts = parts @ self.cells
+        own, common = (self._logs(each) for each in (counts, counts.sum(axis=0)))
+        gains = (counts * (own - common)).sum(axis=0) @ self.categories
+        pays = gains > (len(parts) - 1) * self.freedoms * np.log(parts.sum()) / 2
+        return np.where(self.categories @ pays, own, common), gains * pays
+
+    def _logs(self, counts: Floats) -> Floats:
+        counts = counts + _PRIOR_ROWS * self.indicators.shares
+        return np.asarray(np.log(counts / self._totals(counts)))
 
     def _totals(self, counts: Floats) -> Floats:
         """For each indicator, the sum over its category."""

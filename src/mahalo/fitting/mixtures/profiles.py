@@ -8,10 +8,8 @@ from mahalo.rows.arrays import Floats
 from mahalo.sketch.profile import FEW_VALUES
 
 _WIDEST_EXACT_AXIS, _POWER_STEPS = 64, 16
-# The exponential of a standard Gaussian's entropy.
-_GAUSSIAN_WIDTH = math.sqrt(2 * math.pi * math.e)
-# Chance and mild skew raise a single hump's deviation up to so many times the Gaussian's.
-_ONE_HUMP = 1.2
+# Chance alone leaves valleys that widen a single hump by up to this factor.
+_ONE_HUMP = 1.8
 
 
 def longest_axis(centred: Floats) -> Floats:
@@ -24,15 +22,17 @@ def longest_axis(centred: Floats) -> Floats:
 
 
 def lumpiness(columns: Floats) -> Floats:
-    """Each column's variance over that of a Gaussian of the same entropy (Vasicek, 1976).
+    """Each column's variance, over what it would be if the valleys between its humps were closed.
 
-    It is 1 for one hump, and grows as several move apart. Tied values count once, or each would be
-    a hump.
+    That is 1 for one hump, however skewed. Tied values count once, or each would be a hump.
     """
     ratios = np.ones(columns.shape[1])
     for index, column in enumerate(columns.T):
         if len(values := np.unique(column.round(9))) > FEW_VALUES:
             reach = math.isqrt(len(values))
-            spacings = (values[reach:] - values[:-reach]) * len(values) / reach
-            ratios[index] = values.std() * _GAUSSIAN_WIDTH / np.exp(np.log(spacings).mean())
+            spacings = values[reach:] - values[:-reach]
+            # In a single hump, the spacings only grow toward either end.
+            lowest = np.minimum.accumulate
+            closed = np.maximum(lowest(spacings), lowest(spacings[::-1])[::-1])
+            ratios[index] = spacings.cumsum().std() / closed.cumsum().std()
     return np.maximum(ratios / _ONE_HUMP, 1) ** 2

@@ -101,6 +101,7 @@ class Search:
     least, counts : the smallest size of one, and what each row counts toward it (else its weight)
     outline : the rows as the starts see them: complete, and with far values drawn in
     tick : called after each start
+    refine : improves what EM has finished with
     """
 
     points: Floats
@@ -114,6 +115,7 @@ class Search:
     effort: Effort = field(default_factory=Effort)
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     tick: Callable[[], None] = lambda: None
+    refine: Callable[[Candidate], Candidate] | None = None
 
     def start(self, count: int = 1) -> Start:
         """The quick start, by bisection."""
@@ -142,20 +144,13 @@ class Search:
 
     def choose(self, cost: Cost) -> Candidate:
         """The cheapest mixture that the thorough search finds."""
-        return self.finalists(cost)[0]
-
-    def finalists(self, cost: Cost) -> list[Candidate]:
-        """One component if that is allowed, and what the best cuts become by merges and splits.
-
-        The cheapest is first.
-        """
         found = [self.judged(cost, self.start())] if (self.count or 1) == 1 else []
         if self.count != 1:
             for begun in sorted(self._begun(cost), key=_rank)[: self.effort.finalists]:
                 best = min(found, key=_rank, default=None)
                 if not (best and best.is_clear and _rank(best) < _rank(begun)):
                     found.append(self._moved(cost, begun))
-        return sorted(found, key=_rank)
+        return min(found, key=_rank)
 
     def judged(
         self, cost: Cost, start: Start, design: Design | None = None, steps: int = _STEPS
@@ -182,6 +177,10 @@ class Search:
     @functools.cached_property
     def _outline(self) -> Floats:
         return np.nan_to_num(self.points) if self.outline is None else self.outline
+
+    def _finished(self, cost: Cost, begun: Candidate) -> Candidate:
+        found = self.judged(cost, begun.fit.start, begun.design)
+        return self.refine(found) if self.refine else found
 
     def _completed(self, fit: MixtureFit) -> "Search":
         """With what a fit expects in the missing cells.
@@ -222,7 +221,7 @@ class Search:
                         quick[key] = rough._tried(cost, labels, view.thin)
                     best = min(best or quick[key], quick[key], key=_rank)
             if best and (mark := round(best.nats / self.effort.margin)) not in seen:
-                best = self.judged(cost, best.fit.start, best.design)
+                best = self._finished(cost, best)
                 if (last := round(best.nats / self.effort.margin)) not in seen:
                     yield best
                 seen |= {mark, last}
@@ -273,7 +272,7 @@ class Search:
             )
             if (moved := min(tried, key=_rank, default=None)) is None:
                 break
-            moved = self.judged(cost, moved.fit.start, moved.design)
+            moved = self._finished(cost, moved)
             if _rank(moved) >= (best.lacking, best.nats - self.effort.margin):
                 break
             best = moved

@@ -75,10 +75,13 @@ class StudentCost:
             lost = -np.log(parts.max(axis=0)) * search.weights
             overlaps = np.bincount(parts.argmax(axis=0), lost, clusters)
             nats += np.maximum(_OVERLAP * math.log(width + 1) * overlaps, each).sum()
+        else:
+            # Each row must keep to its own cluster.
+            nats += fit.overlap
         if levels := search.levels:
             # The clusters may share a category's shares, which then neither cost nor save anything.
-            gains = levels.gains(parts * search.weights)
-            prices = price * (clusters - 1) * (levels.categories.sum(axis=0) - 1)
+            gains = levels.fitted(parts * search.weights)[1]
+            prices = price * (clusters - 1) * levels.freedoms
             nats += np.minimum(gains, prices + _LEVEL_TAX * gains).sum()
         return float(nats), replace(search.design, prior_rows=strengths[costs.argmin()])
 
@@ -95,7 +98,8 @@ def _mean_costs(fit: MixtureFit, price: float) -> float:
     steps = fit.gaussians.means - fit.sizes @ fit.gaussians.means / count
     steps *= np.sqrt(fit.sizes / count)[:, None]
     within = np.tensordot(fit.sizes / count, fit.own, 1)
-    idle = count / 2 * np.log1p((steps**2).sum(axis=0) / within.diagonal()) < price
+    ratios = (steps**2).sum(axis=0) / within.diagonal()
+    idle = (count / 2 * np.log1p(ratios) < price) & (ratios < np.sort(ratios)[-_ALWAYS_PRICED])
     steps, within = steps[:, idle], within[np.ix_(idle, idle)]
     saved = (
         count
@@ -103,7 +107,7 @@ def _mean_costs(fit: MixtureFit, price: float) -> float:
         * np.linalg.slogdet(np.eye(len(steps)) + steps @ np.linalg.solve(within, steps.T))[1]
     )
     sharing = saved + math.log(math.comb(width, len(within))) - price * len(within)
-    return float(np.clip(price * width + sharing, price * _ALWAYS_PRICED, price * width))
+    return float(price * width + min(sharing, 0))
 
 
 def _covariance_costs(fit: MixtureFit, strengths: Floats) -> Floats:

@@ -16,6 +16,9 @@ from mahalo.tasks.cluster.cost import StudentCost, blurred_steps, student_design
 
 # Components touch if they share this part of the smaller one's rows.
 _TOUCHING = 0.03
+# No warp is exact, so slices of one group still save something. It is under this part of what
+# straightening saved, or of what their overlap loses.
+_LITTLE = 0.25
 # The components have settled already, and need only so many steps to follow the warps.
 _STEPS = 5
 
@@ -24,9 +27,8 @@ def lumps(search: Search, fit: MixtureFit) -> Indices:
     """Each component's cluster.
 
     The rows of components that touch are searched again, with their skewed columns straightened.
-    Slices of one skewed group then save less than their overlap loses, and true groups do not. If
-    fewer clusters describe the rows better, even at no price for each, the components are joined
-    as those clusters are.
+    If fewer clusters then describe them better, even at no price for each, and the components would
+    add little to that, these are joined as those clusters are.
     """
     owners = np.arange(len(fit.sizes))
     linked = overlaps(fit.memberships, search.weights, fit.sizes) > _TOUCHING
@@ -68,7 +70,8 @@ def _joined(search: Search, fit: MixtureFit, members: Indices) -> Indices:
     warping = len(warps.columns) * math.log(count) / 2 - weights @ warps.log_jacobians(table)
     usual, same = (judged(part, start, fit.design.prior_rows) for part in (plain, straight))
     fewer = judged(straight, other.start, other.design.prior_rows).nats
-    if fewer > min(usual.nats + saved - also - warping, same.nats + same.fit.overlap):
+    by_warps, by_components = usual.nats + saved - also - warping - fewer, fewer - same.nats
+    if by_warps < 0 or by_components > _LITTLE * max(by_warps, same.fit.overlap):
         return apart
     homes = ((start.memberships * weights) @ other.memberships.T).argmax(axis=1)
     return np.asarray((homes[:, None] == homes).argmax(axis=1))

@@ -8,8 +8,9 @@ import numpy as np
 from mahalo.covariance import FULL, Stack
 from mahalo.display import counted
 from mahalo.errors import DataError, Remedy
-from mahalo.fitting.mixtures import Design, Effort, MixtureFit, Search, improve
-from mahalo.fitting.mixtures.em import carried, log_joint
+from mahalo.fitting.mixtures import Design, Effort, MixtureFit, Search, Start, improve
+from mahalo.fitting.mixtures.em import carried
+from mahalo.fitting.mixtures.search import Candidate
 from mahalo.model.laws import CHI_SQUARED
 from mahalo.model.mixture import Mixture
 from mahalo.moments.sums import ColumnSums
@@ -25,6 +26,8 @@ from mahalo.tasks.cluster.shapes import Shape
 _MOST_PASSES, _SETTLED = 100, 1e-6
 # The search sees this many times the rows of the smallest clusters, of at least so many clusters.
 _SPARE_ROWS, _USUAL_COUNT = 4, 3
+# One row can move the covariance of a cluster with fewer rows than this.
+_SMALL_CLUSTER = 40
 # More starts ask for more thoroughness: so many add one finalist, and so many one move to a round.
 _STARTS_PER_FINALIST, _STARTS_PER_MOVE = 10, 25
 # The cost of complete rows is exact, so the search heeds gains this small: a row's, and a move's.
@@ -50,14 +53,14 @@ def plain_clusters(rows: Rows, request: Request, size: int, shape: Shape, comple
             Remedy("use fewer columns"),
         )
     request.check(fewest, len(sampled.sketch))
-    search, fits = _searched(sampled, request, shape, fewest, complete)
-    count, exact = len(fits[0].sizes), replace(search.design, floor=0 * sampled.steps)
+    search, fit = _searched(sampled, request, shape, fewest, complete)
+    count, exact = len(fit.sizes), replace(search.design, floor=0 * sampled.steps)
     if count < (request.count or 1):
         raise request.refusal("The rows cannot be divided into", fewest)
     parameters = shape.parameters(count, width)
     if not complete:
         points, weights, levels = sampled.points, sampled.sketch.weights, sampled.levels
-        start = carried(fits[0], points, levels)
+        start = carried(fit, points, levels)
         fit = improve(points, weights, start, exact, _MOST_PASSES, _SETTLED, levels)
         model = _mixture(
             sampled, shape, fit.gaussians, fit.sizes / sampled.sketch.coverage, fit.level_logs
@@ -66,15 +69,9 @@ def plain_clusters(rows: Rows, request: Request, size: int, shape: Shape, comple
         census = labelled(rows, sampled, request, model, ColumnSums, fewest)
         return Fitted(sampled, census, census.rule.model, shape.name, [cost], parameters)
 
-    polisher, units = Polisher(search, shape), float(np.log(sampled.scale).sum())
-    scores = (
-        log_joint(f.gaussians, f.sizes, f.squared, CHI_SQUARED)
-        for f in fits
-        if len(f.sizes) == count
-    )
-    if not (found := [each for each in map(polisher.polished, scores) if each]):
+    if not (found := Polisher(search, shape).polished(fit)):
         raise request.refusal("The rows cannot be divided into", fewest)
-    best, history = min(found, key=lambda each: round(each[1][-1], 9))
+    (best, history), units = found, float(np.log(sampled.scale).sum())
     model = _mixture(sampled, shape, best.gaussians, best.shares * request.total)
     if sampled.whole and len(search.points) == len(sampled.sketch):
         rule = Labeller.giving(model, sampled.sketch.table(), best.labels)
@@ -86,8 +83,8 @@ def plain_clusters(rows: Rows, request: Request, size: int, shape: Shape, comple
 
 def _searched(
     sampled: Sampled, request: Request, shape: Shape, fewest: int, complete: bool
-) -> tuple[Search, list[MixtureFit]]:
-    """The search, and the fits that it ends with, the cheapest first."""
+) -> tuple[Search, MixtureFit]:
+    """The search, and the fit that it ends with."""
     # Rounding alone can give this variance, to rows that straddle two steps.
     thinnest, starts, width = sampled.steps**2 / 4, request.starts, len(sampled.kept)
     # To choose the number, each value is spread over its step. On a coarse grid a narrow Gaussian
@@ -109,11 +106,25 @@ def _searched(
         parameters = shape.parameters(count, width) + sampled.level_parameters(count)
         return price * parameters - fit.log_likelihood, design
 
+    def refine(found: Candidate) -> Candidate:
+        """Single rows matter to small clusters, and may fill one that is too small."""
+        count = len(found.fit.sizes)
+        small = found.lacking or len(search.points) < _SMALL_CLUSTER * count
+        if (
+            count != request.count
+            or not small
+            or not (done := Polisher(search, shape).polished(found.fit))
+        ):
+            return found
+        start, nats = Start(np.eye(count)[:, done[0].labels]), done[1][-1] * search.weights.sum()
+        fit = replace(search.improve(start, design, 1), start=start, log_likelihood=-nats)
+        return Candidate(0.0, cost(fit)[0], fit, design)
+
     if request.count and starts == 1:
         quick = search.judged(cost, search.start(request.count))
-        if not quick.lacking:
-            return search, [quick.fit]
-    return search, [each.fit for each in search.finalists(cost)]
+        if not quick.lacking and len(quick.fit.sizes) == request.count:
+            return search, quick.fit
+    return search, replace(search, refine=refine if complete else None).choose(cost).fit
 
 
 def _passes(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahalo.covariance import Stack
-from mahalo.fitting.mixtures import Search
+from mahalo.fitting.mixtures import MixtureFit, Search
 from mahalo.fitting.mixtures.em import log_joint, moments
 from mahalo.model.laws import CHI_SQUARED
 from mahalo.rows.arrays import Floats, Indices
@@ -35,11 +35,14 @@ class Polisher:
     search: Search
     shape: Shape
 
-    def polished(self, scores: Floats) -> tuple[Partition, list[float]] | None:
-        """From each row's score in each cluster: the partition, and the cost after each step."""
-        search = self.search
-        if (labels := topped_up(scores, search.row_counts, search.least)) is None:
-            return None
+    def polished(self, fit: MixtureFit) -> tuple[Partition, list[float]] | None:
+        """The partition, and the cost after each step. None if some cluster stays too small."""
+        search, scores = self.search, fit.memberships
+        if search.lacking(labels := scores.argmax(axis=0), len(scores)):
+            scores = log_joint(fit.gaussians, fit.sizes, fit.squared, CHI_SQUARED)
+            if (filled := topped_up(scores, search.row_counts, search.least)) is None:
+                return None
+            labels = filled
         best = self._partition(labels)
         history = [float(best.costs.sum())]
         for _ in range(_MOST_STEPS if len(scores) > 1 else 0):

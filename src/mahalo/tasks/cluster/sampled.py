@@ -33,6 +33,8 @@ from mahalo.tasks.cluster.shapes import FixedFamily
 SEARCHED_ROWS = 2000
 # Of the rows that a sample does not foresee, so many join it: a tenth of what a tree sees.
 _MOST_STRAYS = 100
+# If more of the rows than this have a wild value, the columns are just many or heavy-tailed.
+_MOST_WILD = 0.15
 # Rows must repeat by chance unless their columns allow this many times as many different ones.
 _ROOM = 10
 # No row weighs more than so many times this quantile of the weights.
@@ -84,7 +86,10 @@ class Sampled:
         """Rows beyond the profile's fences are wild, unless they are enough for a cluster."""
         near, copies = profile.fences, sketch.weights / max(sketch.weights.min(), 1)
         fences = _past_groups(sketch.values, copies, near)
-        if (wild := _beyond(fences, sketch.values)).any():
+        wild = _beyond(fences, sketch.values)
+        if wild.sum() > _MOST_WILD * len(sketch):
+            return cls(sketch, names, profile, None, family)
+        if wild.any():
             profile = _profile(sketch := sketch.without(wild))
         if len(sketch) > TREE_ROWS and (far := _beyond(near, sketch.values)).any():
             # A tree would see too few of a small group, so they go first.
@@ -202,7 +207,7 @@ class Sampled:
 
     def level_parameters(self, count: int) -> int:
         """How many shares of levels so many components estimate."""
-        return count * int(np.subtract(*self.levels.categories.shape)) if self.levels else 0
+        return count * int(self.levels.freedoms.sum()) if self.levels else 0
 
     def covariances(self, stack: Stack) -> list[Covariance]:
         """Those of the `kept` columns in the table's order and units, from the `points`' own."""

@@ -78,8 +78,8 @@ def _search(
         fewest = int(np.clip(request.total // (2 * request.count), 1, fewest))
     request.check(fewest, len(sampled.sketch))
     size = max(SEARCHED_ROWS, ROWS_PER_CLUSTER * (request.count or 0))
-    design = student_design(blurred_steps(sampled.profile) if len(sampled.kept) else sampled.steps)
-    search = sampled.search(request, design, Effort(request.starts), fewest, size)
+    steps = blurred_steps(sampled.profile) if len(sampled.kept) else sampled.steps
+    search = sampled.search(request, student_design(steps), Effort(request.starts), fewest, size)
     if not low_rank:
         return search, sampled.points, None
     axes = LeadingAxes.of(sampled.outline[:size], request.count)
