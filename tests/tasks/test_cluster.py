@@ -432,6 +432,16 @@ def test_incomplete_rows_take_part(rng, family, width):
     assert (found.dropped, list(found.sizes)) == (0, [70, 50, 30])
 
 
+def test_gaps_in_many_columns_make_no_clusters():
+    def found(rng):
+        truth = np.arange(150) % 3
+        X = rng.normal(size=(150, 90)) + 4 * rng.normal(size=(3, 90))[truth]
+        X[rng.random(X.shape) < 0.2] = np.nan
+        return adjusted_rand_score(truth, mahalo.cluster(X).labels) == 1
+
+    assert rate(found, 10) >= 0.9
+
+
 def test_the_cost_of_incomplete_rows_is_that_of_their_observed_cells(rng):
     X, _ = blobs(rng)
     X[rng.random(X.shape) < 0.2] = np.nan

@@ -28,7 +28,7 @@ def lumpiness(columns: Floats) -> Floats:
     """
     ratios = np.ones(columns.shape[1])
     for index, column in enumerate(columns.T):
-        if len(values := np.unique(column.round(9))) > FEW_VALUES:
+        if len(values := np.unique(column[~np.isnan(column)].round(9))) > FEW_VALUES:
             reach = math.isqrt(len(values))
             spacings = values[reach:] - values[:-reach]
             # In a single hump, the spacings only grow toward either end.

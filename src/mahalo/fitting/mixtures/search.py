@@ -99,7 +99,7 @@ class Search:
     ----------
     count : the number of components, if it is given
     least, counts : the smallest size of one, and what each row counts toward it (else its weight)
-    outline : the rows as the starts see them: complete, and with far values drawn in
+    outline : the rows as the starts see them, with far values drawn in
     tick : called after each start
     refine : improves what EM has finished with
     """
@@ -176,7 +176,7 @@ class Search:
 
     @functools.cached_property
     def _outline(self) -> Floats:
-        return np.nan_to_num(self.points) if self.outline is None else self.outline
+        return np.nan_to_num(self.points if self.outline is None else self.outline)
 
     def _finished(self, cost: Cost, begun: Candidate) -> Candidate:
         found = self.judged(cost, begun.fit.start, begun.design)

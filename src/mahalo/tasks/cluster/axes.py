@@ -18,6 +18,9 @@ _FEWEST_AXES, _MOST_AXES = 2, 20
 _ROWS_PER_COLUMN, _NARROW, _WIDE = 5, 16, 64
 # An axis with less than this part of the first one's variance is rounding.
 _NO_AXIS = 1e-9
+# Missing cells are filled from the axes so many times, or their gaps would make axes of their own.
+# A score counts as missing where they multiply its variance by more than the most.
+_FILLING_ROUNDS, _MOST_INFLATION = 3, 10
 # The variance off the axes is at least this part of that along a cluster's thinnest.
 _LEAST_REST = 1e-3
 
@@ -39,30 +42,37 @@ class LeadingAxes:
 
     @classmethod
     def of(cls, rows: Floats, clusters: int | None) -> "LeadingAxes":
-        """From complete rows. There are enough axes to part the `clusters`."""
-        (count, width), gains = rows.shape, lumpiness(rows)
-        rows = (rows - rows.mean(axis=0)) * gains
-        edge = np.vdot(rows, rows) / width * noise_edge(count, width)
+        """There are enough axes to part the `clusters`."""
+        (count, width), missing, gains = rows.shape, np.isnan(rows), lumpiness(rows)
+        filled = np.nan_to_num(rows) * gains
 
         def rank(values: Floats, _: Floats) -> int:
-            wanted = min(max(np.sum(values > edge), _FEWEST_AXES, (clusters or 0) - 1), _MOST_AXES)
-            return (
-                int(min(wanted, np.sum(values > _NO_AXIS * values[0])))
-                if len(values)
-                else _MOST_AXES
-            )
+            if not len(values):
+                return _MOST_AXES
+            edge = np.vdot(centred, centred) / width * noise_edge(count, width)
+            wanted = max(np.sum(values > edge), _FEWEST_AXES, (clusters or 0) - 1)
+            return int(min(wanted, _MOST_AXES, np.sum(values > _NO_AXIS * values[0])))
 
-        return cls(gains, leading_eigenpairs(lambda v: rows.T @ (rows @ v), width, rank)[1])
+        def times(vectors: Floats) -> Floats:
+            return np.asarray(centred.T @ (centred @ vectors))
+
+        for _ in range(_FILLING_ROUNDS if missing.any() else 1):
+            centred = filled - filled.mean(axis=0)
+            found = cls(gains, leading_eigenpairs(times, width, rank)[1])
+            if missing.any():
+                filled[missing] = (np.nan_to_num(found.project(rows)) @ found.vectors.T)[missing]
+        return found
 
     def project(self, points: Floats) -> Floats:
-        """Each score is scaled up for the cells that its row lacks, or missing if that is most."""
-        missing, weighted = np.isnan(points), self.vectors * self.gains[:, None]
-        if not missing.any():
-            return np.asfortranarray(points @ weighted)
-        seen = ~missing @ self.vectors**2
-        return np.asfortranarray(
-            np.nan_to_num(points) @ weighted / np.where(seen > 0.5, seen, np.nan)
-        )
+        """By least squares on each row's observed cells. A score that they leave open is NaN."""
+        seen, vectors, rank = ~np.isnan(points), self.vectors, self.vectors.shape[1]
+        scores = np.asfortranarray(np.nan_to_num(points) @ (vectors * self.gains[:, None]))
+        if len(rows := np.flatnonzero(~seen.all(axis=1))):
+            products = seen[rows] @ (vectors[:, :, None] * vectors[:, None]).reshape(-1, rank**2)
+            inverses = np.linalg.inv(products.reshape(-1, rank, rank) + _NO_AXIS * np.eye(rank))
+            known = inverses.diagonal(axis1=1, axis2=2) < _MOST_INFLATION
+            scores[rows] = np.where(known, np.einsum("nij,nj->ni", inverses, scores[rows]), np.nan)
+        return scores
 
     def lifted(
         self, sampled: Sampled, matrices: Floats, pulls: Floats

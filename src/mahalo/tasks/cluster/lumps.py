@@ -58,9 +58,11 @@ def _joined(search: Search, fit: MixtureFit, members: Indices) -> Indices:
         return part, float(weights @ ~np.isnan(cells) @ np.log(profile.scale))
 
     def judged(part: Search, start: Start, prior_rows: float) -> Candidate:
+        """With no price on the components, or on their overlap."""
         part = replace(part, count=len(start.memberships))
         design = replace(part.design, prior_rows=prior_rows)
-        return part.judged(StudentCost(part), start, design, _STEPS)
+        found = part.judged(StudentCost(part), start, design, _STEPS)
+        return found._replace(nats=found.nats - found.fit.overlap)
 
     (plain, saved), (straight, also) = among(table.values), among(warps.apply(table).values)
     other = straight.choose(StudentCost(straight)).fit

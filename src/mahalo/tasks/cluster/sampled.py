@@ -154,9 +154,9 @@ class Sampled:
 
     @cached_property
     def outline(self) -> Floats:
-        """The `points` as a start sees them: complete, and with far groups drawn in."""
+        """The `points` as a start sees them, with far groups drawn in."""
         limits = (self.profile.fences - self.profile.centre) / self.scale
-        return np.nan_to_num(np.clip(self.points, *limits) if len(self.kept) else self.points)
+        return np.clip(self.points, *limits) if len(self.kept) else self.points
 
     @cached_property
     def levels(self) -> Levels | None:
