@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy import signal
 
 
 def sales(seed, rows=400):
@@ -86,3 +87,13 @@ def test_apply_notes_a_broken_batch_and_no_other(run, job):
 def test_a_fixed_origin_is_no_change(run, family):
     run(f"rescale old.csv -o z.csv --origin 0 --family {family} --save m.npz")
     assert "unlike" not in run("apply m.npz new.csv -o out.csv").stderr
+
+
+def test_a_series_may_wander_and_its_clock_go_on(run):
+    slow = signal.lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=(6000, 2)), axis=0)
+    frame = pl.DataFrame({"a": slow[:, 0], "b": slow[:, 1], "seconds": np.arange(6000) * 1.5})
+    frame[:5000].write_csv("run.csv")
+    run("outliers run.csv --ordered --save m.npz")
+    for start in range(5000, 6000, 200):
+        frame[start : start + 200].write_csv("day.csv")
+        assert "unlike" not in run("apply m.npz day.csv").stderr

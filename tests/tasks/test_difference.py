@@ -162,6 +162,16 @@ def test_repeated_rows_are_no_columns_fault():
     assert found.findings[0].figures["shares"] == pytest.approx([0, 1 / 6])
 
 
+def test_a_table_is_like_a_part_of_itself_under_a_retyped_header():
+    rng = np.random.default_rng(0)
+    A = pd.DataFrame(related(rng, 600, 3).round(3), columns=["a", "b", "c"])
+    parts = [
+        A.sample(size, random_state=size).rename(columns=str.upper) for size in range(40, 600, 30)
+    ]
+    assert sum(difference(A, part).differs for part in parts) <= 1
+    assert difference(A, A.assign(b=np.where(A.index < 60, 0.5, A.b))).changed == ["b"]
+
+
 def test_large_tables_stream_and_every_row_counts_for_the_means(monkeypatch):
     monkeypatch.setattr("mahalo.tasks.difference.samples._MOST_SAMPLED", 2000)
     A, B = np.random.default_rng(0).normal(size=(2, 200_000, 3))

@@ -5,7 +5,7 @@ A batch may be a fair sample of nothing, such as one day's rows, so only gross c
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Usual:
     centres, deviations, missing : those of its column in the fitted rows
     steps : how far it lies from that centre, after any warp
     ties : the share of the fitted cells that had its value
+    serial : whether the rows are a series, of which a batch shows fewer independent ones
     """
 
     centres: Floats
@@ -46,6 +47,7 @@ class Usual:
     steps: Floats
     missing: Floats
     ties: Floats
+    serial: bool = False
 
     @classmethod
     def unknown(cls, batch: Sample) -> "Usual":
@@ -115,7 +117,9 @@ def _(model: OutlierModel, batch: Sample) -> Usual:
             usual.learn_profile(profile, batch, rows)
         elif test:
             usual.learn([test.gaussian], np.ones(1), test.gaussian._warps, batch, test.used, rows)
-    return usual
+        if test and test.ordered:  # Its clocks are meant to move.
+            usual.steps[np.ix_(rows, np.setdiff1d(range(model._width), test.used))] = np.nan
+    return replace(usual, serial=model._ordered)
 
 
 def batch_findings(usual: Usual, batch: Sample, names: Sequence[str | int]) -> Iterator[Finding]:
@@ -140,7 +144,7 @@ def batch_findings(usual: Usual, batch: Sample, names: Sequence[str | int]) -> I
                 found[1]["value"] = levels[min(int(found[1]["value"]), len(levels) - 1)]
         elif levels is None and (placed := ~np.isnan(steps)).sum() >= _FEWEST:
             centre = float(usual.centres[known, column][placed].mean())
-            found = _moved(cells[placed], steps[placed], centre, deviations[placed])
+            found = _moved(cells[placed], steps[placed], centre, deviations[placed], usual.serial)
         if found:
             yield Finding(found[0], (name,), 0, found[1])
 
@@ -169,11 +173,15 @@ def _stuck(cells: Floats, ties: Floats, steps: Floats, deviations: Floats) -> Fa
     return None
 
 
-def _moved(cells: Floats, steps: Floats, centre: float, deviations: Floats) -> Facts | None:
+def _moved(
+    cells: Floats, steps: Floats, centre: float, deviations: Floats, serial: bool
+) -> Facts | None:
     """A model's centre may be a mean or nearer a median, so both of the batch's must have moved."""
     deviation, error = float(np.sqrt(np.mean(deviations**2))), _ERRORS / len(cells) ** 0.5
     if not (deviation := float(steps.std()) if np.isnan(deviation) else deviation):
         return None
+    if serial:  # By √((1 + ρ) / (1 - ρ)), as the mean square of a step is 2 (1 - ρ) variances.
+        error *= max(4 * deviation**2 / max(np.mean(np.diff(steps) ** 2), 1e-300) - 1, 1) ** 0.5
     low, median, high = np.quantile(steps, [0.16, 0.5, 0.84]) / deviation
     shift = float(np.median([0, median, steps.mean() / deviation]))
     # About an origin that the user fixed, the rows lie to one side, but no farther than before.

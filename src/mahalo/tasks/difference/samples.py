@@ -209,20 +209,26 @@ def _common_columns(first: Rows, second: Rows) -> tuple[list[Rows], list[Finding
                 f"{second.width:,}. Without names, columns are matched by their places."
             )
         return [first, second], []
-    place = {name: index for index, name in enumerate(new)}
+    # A header may have been typed again, in another case.
+    known = set(old)
+    spare = {_folded(name): index for index, name in enumerate(new) if name not in known}
+    place = {name: index for index, name in enumerate(new) if name in known}
+    for name in old:
+        if name not in place and _folded(name) in spare:
+            place[name] = spare.pop(_folded(name))
     if not (kept := [index for index, name in enumerate(old) if name in place]):
         raise DataError(
             f"The tables share no column. The first has {name_columns(range(len(old)), old)}, "
             f"and the second {name_columns(range(len(new)), new)}."
         )
-    common = [old[index] for index in kept]
-    findings = [
-        Finding(kind, (name,))
-        for kind, names in (("lost column", old), ("new column", new))
-        for name in sorted(set(names) - set(common), key=names.index)
-    ]
-    places = np.array([place[name] for name in common])
+    places = np.array([place[old[index]] for index in kept])
+    findings = [Finding("lost column", (name,)) for name in old if name not in place]
+    findings += [Finding("new column", (new[j],)) for j in np.setdiff1d(range(len(new)), places)]
     return [selected(first, np.array(kept)), selected(second, places)], findings
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
 
 
 def _changed_types(first: Rows, second: Rows, kept: tuple[str, ...]) -> list[Finding]:

@@ -57,6 +57,7 @@ _TAILS = np.array([0.025, 0.05, 0.12], np.float32)[:, None, None]
 _MIDDLES = np.linspace(0.2, 0.8, 5, dtype=np.float32)[:, None, None]
 # A residual is far from about this many times the mean size.
 _FAR = 2.4
+_OVERLAP_BY_CHANCE = 1e-3
 _CHUNK_CELLS = 1 << 17
 
 
@@ -101,6 +102,10 @@ class Pooled:
         self._copies = np.searchsorted(ordered, ordered, "right") - np.searchsorted(
             ordered, ordered
         )
+        self.overlap = _overlap(self._copies, groups[order])
+        """Whether the tables hold some of the very same rows, whose ties then say nothing."""
+        if self.overlap:
+            self._copies = np.ones_like(self._copies)
         if size > 1:
             shuffle = np.random.default_rng(0).permutation(len(order))
             shuffle = shuffle[groups[order[shuffle]].argsort(kind="stable")]
@@ -161,6 +166,7 @@ class Pooled:
         rows = np.empty((len(OWN), *shares.shape), np.float32)  # In the order of `OWN`.
         rows[0], rows[1], rows[2] = ranks, self._values[columns], ranks * ranks
         rows[3:6], rows[6:9], rows[9] = shares < _TAILS, shares > 1 - _TAILS, np.log(ties)
+        rows[9] *= not self.overlap
         # Of two values that are equally common, the larger counts as the commoner.
         common = np.where(missing | (ties == 1), 0, ties + shares / 2)
         for slot in (10, 11):
@@ -181,7 +187,7 @@ class Pooled:
         present, sizes = rows[:-1].sum(axis=0), np.bincount(units)
         rows[:-1] -= rows[:-1].sum(axis=1, keepdims=True) * present / max(present.sum(), 1)
         rows[-1] -= sizes * np.float32(missing.mean())
-        rarity = _standard(np.log(self._ties[[column]]), missing[None])
+        rarity = _standard(np.log(self._ties[[column]]) * (not self.overlap), missing[None])
         rows = np.concatenate([rows, np.add.reduceat(rarity, self._starts, axis=1)])
         kinds = np.array([_SLOT["level"]] * (count + 1) + [_SLOT["missing"], _SLOT["ties"]])
         weights = np.r_[np.full(count + 1, _CATEGORY_WEIGHT / count), 1.0, 1.0]
@@ -224,6 +230,15 @@ class Pooled:
         """A few columns at a time, as each has many scores."""
         step = max(_CHUNK_CELLS // self._count, 1)
         return [by_column[first : first + step] for first in range(0, len(by_column) or 1, step)]
+
+
+def _overlap(copies: Indices, groups: Indices) -> bool:
+    """Whether the rows that occur twice, which lie side by side, are too often in two tables."""
+    if not len(pairs := groups[copies == 2].reshape(-1, 2)):
+        return False
+    together = ((np.bincount(groups) / len(groups)) ** 2).sum()
+    within = np.count_nonzero(pairs[:, 0] == pairs[:, 1])
+    return bool(special.bdtr(within, len(pairs), together) < _OVERLAP_BY_CHANCE)
 
 
 def _ranked(cells: Floats) -> tuple[Singles, Singles, Singles, Floats]:
