@@ -1,4 +1,4 @@
-"""Rolling distances, matching treated rows with controls, and differences between tables."""
+"""Rolling distances, matching treated rows with controls, differences, and checking and filling cells."""
 
 import numpy as np
 import pandas as pd
@@ -90,11 +90,41 @@ def differences():
         )
 
 
+def cells():
+    from sklearn.ensemble import IsolationForest
+
+    from benchmarks.quality.cells import IterativeImputer
+
+    for rows, target in ((1000, 3), (200_000, 10)):
+        gaussian = table(rows, 12)
+        grouped = gaussian + 3 * table(4, 12)[np.arange(rows) % 4]
+        grouped[:, :4] = np.exp(grouped[:, :4] / 4)
+        for kind, X in {"Gaussian": gaussian, "skewed groups": grouped}.items():
+            holed = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+            race(
+                f"impute, {kind}",
+                size(X),
+                lambda holed=holed: mahalo.impute(holed).filled,
+                {"IterativeImputer": lambda holed=holed: IterativeImputer().fit_transform(holed)},
+                lambda ours, theirs, X=X: np.abs(ours - X).sum() < 1.05 * np.abs(theirs - X).sum(),
+                target,
+            )
+            dirty = X.copy()
+            dirty[0] += 30 * X.std(axis=0)
+            race(
+                f"check, {kind}",
+                size(X),
+                lambda X=dirty: mahalo.check(X).wrong.any(axis=1),
+                {"IsolationForest": lambda X=dirty: IsolationForest(n_jobs=-1).fit_predict(X) < 0},
+                lambda ours, theirs: ours[0] and theirs[0],
+            )
+
+
 def p_of_columns(old, new):
     return ks_2samp(old, new).pvalue
 
 
 def run():
     header()
-    for job in (rolling, matching, crowded_matching, differences, large_matching):
+    for job in (rolling, matching, crowded_matching, differences, cells, large_matching):
         job()

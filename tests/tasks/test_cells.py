@@ -303,5 +303,5 @@ def test_refusals(X, message):
 def test_the_closed_forms_are_students_law():
     steps, law = np.linspace(-9, 9, 7), stats.t(10, scale=np.sqrt(2 * 8 / 10))
     np.testing.assert_allclose(
-        [_density(steps, 2.0), _mass(steps, 2.0)], [law.pdf(steps), law.cdf(steps)]
+        [_density(steps**2, 2.0), _mass(steps, 2.0)], [law.pdf(steps), law.cdf(steps)]
     )

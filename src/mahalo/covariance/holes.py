@@ -38,11 +38,15 @@ class Holes:
 
     def __init__(self, missing: Mask) -> None:
         self.missing, width = missing, missing.shape[1]
+        self.batches: list[HoleBatch] = []
+        if not np.count_nonzero(missing):
+            self.counts, self.rows = np.zeros(len(missing), np.intp), np.zeros(0, np.intp)
+            self.columns = self.rows
+            return
         # The whole part of a key counts a row's holes, and the rest brings equal rows together.
         keys = missing @ (1 + np.sin(np.arange(width) ** 2.0) ** 2 / (width + 1))
         self.counts = keys.astype(np.intp)
-        self.batches: list[HoleBatch] = []
-        rows, columns, done = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)], 0
+        rows, columns, done = [], [], 0
         order = np.flatnonzero(keys)
         order = order[keys[order].argsort()]
         lacked = np.flatnonzero(missing[order]) % max(width, 1)

@@ -1,7 +1,7 @@
 """Fit the law of each cell to a sample that may have wrong and missing cells.
 
-A coarse panel finds the cells that are plainly wrong. The final panel is fitted without those,
-and is weighted on rows that it has not seen.
+A coarse panel finds the cells that are plainly wrong. The final panel is fitted without those.
+Each is weighted on rows that it has not seen.
 """
 
 from collections.abc import Sequence
@@ -29,6 +29,10 @@ _FAR = 4.5
 _DOUBT, SURE = 0.3, 0.9
 # So many held-out rows settle the members' weights.
 _WEIGHED_ROWS = 400
+# What a component must add to each cell's likelihood, in nats, where time is at stake.
+_PRICE = 1e-3
+# The most steps of EM for the guesses of missing cells.
+_COARSE_STEPS, _EM_STEPS = 2, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,36 +48,58 @@ class CellFit:
     evidence: CellEvidence
 
     @classmethod
-    def of(cls, sample: Arrangement, judge_all: bool) -> "CellFit":
-        """Without `judge_all`, only odd rows are searched for wrong cells."""
+    def of(cls, sample: Arrangement, judge_all: bool, streamed: bool) -> "CellFit":
+        """Without `judge_all`, only odd rows are searched for wrong cells.
+
+        If more rows are to be `streamed`, members must repay their time.
+        """
         values, tame, numbers = sample.values, sample.tame.copy(), sample.numbers
         far = np.abs(gauges(tame[:, :numbers], sample.margins)[-1](tame[:, :numbers])) > _FAR
         tame[:, :numbers][far] = np.nan
-        weights, judged = np.ones(len(values)), values[: None if judge_all else _WEIGHED_ROWS]
-        panel = _panels(sample, tame, weights, _COARSE)[-1]
-        faults, evidence = weighted(sample, panel, panel.opinions(judged), tame)
+        judged = values[: None if judge_all else _WEIGHED_ROWS]
+        faults, evidence = _fitted(sample, tame, judged, _COARSE, _COARSE_STEPS, _PRICE)
         if judge_all:
             tame = np.where(faults.judge(values, evidence, own=1).wrong(_DOUBT), np.nan, values)
         else:
-            tame, odd = values.copy(), [rows[seen.odd] for rows, seen in panel.outlooks(values)]
+            tame = values.copy()
+            odd = [rows[seen.odd] for rows, seen in faults.panel.outlooks(values)]
             if len(rows := np.concatenate(odd)):
                 tame[rows] = faults.without_wrong_cells(values[rows], SURE, own=1)
         # Where most of a column seems wrong, it is the model that is.
         lost = 2 * np.isnan(tame).sum(axis=0) > len(values) + np.isnan(values).sum(axis=0)
         tame[:, lost] = sample.tame[:, lost]
 
-        folds = min(FOLDS, len(values))
-        panels = _panels(sample, tame, weights, _FINE, folds)
-        opinions = cross_fit(
-            lambda fold, rows: panels[fold].opinions(judged[rows]), np.arange(len(judged)) % folds
+        # Rows that a few components describe no better than one are not worth more.
+        lumpy = any(len(committee) > 1 for committee in faults.panel.committees)
+        counts = _FINE if lumpy else ((1,), (1,))
+        return cls(
+            sample, tame, *_fitted(sample, tame, judged, counts, _EM_STEPS, _PRICE * streamed)
         )
-        return cls(sample, tame, *weighted(sample, panels[-1], opinions, tame))
 
     def resampled(self, rng: np.random.Generator) -> Faults:
         """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
         weights = rng.exponential(size=len(self.tame))
-        panel = _panels(self.sample, self.tame, weights / weights.mean(), _FINE)[-1]
-        return replace(self.faults, panel=replace(self.faults.panel, committees=panel.committees))
+        own = self.faults.panel
+        counts = [tuple(np.bincount(each.members).tolist()) for each in own.committees]
+        panel = _panels(self.sample, self.tame, weights / weights.mean(), counts)[-1]
+        return replace(self.faults, panel=replace(own, committees=panel.committees))
+
+
+def _fitted(
+    sample: Arrangement,
+    tame: Floats,
+    judged: Floats,
+    counts: Sequence[tuple[int, ...]],
+    steps: int,
+    price: float,
+) -> tuple[Faults, CellEvidence]:
+    """A panel of the `tame` cells, weighted on the first rows as `judged` by fits without them."""
+    folds = min(FOLDS, len(tame))
+    panels = _panels(sample, tame, np.ones(len(tame)), counts, folds, steps)
+    opinions = cross_fit(
+        lambda fold, rows: panels[fold].opinions(judged[rows]), np.arange(len(judged)) % folds
+    )
+    return weighted(sample, panels[-1], opinions, tame, price)
 
 
 def _panels(
@@ -82,15 +108,16 @@ def _panels(
     weights: Floats,
     counts: Sequence[tuple[int, ...]],
     folds: int = 0,
+    steps: int = _EM_STEPS,
 ) -> list[Panel]:
     """Without each fold and then with all, and as yet with equal weights."""
     numbers, choices, rng = tame[:, : sample.numbers], sample.choices, np.random.default_rng(0)
-    scales, steps = gauges(numbers, sample.margins), sample.margins.steps[: sample.numbers]
+    scales, grid = gauges(numbers, sample.margins), sample.margins.steps[: sample.numbers]
     width = sample.numbers + len(choices.axis_owners)
     most = max(min(len(tame) // _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS // width**2), 1)
     committees = []
     for gauge, own in zip(scales, counts if len(scales) > 1 else [sum(counts, ())], strict=True):
-        rows = Completed.of(tame, weights, gauge, choices, steps)
+        rows = Completed.of(tame, weights, gauge, choices, grid, steps)
         sizes = [1, *(min(count, most) for count in own if min(count, most) > 1)]
         committees.append(rows.committees([rows.partition(size, rng) for size in sizes], folds))
     ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])

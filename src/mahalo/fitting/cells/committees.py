@@ -22,7 +22,7 @@ _LEAST_VARIANCE = 1e-7
 _DOUBT_LEFT = 0.8
 # Members differ by the metric that parts their rows. Columns' weights have this gamma shape.
 _METRIC_SHAPE = 0.5
-_MEANS_STEPS, _EM_STEPS, _EM_TOLERANCE = 4, 30, 3e-3
+_MEANS_STEPS, _EM_TOLERANCE = 4, 3e-3
 # Missing cells are first guessed under tails so heavy that no wrong cell can pull the guesses.
 _FIRST_LAW = Student(6.0)
 # In deviations: no value counts for more in parting the rows.
@@ -50,13 +50,19 @@ class Completed(NamedTuple):
 
     @classmethod
     def of(
-        cls, values: Floats, weights: Floats, gauge: Gauge, choices: Choices, steps: Floats
+        cls,
+        values: Floats,
+        weights: Floats,
+        gauge: Gauge,
+        choices: Choices,
+        grid: Floats,
+        steps: int,
     ) -> "Completed":
-        """By EM for one Student law. `steps` are those that the numbers were rounded to."""
-        count, numbers = len(values), len(steps)
+        """By so many steps of EM for one Student law. The numbers were rounded to their `grid`."""
+        count, numbers = len(values), len(grid)
         points, nearest, _ = choices.after(gauge(values[:, :numbers]), values)
         slopes = gauge.slopes(gauge.undo(np.arange(numbers), np.zeros((1, numbers))))[0]
-        floor = np.minimum(steps * slopes, 0.5) ** 2 / 12 + _LEAST_VARIANCE
+        floor = np.minimum(grid * slopes, 0.5) ** 2 / 12 + _LEAST_VARIANCE
         levels = np.zeros((count, len(choices.values)))
         levels[np.arange(count)[:, None], nearest] = choices.values[nearest] == values[:, numbers:]
         self = cls(gauge, choices, points, weights, np.zeros((points.shape[1],) * 2), floor, levels)
@@ -64,7 +70,7 @@ class Completed(NamedTuple):
             return self
         ridge = self.ridge(_LEAST_RIDGE) + _lean(points.shape[1], count)
         start, design = Start(np.ones((1, count))), Design(ridge, _FIRST_LAW)
-        given = improve(points, weights, start, design, _EM_STEPS, _EM_TOLERANCE).start.given
+        given = improve(points, weights, start, design, steps, _EM_TOLERANCE).start.given
         assert given is not None
         # A far row's holes are less sure, up to the variance of a law with 3 degrees of freedom.
         scales = (_FIRST_LAW.freedom + given.squared[:, 0]) / (_FIRST_LAW.freedom - 2 + given.ranks)

@@ -27,7 +27,7 @@ _LARGEST_LOG = 300.0
 _ODD_SQUARE = 12
 # Cells × components that are worked on at once: as many as the cache holds or, with many
 # patterns of missing cells, as repay the steps for each.
-_CACHED, _BATCHED = 1 << 16, 1 << 20
+_CACHED, _BATCHED = 1 << 17, 1 << 20
 
 
 @saved_as("gauge: gauge[p]", warps="warps[p] | None", centre="float[p]", scale="float[p]")

@@ -9,7 +9,7 @@ import numpy as np
 
 from mahalo.model.cells.committee import Opinions
 from mahalo.model.cells.margins import Margins, Ties
-from mahalo.model.cells.panel import WIDTHS, Gauged, Panel, broad_density
+from mahalo.model.cells.panel import WIDTHS, Gauged, Panel, blended, broad_density
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, first_largest
 
@@ -196,7 +196,7 @@ class Faults:
         gauged = panel.gauged(numbers)
         usual = panel.marginals(gauged)
         lumps = self._lumps(numbers, usual, own)
-        right = np.einsum("npm,pm->np", panel.densities(gauged, said), panel.blend) * lumps + 1e-300
+        right = blended(panel.densities(gauged, said), panel.blend) * lumps + 1e-300
         ratios, factors = np.empty((len(Way), *numbers.shape)), np.ones(numbers.shape)
         ratios[Way.MISPLACED] = usual * lumps
         ratios[Way.ANYTHING] = panel.anything(gauged)
@@ -205,18 +205,23 @@ class Faults:
         ratios[Way.SLIPPED] *= numbers != 0
         suspects = (vaguely > right) | (panel.strangeness(gauged, said) > _SUSPECT_SQUARE)
         suspects &= numbers != 0
-        if len(rows := np.flatnonzero(suspects.any(axis=1))):
-            undone = (numbers[rows] / _FACTORS[:, None, None]).reshape(-1, len(columns))
-            gauged, cells = panel.gauged(undone), np.nonzero(suspects[rows])
+        if suspects.any():
+            # Each column's suspects are moved up, so that few rows hold them all.
+            cells = np.nonzero(suspects)
+            places = (suspects.cumsum(axis=0) - 1)[cells], cells[1]
+            packed = np.tile(panel.ends[1], (places[0].max() + 1, 1))
+            packed[places] = numbers[cells]
+            undone = (packed / _FACTORS[:, None, None]).reshape(-1, len(columns))
+            gauged = panel.gauged(undone)
             lumps = self._lumps(undone, panel.marginals(gauged), 0)
 
             def picked(each: Floats) -> Floats:
-                return each.reshape(len(_FACTORS), len(rows), -1)[:, cells[0], cells[1]]
+                return each.reshape(len(_FACTORS), len(packed), -1)[:, places[0], places[1]]
 
             gauged = Gauged(*(list(map(picked, part)) for part in gauged))
             laws = said.centres[suspects], said.variances[suspects]
-            densities = panel.about_consensus(gauged, cells[1], *laws)
-            densities = np.einsum("fcm,cm->fc", densities, self._consensus_blend[cells[1]])
+            about = panel.about_consensus(gauged, cells[1], *laws)
+            densities = blended(about, self._consensus_blend[cells[1]])
             densities *= picked(lumps) * (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
             ratios[Way.SLIPPED][suspects] = densities.sum(axis=0)
             factors[suspects] = _FACTORS[densities.argmax(axis=0)]

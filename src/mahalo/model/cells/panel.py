@@ -128,15 +128,19 @@ class Panel:
             [g.slopes(numbers) for g in gauges],
         )
 
-    def member_densities(self, gauged: Gauged, said: Opinions) -> Floats:
+    def member_densities(self, gauged: Gauged, said: Opinions) -> list[Floats]:
         """Each member's density of each number, in its own units."""
         parts = zip(self.spans, gauged.slopes, strict=True)
-        return np.dstack([said.densities[..., span] * slopes[..., None] for span, slopes in parts])
+        return [
+            said.densities[..., member] * slopes
+            for span, slopes in parts
+            for member in range(span.start, span.stop)
+        ]
 
-    def densities(self, gauged: Gauged, said: Opinions) -> Floats:
+    def densities(self, gauged: Gauged, said: Opinions) -> list[Floats]:
         """Those of the laws that are blended."""
         about = self.about_consensus(gauged, np.arange(self.numbers), said.centres, said.variances)
-        return np.dstack([self.member_densities(gauged, said), about])
+        return self.member_densities(gauged, said) + about
 
     def strangeness(self, gauged: Gauged, said: Opinions) -> Floats:
         """Each number's squared deviations from the last committee's consensus."""
@@ -146,14 +150,13 @@ class Panel:
 
     def about_consensus(
         self, gauged: Gauged, columns: Indices, centres: Floats, variances: Floats
-    ) -> Floats:
+    ) -> list[Floats]:
         """The densities of the laws about each consensus, at cells of some columns."""
-        laws = zip(*gauged, self._consensus(columns, centres, variances), strict=True)
-        parts = [
-            _density((points - centre)[..., None], typical[..., None] * WIDTHS) * slopes[..., None]
-            for points, slopes, (centre, typical) in laws
-        ]
-        return np.concatenate(parts, axis=-1)
+        densities, laws = [], self._consensus(columns, centres, variances)
+        for points, slopes, (centre, typical) in zip(*gauged, laws, strict=True):
+            squared, heights = np.square(points - centre) / typical, slopes / np.sqrt(typical)
+            densities += [_density(squared, width) * heights for width in WIDTHS.tolist()]
+        return densities
 
     def marginals(self, gauged: Gauged) -> Floats:
         """Each number's density when no other cell is known."""
@@ -293,6 +296,14 @@ class Panel:
         return [np.ascontiguousarray(table) for table in tables]
 
 
+def blended(densities: list[Floats], weights: Floats) -> Floats:
+    """Their sum, with the weights along the last axis of an array for their own last axis."""
+    total = np.zeros(densities[0].shape)
+    for each, weight in zip(densities, np.ascontiguousarray(weights.T), strict=True):
+        total += each * weight
+    return total
+
+
 def broad_density(points: Floats) -> Floats:
     """That of standardised numbers that are anything: Student's, with 2 degrees of freedom."""
     squared = 2 + (points / BROAD_SCALE) ** 2
@@ -305,11 +316,12 @@ def drawn(weights: Floats, rng: np.random.Generator) -> Indices:
     return np.asarray((reached[:, :-1] <= rng.random((len(weights), 1)) * reached[:, -1:]).sum(1))
 
 
-def _density(steps: Floats, variances: Floats) -> Floats:
-    """Student's, so many steps from its centre."""
-    scales, half = (_FREEDOM - 2) * variances, _FREEDOM // 2
-    near = scales / (scales + steps * steps)
-    densities: Floats = np.sqrt(near / scales) * (half * math.comb(2 * half, half) / 4**half)
+def _density(squared: Floats, variance: float) -> Floats:
+    """Student's, at these squared steps from its centre."""
+    scale, half = (_FREEDOM - 2) * variance, _FREEDOM // 2
+    near = scale / (scale + squared)
+    densities: Floats = np.sqrt(near)
+    densities *= half * math.comb(2 * half, half) / 4**half / math.sqrt(scale)
     for _ in range(half):
         densities *= near
     return densities
@@ -323,6 +335,8 @@ def _mass(steps: Floats, variances: Floats) -> Floats:
 
 
 def _dot(first: Floats, second: Floats) -> Floats:
+    if first.shape[-1] == 1:
+        return first[..., 0] * second[..., 0]
     return np.asarray(np.einsum("...m,...m->...", first, second))
 
 

@@ -264,7 +264,7 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, CellFit | None]:
     with np.errstate(all="ignore"), threads.single_threaded_blas():
         if not len((sample := Arrangement.of(sketch)).columns):
             return model, None
-        fit = CellFit.of(sample, judge_all=check)
+        fit = CellFit.of(sample, check, streamed=sketch.coverage < 1)
     return CellModel(*parts, sample.columns, fit.faults, outliers, check), fit
 
 
