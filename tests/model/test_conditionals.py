@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import mahalo
 from mahalo.covariance import DIAGONAL, FULL
 from mahalo.fitting.mixtures import Design, Start, improve
 from mahalo.model.conditionals import Conditionals, wrong_cells
@@ -100,3 +101,12 @@ def test_two_wrong_cells_are_both_named_and_predicted_from_the_rest(law):
     wrong, expected = wrong_cells(stack, np.ones(1), law, X)
     assert (wrong == [0, 1, 0, 1, 0, 0]).all(axis=1).mean() > 0.97
     assert np.abs(expected - clean)[:, [1, 3]].mean() < 0.25
+
+
+def test_a_mixture_predicts_each_cell_in_its_own_units():
+    (stack, matrices), X = mixture(4, FULL), holed(20, 4, 0.2)
+    units = np.array([1e-6, 1, 1e3, 5])
+    gaussians = map(mahalo.Gaussian, stack.means * units + 7, matrices * np.outer(units, units))
+    found = mahalo.Mixture([0, 1, 2], SHARES, list(gaussians)).conditional(X * units + 7)
+    expected = Conditionals(stack, X).of_cells(SHARES, CHI_SQUARED).expected
+    np.testing.assert_allclose((found - 7) / units, expected, atol=1e-6)

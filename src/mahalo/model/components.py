@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mahalo.covariance import FAMILIES, Covariance, Full
+from mahalo.covariance import FAMILIES, FULL, Covariance, Full, Stack
+from mahalo.covariance.stack import diagonals
+from mahalo.model.conditionals import CellLaws, Conditionals, normalised
 from mahalo.model.draft import Draft
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
@@ -25,6 +27,7 @@ from mahalo.rows.arrays import (
     to_host,
 )
 from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap
+from mahalo.sketch.profile import RIDGE
 
 # Past this many deviations, only a row's direction decides which component is least unlikely.
 _HORIZON = 1e15
@@ -87,6 +90,27 @@ class Components:
         if self.warps:
             scores += self.warps.log_jacobians(block)
         return scores
+
+    def conditional(self, block: Table) -> Floats:
+        """The centre of each cell's law, given its row's other observed cells, on the host."""
+        stack, centre, scale = self._standardised
+        points = (self.warped(block).to_host() - centre) / scale
+        given = Conditionals(stack, points)
+        logs = np.empty((*points.shape, len(self)))
+        for law in set(self.laws):
+            own = np.array([each == law for each in self.laws])
+            logs[..., own] = given.log_densities_without(self.shares, law)[..., own]
+        cells = centre + scale * CellLaws(normalised(logs), given.centres, logs).expected
+        return np.asarray(self.warps.undo(cells) if self.warps else cells)
+
+    @cached_property
+    def _standardised(self) -> tuple[Stack, Floats, Floats]:
+        """The Gaussians at full rank, in units of a centre and a scale."""
+        matrices = np.array([each._covariance.dense() for each in self.gaussians])
+        centre, scale = self.shares @ self.means, np.sqrt(self.shares @ diagonals(matrices))
+        scale[scale == 0] = 1.0
+        means, floor = (self.means - centre) / scale, np.full(len(scale), RIDGE)
+        return FULL.stack(means, matrices / np.outer(scale, scale), floor), centre, scale
 
     def log_odds(self, block: Table) -> Array:
         """`log_densities` up to a constant for each row, whose best is finite even if it is far.

@@ -80,12 +80,10 @@ class Conditionals:
 
     def of_cells(self, shares: Floats, law: Law) -> CellLaws:
         """The law of every cell, missing or not, given its row's other observed cells."""
-        centres = self._zeroed[..., None] - self.steps
-        centres[self.holes.rows, self.holes.columns] = self.guesses
         weights = normalised(self.log_densities_without(shares, law))
         ranks = (self.ranks[:, None] - ~self.holes.missing)[..., None]
         variances = self.cell_variances / law.pull(self.squared_without(), ranks)
-        return CellLaws(weights, centres, np.broadcast_to(variances, centres.shape))
+        return CellLaws(weights, self.centres, np.broadcast_to(variances, weights.shape))
 
     def log_densities_without(
         self, shares: Floats, law: Law, columns: slice = _ALL, squared: Floats | None = None
@@ -161,6 +159,13 @@ class Conditionals:
             variances[batch.rows] = (1 / np.maximum(left, least, out=left))[batch.which]
         variances[self.holes.rows, self.holes.columns] = self.hole_variances
         return variances
+
+    @property
+    def centres(self) -> Floats:
+        """What each Gaussian expects of each cell, given the row's other observed cells."""
+        centres = self._zeroed[..., None] - self.steps
+        centres[self.holes.rows, self.holes.columns] = self.guesses
+        return centres
 
     @cached_property
     def steps(self) -> Floats:

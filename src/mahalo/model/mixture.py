@@ -295,6 +295,32 @@ class Mixture(Printable):
 
         return self._filled(X, fill, len(self.labels), np.inf, off_support)
 
+    def conditional(self, X: Data) -> Array:
+        """What each cell is expected to be, given its row's other observed cells.
+
+        Parameters
+        ----------
+        X : rows of d columns
+            They may have missing cells, which are predicted like the others.
+
+        Returns
+        -------
+        array of shape (n, d)
+            For a warped column, the expectation is taken on the warped scale.
+        """
+        if self._schema or any(each._warps for each in self._components.gaussians):
+            raise DataError(
+                "This mixture has categories, or Gaussians with warps of their own. To predict "
+                "such cells, use `mahalo.impute` or `mahalo.check`."
+            )
+
+        def fill(block: Table, out: Array) -> None:
+            block.refuse_infinity()
+            out[...] = to_device(self._components.conditional(block), out, out.dtype)
+
+        cells = 8 * self._width * len(self._components)
+        return self._map(X, methodcaller("fill", fill, self._width, None, cells), self._width)
+
     def pvalue(self, X: Data, *, off_support: str = "infinity") -> Array:
         """The chance that a row from one of the groups would fit them all as badly as this one.
 

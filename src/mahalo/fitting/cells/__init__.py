@@ -26,13 +26,14 @@ _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 16
 _FAR = 4.5
 # A cell stays out of the final fit if it is wrong with this probability. To fill cells it must be
 # surer, as true extremes say most about their neighbours.
-_DOUBT, SURE = 0.3, 0.9
+_DOUBT, SURE = 0.15, 0.9
 # So many held-out rows settle the members' weights.
 _WEIGHED_ROWS = 400
 # What a component must add to each cell's likelihood, in nats, where time is at stake.
 _PRICE = 1e-3
-# The most steps of EM for the guesses of missing cells.
-_COARSE_STEPS, _EM_STEPS = 2, 30
+# EM guesses the missing cells until a step gains so few nats a row. Draws need the closest guesses,
+# as a bias that is small beside one cell's doubt is not beside that of a mean.
+_ROUGHLY, _WELL, _CLOSELY = 1.0, 1e-3, 2e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +58,13 @@ class CellFit:
         far = np.abs(gauges(tame[:, :numbers], sample.margins)[-1](tame[:, :numbers])) > _FAR
         tame[:, :numbers][far] = np.nan
         judged = values[: None if judge_all else _WEIGHED_ROWS]
-        faults, evidence = _fitted(sample, tame, judged, _COARSE, _COARSE_STEPS, _PRICE)
+        faults, evidence = _fitted(sample, tame, judged, _COARSE, _ROUGHLY, _PRICE)
         if judge_all:
-            tame = np.where(faults.judge(values, evidence, own=1).wrong(_DOUBT), np.nan, values)
+            found = faults.judge(values, evidence, own=1)
+            wrong = found.wrong(_DOUBT)
+            # Without its doubtful cells, a rare level would seem rarer still.
+            wrong[:, numbers:] = found.probabilities[:, numbers:] > SURE
+            tame = np.where(wrong, np.nan, values)
         else:
             tame = values.copy()
             odd = [rows[seen.odd] for rows, seen in faults.panel.outlooks(values)]
@@ -72,9 +77,7 @@ class CellFit:
         # Rows that a few components describe no better than one are not worth more.
         lumpy = any(len(committee) > 1 for committee in faults.panel.committees)
         counts = _FINE if lumpy else ((1,), (1,))
-        return cls(
-            sample, tame, *_fitted(sample, tame, judged, counts, _EM_STEPS, _PRICE * streamed)
-        )
+        return cls(sample, tame, *_fitted(sample, tame, judged, counts, _WELL, _PRICE * streamed))
 
     def resampled(self, rng: np.random.Generator) -> Faults:
         """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
@@ -90,12 +93,12 @@ def _fitted(
     tame: Floats,
     judged: Floats,
     counts: Sequence[tuple[int, ...]],
-    steps: int,
+    tolerance: float,
     price: float,
 ) -> tuple[Faults, CellEvidence]:
     """A panel of the `tame` cells, weighted on the first rows as `judged` by fits without them."""
     folds = min(FOLDS, len(tame))
-    panels = _panels(sample, tame, np.ones(len(tame)), counts, folds, steps)
+    panels = _panels(sample, tame, np.ones(len(tame)), counts, folds, tolerance)
     opinions = cross_fit(
         lambda fold, rows: panels[fold].opinions(judged[rows]), np.arange(len(judged)) % folds
     )
@@ -108,7 +111,7 @@ def _panels(
     weights: Floats,
     counts: Sequence[tuple[int, ...]],
     folds: int = 0,
-    steps: int = _EM_STEPS,
+    tolerance: float = _CLOSELY,
 ) -> list[Panel]:
     """Without each fold and then with all, and as yet with equal weights."""
     numbers, choices, rng = tame[:, : sample.numbers], sample.choices, np.random.default_rng(0)
@@ -117,7 +120,7 @@ def _panels(
     most = max(min(len(tame) // _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS // width**2), 1)
     committees = []
     for gauge, own in zip(scales, counts if len(scales) > 1 else [sum(counts, ())], strict=True):
-        rows = Completed.of(tame, weights, gauge, choices, grid, steps)
+        rows = Completed.of(tame, weights, gauge, choices, grid, tolerance)
         sizes = [1, *(min(count, most) for count in own if min(count, most) > 1)]
         committees.append(rows.committees([rows.partition(size, rng) for size in sizes], folds))
     ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])

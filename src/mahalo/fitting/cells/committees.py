@@ -22,7 +22,7 @@ _LEAST_VARIANCE = 1e-7
 _DOUBT_LEFT = 0.8
 # Members differ by the metric that parts their rows. Columns' weights have this gamma shape.
 _METRIC_SHAPE = 0.5
-_MEANS_STEPS, _EM_TOLERANCE = 4, 3e-3
+_MEANS_STEPS, _MOST_EM_STEPS = 4, 60
 # Missing cells are first guessed under tails so heavy that no wrong cell can pull the guesses.
 _FIRST_LAW = Student(6.0)
 # In deviations: no value counts for more in parting the rows.
@@ -56,9 +56,9 @@ class Completed(NamedTuple):
         gauge: Gauge,
         choices: Choices,
         grid: Floats,
-        steps: int,
+        tolerance: float,
     ) -> "Completed":
-        """By so many steps of EM for one Student law. The numbers were rounded to their `grid`."""
+        """By EM for one Student law, to a `tolerance`. The numbers were rounded to their `grid`."""
         count, numbers = len(values), len(grid)
         points, nearest, _ = choices.after(gauge(values[:, :numbers]), values)
         slopes = gauge.slopes(gauge.undo(np.arange(numbers), np.zeros((1, numbers))))[0]
@@ -70,7 +70,7 @@ class Completed(NamedTuple):
             return self
         ridge = self.ridge(_LEAST_RIDGE) + _lean(points.shape[1], count)
         start, design = Start(np.ones((1, count))), Design(ridge, _FIRST_LAW)
-        given = improve(points, weights, start, design, steps, _EM_TOLERANCE).start.given
+        given = improve(points, weights, start, design, _MOST_EM_STEPS, tolerance).start.given
         assert given is not None
         # A far row's holes are less sure, up to the variance of a law with 3 degrees of freedom.
         scales = (_FIRST_LAW.freedom + given.squared[:, 0]) / (_FIRST_LAW.freedom - 2 + given.ranks)

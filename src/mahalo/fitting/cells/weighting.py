@@ -15,6 +15,8 @@ from mahalo.rows.arrays import Floats, Mask
 _STACKING_STEPS, _LEARNING_STEPS = 25, 6
 # Each law is credited with so many cells, so that few rows keep the weights even.
 _CREDIT = 0.25
+# What a member gains in each column by chance, as its weight is fitted to the same cells.
+_CHANCE_NATS = 1.0
 # What the usual ways of being wrong are worth, in wrong cells; and the usual share, in cells.
 _KNOWN_ERRORS, _KNOWN_CELLS = 10, 300
 
@@ -82,7 +84,9 @@ def _paying(panel: Panel, ratios: Floats, price: float) -> Mask:
     def value(chosen: Mask) -> float:
         votes = panel.votes[:, None] * chosen
         nats = np.log1p(votes @ ratios / votes.sum(axis=2, keepdims=True)).sum()
-        return float(nats - price * cells * (sizes @ chosen))
+        return float(
+            nats - price * cells * (sizes @ chosen) - _CHANCE_NATS * len(ratios) * chosen.sum()
+        )
 
     for member in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1)]:
         fewer = kept & (np.arange(len(sizes)) != member)

@@ -16,7 +16,7 @@ import numpy as np
 
 from mahalo.model.cells.choices import FARTHEST, Choices
 from mahalo.model.cells.committee import LAW, Committee, Forecast, Opinions
-from mahalo.model.conditionals import BROAD_SCALE, CellLaws
+from mahalo.model.conditionals import BROAD_SCALE, WRONG_SHARE, CellLaws
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask
 
@@ -25,7 +25,7 @@ WIDTHS = np.array([1 / 12, 0.4, 1.0, 3.0])
 # The degrees of freedom of each such law. An even number gives its tail a closed form.
 _FREEDOM = 10
 # A level's chance is its consensus but for this part, which is the members' mean.
-_DISSENT = 0.1
+_DISSENT = 0.3
 # A number that is anything has this chance to be so on the warped scale, which reaches farther.
 _WARPED_SHARE = 0.2
 _GRID = np.linspace(-8, 8, 129)
@@ -225,6 +225,8 @@ class Panel:
     def quantiles(self, outlook: Outlook, share: float, ends: Floats) -> Floats:
         """Of each missing number, between two `ends`. Each member's law is one with its moments."""
         laws, columns = self._laws(outlook), outlook.columns
+        # The blend was chosen as if some cells were wrong, so it lacks that much of its tails.
+        share += math.copysign(min(WRONG_SHARE / 2.5, min(share, 1 - share) / 5), share - 0.5)
         # Halving on the last gauge's scale places small values of a skewed column finely.
         plain, gauge = self.committees[0].gauge, self.committees[-1].gauge
         below, above = first, last = gauge(ends)[:, columns]

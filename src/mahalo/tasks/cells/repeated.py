@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mahalo.fitting.errors import Error
+from mahalo.fitting.errors.odd_cells import Code
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Mask
 from mahalo.tasks.outliers import OutlierModel
@@ -38,9 +40,18 @@ def corrections(model: OutlierModel | None, table: Table, fitted: bool) -> Corre
         assert test.errors is not None
         rows = np.flatnonzero((causes == place) & (verdicts["p_value"] <= model.alpha))
         spoiled[rows] = not error.columns
-        if error.columns and len(rows):
+        if error.columns and len(rows) and not _is_natural_zero(error, test):
             cells, own = values[np.ix_(rows, test.measured)], list(error.columns)
             where, undone = np.ix_(rows, test.measured[own]), error.undo(cells)
             probabilities[where] = -np.expm1(test.errors.causes(cells)[1])[:, None]
             values[where] = np.nan if undone is None else undone[:, own]
     return Corrections(verdicts, values, probabilities, spoiled)
+
+
+def _is_natural_zero(error: Error, test: TableTest) -> bool:
+    """Zeros that the other values reach down to may well be true, so each is judged by itself."""
+    if not isinstance(error, Code) or error.value:
+        return False
+    column = test.measured[error.column]
+    sizes = np.abs(test.profile.quantiles[:, column])
+    return bool(sizes.min(where=sizes > 0, initial=np.inf) < test.profile.deviations[column])
