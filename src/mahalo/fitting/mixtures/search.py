@@ -72,14 +72,14 @@ class Candidate(NamedTuple):
     def is_clear(self) -> bool:
         """Whether there are several soft components, and they share next to no rows.
 
-        Missing cells leave any row in doubt, so the more complete half of the rows decides.
+        Missing cells leave any row in doubt, so the most complete quarter of the rows decides.
         """
         fit = self.fit
         if fit.design.hard or len(fit.sizes) == 1:
             return False
         if (given := fit.start.given) is None:
             return bool(fit.overlap < _APART * fit.sizes.sum())
-        fuller = given.ranks >= np.median(given.ranks)
+        fuller = given.ranks >= np.quantile(given.ranks, 0.75)
         return bool(-np.log(fit.memberships.max(axis=0)[fuller]).mean() < _APART)
 
 
