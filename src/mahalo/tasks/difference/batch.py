@@ -181,7 +181,8 @@ def _moved(
     if not (deviation := float(steps.std()) if np.isnan(deviation) else deviation):
         return None
     if serial:  # By √((1 + ρ) / (1 - ρ)), as the mean square of a step is 2 (1 - ρ) variances.
-        error *= max(4 * deviation**2 / max(np.mean(np.diff(steps) ** 2), 1e-300) - 1, 1) ** 0.5
+        roughness = float(np.mean(np.diff(steps) ** 2)) / deviation**2
+        error *= max(4 / (roughness + 1e-300) - 1, 1) ** 0.5
     low, median, high = np.quantile(steps, [0.16, 0.5, 0.84]) / deviation
     shift = float(np.median([0, median, steps.mean() / deviation]))
     # About an origin that the user fixed, the rows lie to one side, but no farther than before.
