@@ -1,4 +1,4 @@
-"""Rolling distances, matching treated rows with controls, differences, and checking and filling cells."""
+"""Rolling distances, matched pairs, differences between tables, and wrong and missing cells."""
 
 import numpy as np
 import pandas as pd

@@ -14,6 +14,7 @@ FACTS = {
     "GaussianStack": "means counts family shrinkage",
     "Mixture": "labels shares columns shrinkage",
     "OutlierModel": "alpha columns",
+    "CellModel": "columns",
     "Moments": "count dropped columns mean variances covariance",
 }
 QUESTIONS = {
@@ -50,6 +51,9 @@ def questions(model, record):
     if kind == "Mixture":
         asked["predict or reject"] = methodcaller("predict", rows, reject=0.01)
         asked["means"] = lambda model: [each.mean for each in model.gaussians]
+    if kind == "CellModel":
+        asked["probability"] = lambda model: model.check(rows).probability
+        asked["filled"] = lambda model: model.impute(rows).filled
     if kind == "OutlierModel":
         labels = {plain(label): label for label in model.gaussians}
         groups = record["groups"] and np.array([labels[each] for each in record["groups"]])

@@ -129,6 +129,10 @@ def models():
     yield "clusters-plain", mahalo.cluster(apart, 3, "full").model, apart
     yield "mixture", mahalo.Mixture(["p", "q"], [0.3, 0.7], [fit(plain), fit(heavy)]), plain
 
+    mixed = bent.assign(kind=kinds, f=tied["f"])
+    yield "cells-checked", mahalo.check(mixed, categories="kind").model, mixed
+    yield "cells-filled", mahalo.impute(holed).model, holed
+
     yield "classifier-exact", classifier(plain[:45], kinds[:45], shrinkage=0), plain
     sizes = frame(np.exp(normal(300) / 2 + 4 * np.eye(4)[kinds]))
     yield "clusters-warped", mahalo.cluster(sizes).model, sizes

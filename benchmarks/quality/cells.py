@@ -122,11 +122,22 @@ def by_indicators(imputer):
     return fill
 
 
+def by_codes(imputer):
+    """Chained equations would predict each indicator from its category's other indicators."""
+
+    def fill(X, categories):
+        centre, scale = np.nanmean(X, axis=0), np.nanstd(X, axis=0)
+        filled = centre + scale * imputer.fit_transform((X - centre) / scale)
+        return (np.where(categories, np.rint(filled).clip(0, np.nanmax(X, axis=0)), filled),)
+
+    return fill
+
+
 CHECKS = {"mahalo": our_check, "robust z-scores": robust_scores, "forests": forest_residuals}
 FILLINGS = {
     "mahalo": our_filling,
-    "IterativeImputer": by_indicators(IterativeImputer()),
-    "with forests": by_indicators(
+    "IterativeImputer": by_codes(IterativeImputer()),
+    "with forests": by_codes(
         IterativeImputer(ExtraTreesRegressor(30, max_features=0.5, random_state=0), max_iter=3)
     ),
     "KNNImputer": by_indicators(KNNImputer()),

@@ -175,7 +175,7 @@ def test_a_trusted_model_checks_later_rows_also_when_saved(tmp_path):
 @pytest.mark.parametrize(
     ("counts", "meant"),
     [
-        ({"male": 50, "female": 50, "Male": 30, "femal": 1}, [0, 1, 0, 1]),
+        ({"male": 50, "female": 50, "Male": 30, "femal": 1, "male.": 2}, [0, 1, 0, 1, 0]),
         ({"AA": 60, "Aa": 30, "aa": 4}, [0, 1, 2]),
         ({"Iran": 90, "Iraq": 1, "Type A": 90, "Type B": 1, "site10": 90, "site1": 1}, range(6)),
         ({"New York": 90, "newyork": 1, "Boston": 90, "Bostn": 20}, [0, 0, 2, 3]),

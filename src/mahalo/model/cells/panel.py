@@ -152,7 +152,8 @@ class Panel:
         self, gauged: Gauged, columns: Indices, centres: Floats, variances: Floats
     ) -> list[Floats]:
         """The densities of the laws about each consensus, at cells of some columns."""
-        densities, laws = [], self._consensus(columns, centres, variances)
+        densities: list[Floats] = []
+        laws = self._consensus(columns, centres, variances)
         for points, slopes, (centre, typical) in zip(*gauged, laws, strict=True):
             squared, heights = np.square(points - centre) / typical, slopes / np.sqrt(typical)
             densities += [_density(squared, width) * heights for width in WIDTHS.tolist()]

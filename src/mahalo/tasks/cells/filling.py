@@ -30,7 +30,7 @@ class Filler:
     def drawer(self, rng: np.random.Generator) -> Callable[[Table], Replacements]:
         """What fills every chunk of one completed table."""
         with np.errstate(all="ignore"):
-            faults = self._fit and self._fit.resampled(rng)
+            faults = self._fit.resampled(rng) if self._fit else None
         fill = functools.partial(_draws, faults, int(rng.integers(2**63)))
         return functools.partial(self._filled, fill=fill)
 

@@ -10,7 +10,7 @@ from mahalo.model.cells.faults import Faults, Judgement, Way
 from mahalo.rows.arrays import DType, Floats
 
 # A cell is worth a look above the first probability, and is repaired above the second.
-WRONG, REPAIRED = 0.2, 0.5
+WRONG, REPAIRED = 0.25, 0.5
 # Two cells are tried in each other's place if the second has this probability of being wrong.
 _PARTNER = 0.02
 

@@ -98,7 +98,7 @@ class Check(Printable):
     probability : array
         That the cell is wrong. It is 0 for a missing cell.
     wrong : array of bool
-        Whether that is over 0.2, so that the cell is worth a look.
+        Whether that is over 0.25, so that the cell is worth a look.
     repaired : a table of the input's kind
         With the suggested value in each cell whose probability is over 0.5.
     model : CellModel

@@ -1,6 +1,7 @@
 """Levels of a category that are another level, misspelt."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -17,7 +18,8 @@ def intended(levels: Levels, counts: Floats) -> Indices:
     """For each level, the place of the commoner one that was meant, or else its own."""
     order = np.argsort(-counts, kind="stable").tolist()
     texts = [spelling(level) for level in levels]
-    plain = [re.sub(r"[\s_]+", " ", text.casefold()).strip() for text in texts]
+    folded = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
+    plain = [re.sub(r"[\s_]+", " ", text).strip().rstrip(".") for text in folded]
     meant = np.arange(len(levels))
     for rank, place in enumerate(order):
         for other in order[:rank] if isinstance(levels[place], str) else ():
