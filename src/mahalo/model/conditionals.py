@@ -23,6 +23,8 @@ from mahalo.rows.arrays import Floats, Indices, Mask
 WRONG_SHARE = 0.02
 # A cell that is anything has Cauchy's law, with a scale of so many of its column's deviations.
 BROAD_SCALE = 3.0
+# A cell is far by itself if it lies eight deviations from every component.
+_FAR_SQUARE = 64
 # Up to this many cells × components, one product for all cells is quicker than one per column.
 _FEW_CELLS = 1 << 14
 _ALL = slice(None)
@@ -260,11 +262,15 @@ def wrong_cells(gaussians: Stack, shares: Floats, law: Law, points: Floats) -> t
         without = np.logaddexp.reduce(given.log_densities_without(shares, law), axis=-1)
         return np.asarray(np.nan_to_num(without - whole[:, None] + _anything(rows), nan=-np.inf))
 
-    rest = points.copy()
+    # Several far cells would vouch for one another, so those that are far by themselves go first.
+    variances = gaussians.covariances.diagonal(axis1=1, axis2=2).T
+    far = ((points[..., None] - gaussians.means.T) ** 2 / variances).min(axis=-1) > _FAR_SQUARE
+    far &= (2 * far.sum(axis=1) <= (~np.isnan(points)).sum(axis=1))[:, None]
+    rest, first = np.where(far, np.nan, points), ~far.any(axis=1)
     rows = np.flatnonzero(~np.isnan(points).all(axis=1))
     for turn in range(max(points.shape[1] // 2, 1)):
         odds = log_odds(rest[rows])
-        again = (odds.max(axis=1, initial=-np.inf) > 0) | (turn == 0)
+        again = (odds.max(axis=1, initial=-np.inf) > 0) | (first[rows] & (turn == 0))
         rest[rows[again], odds.argmax(axis=1)[again]] = np.nan
         if not len(rows := rows[again]):
             break

@@ -70,7 +70,7 @@ class Density:
         scores, odds = self._soften(expected)
         nearest = first_largest(odds)
         if np.max(own) >= _LEAST_OWN_SHARE:
-            scores = self._soften(self.left_out(expected, own * odds / odds.sum(axis=0)))[0]
+            scores = self._soften(self._left_out(expected, own * odds / odds.sum(axis=0)))[0]
         return Scored(scores, nearest, squared[nearest, np.arange(warped.count)], ranks)
 
     def blurred_scores(self, points: Floats, blurs: Floats) -> Floats:
@@ -81,7 +81,7 @@ class Density:
         )
         return self._soften(np.fmin(given.squared.T, _LARGEST) + given.holes.counts)[0]
 
-    def left_out(self, squared: Floats, memberships: Floats) -> Floats:
+    def _left_out(self, squared: Floats, memberships: Floats) -> Floats:
         """Take each row's own pull out of the means and covariances, so that it counts as new."""
         pulls, prior = memberships * LAW.pull(squared, self.width), PRIOR_ROWS * self.width
         sizes = self.rows * self.components.shares[:, None]
@@ -173,13 +173,10 @@ class Density:
 
 
 class Likelihoods:
-    """The densities of some rows' observed `cells`, in their own units, as logarithms.
+    """The densities of some rows' observed `cells`, in their own units, as logarithms."""
 
-    Rows that are `fitted` are judged as if they had been left out.
-    """
-
-    def __init__(self, density: Density, cells: Floats, fitted: Mask | None = None) -> None:
-        self.density, self.cells, self._fitted = density, cells, fitted
+    def __init__(self, density: Density, cells: Floats) -> None:
+        self.density, self.cells = density, cells
         self.points, self.log_slopes = density.points(cells), density.log_slopes(cells)
         if near := density.near_zero:
             self.log_slopes[:, near.columns] += near.log_factors(cells)
@@ -189,12 +186,7 @@ class Likelihoods:
 
     @cached_property
     def of_rows(self) -> Floats:
-        given = Conditionals(self.density.stack, self.points)
-        logs = given.log_densities(self._shares, self.law)
-        if self._fitted is not None:
-            memberships = normalised(logs).T * self._fitted
-            given.squared = self.density.left_out(given.squared.T, memberships).T
-            logs = given.log_densities(self._shares, self.law)
+        logs = Conditionals(self.density.stack, self.points).log_densities(self._shares, self.law)
         return np.asarray(_log_sum(logs) + self._jacobians)
 
     @cached_property

@@ -29,7 +29,7 @@ _NEEDED_IF_RANDOM, _NEEDED_BY_ZEROS, _MOST_ZEROS = 0.7, 0.3, 0.1
 _SLACK, _DESCRIPTIVE_SLACK = 0.5, 0.15
 # Separation is measured with this share of the rows left nearer, and with noise in each column:
 # its deviation times this, times the square of the errors' share.
-_NEARER, _BLUR = 0.15, 2.0
+_NEARER, _BLUR = 0.15, 2.5
 # Wild cells shade into the table's own tail, so only those with this separation are set aside.
 _EVIDENT = 5.0
 # A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
@@ -37,7 +37,7 @@ _EVIDENT = 5.0
 _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
 # The evidence needed doubles at this share of the rows, and then grows with its fourth power, as
 # flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse.
-_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.14, 0.2, 0.3
+_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.14, 0.2, 0.35
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 20
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
@@ -121,7 +121,8 @@ class Case:
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))
-        blurs = self.profile.deviations * np.where(tied, 1.0, _BLUR * share**2)
+        usual = np.nanstd(self.profile.tamed(self.rows.cells[self.others]), axis=0)
+        blurs = np.where(tied, self.profile.deviations, _BLUR * share**2 * usual)
         blurred = self.rows.density.blurred_scores(self.rows.points, blurs)
         apart = min(
             separation(each, self.taken, self.others, _NEARER) for each in (self.scores, blurred)
@@ -183,8 +184,7 @@ class Case:
         if isinstance(error, FarGroup):
             return np.inf
         if count < 3:
-            # A pair cannot show a fit, unless a mechanism has explained both.
-            return 0.0 if count == 1 or error.mechanism else _LOSSES[-1]
+            return 0.0
         cells = self.rows.cells[self.taken]
         own = Likelihoods(self.rows.density, cells)
         logs, used = error.log_density(own), np.ones(cells.shape[1], bool)

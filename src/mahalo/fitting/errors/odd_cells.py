@@ -117,6 +117,8 @@ class Displaced(Error):
 
     def refitted(self, density: Density, cells: Floats) -> Self:
         values, expected = cells[:, self.column], Likelihoods(density, cells).expected(self.column)
+        if not np.ptp(values):
+            return self  # That is a code.
         usual, slope = float(expected.mean()), 0.0
         if len(values) >= _FEWEST_FOR_A_SLOPE and (variance := expected.var()):
             slope = float(np.mean((expected - usual) * (values - values.mean())) / variance)

@@ -38,6 +38,8 @@ _LEAST_GAIN = 1
 _SAME_ROWS = 0.4
 # If wild rows are more than this share and no error explains them, they are a population.
 _MOST_WILD = 0.1
+# The rows of a trial and the density of the others are found in turn, until they settle.
+_MOST_FITS, _SETTLED = 3, 0.9
 _SHARE_STEPS = 8
 
 
@@ -178,15 +180,15 @@ class _ErrorSearch:
 
     def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
         """Fit the other rows, and take the best of some rival errors that the evidence allows."""
-        for _ in range(2):
+        for _ in range(_MOST_FITS):
             fitted = self._open & self._tame & ~taken
             density = fit_robustly(self._cells[fitted], self._steps, self.groups[fitted])
-            rows = Likelihoods(density, self._cells, fitted)
+            rows = Likelihoods(density, self._cells)
             trials = sorted(
                 (self._tried(each, rows, True) for each in rivals), key=lambda t: -t.gain
             )
             rivals = [trial.error for trial in trials]
-            if trials[0].gain < _LEAST_GAIN or _overlap(trials[0].rows, taken) > 0.9:
+            if trials[0].gain < _LEAST_GAIN or _overlap(trials[0].rows, taken) > _SETTLED:
                 break
             taken = trials[0].rows
         scores = density.scores(self._cells, 1.0 * fitted)

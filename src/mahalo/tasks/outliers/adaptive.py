@@ -340,12 +340,15 @@ class _TableFit:
             marks = traits(self.table, rows) if rows.sum() > 2 or not error.diffuse else ()
             if error.columns or error.diffuse:
                 marks = tuple(mark for mark in marks if mark.level is not None and rows.sum() > 2)
-            if finding.kind == "wild cells":
+            if not error.columns and not error.mechanism and (error.diffuse or rows.sum() < 3):
                 counts = density.wrong_cells(self.cells[rows])[0].sum(axis=0)
                 columns = self.measured[
                     np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
                 ]
-                finding = replace(finding, columns=tuple(names[column] for column in columns))
+                finding, marks = (
+                    Finding("wild cells", tuple(names[j] for j in columns)),
+                    marks * error.diffuse,
+                )
             findings.append(replace(finding, traits=marks))
         return findings
 
