@@ -218,6 +218,13 @@ def test_nothing_clean_is_flagged_in_bulk(make):
     assert max(mahalo.outliers(X).outlier.mean() for X in draws(make, 5)) < 0.015
 
 
+def test_a_row_off_the_curve_of_two_columns_is_flagged(rng):
+    X = a_wage_and_its_logarithm(rng)
+    X[:50, 0] = np.where(X[:50, 0] < 100, 1.5, 1 / 1.5) * X[:50, 0]
+    found = mahalo.outliers(X)
+    assert found.outlier[:50].mean() > 0.9 and found.outlier[50:].mean() < 0.01
+
+
 def test_small_skewed_tables_have_hardly_a_flag():
     tables = draws(lambda rng: rng.lognormal(size=(30, 2)), 80)
     assert np.mean([mahalo.outliers(X).outlier for X in tables]) < 0.01
@@ -269,7 +276,7 @@ def birds(rng, count=300):
 def test_numbers_are_judged_given_the_categories(rng, tmp_path):
     frame = birds(rng).assign(sex=rng.choice(["f", "m", None], 300))
     row = frame.index[frame.species == "a"][0]
-    frame.loc[row, "species"] = "b"
+    frame.loc[row, ["bill", "depth", "flipper", "species"]] = 39, 18, 190, "b"
     found = mahalo.outliers(frame)
     assert found.outlier[row] and found.outlier.sum() <= 3
     assert not mahalo.outliers(frame[["bill", "depth", "flipper"]]).outlier[row]

@@ -38,6 +38,7 @@ _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
 # The evidence needed doubles at this share of the rows, and then grows with its fourth power, as
 # flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse.
 _BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.14, 0.2, 0.35
+_MISSED = 0.2
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 20
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
@@ -55,7 +56,9 @@ def separation(scores: Floats, rows: Mask, others: Mask, share: float) -> float:
 
 def _spans(scores: Floats, others: Mask) -> Floats:
     rest = np.sort(scores[others])
-    middle, top = rest[len(rest) // 2], rest[min(int(0.99 * len(rest)), len(rest) - 2)]
+    # Of errors in bulk, some have been missed, and must not set the span.
+    missed = _MISSED * max(1 - others.mean() - _BULK, 0)
+    middle, top = rest[len(rest) // 2], rest[min(int((0.99 - missed) * len(rest)), len(rest) - 2)]
     return np.asarray((scores - middle) / (top - middle + 1))
 
 

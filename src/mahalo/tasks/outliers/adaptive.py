@@ -42,6 +42,7 @@ from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import Blocks, View, selected
 from mahalo.sketch import Profile, Sketch
+from mahalo.sketch.curves import Curves
 from mahalo.sketch.grain import grains, lone_columns
 from mahalo.sketch.profile import WILD_GAP
 from mahalo.sketch.sketch import PROFILED_ROWS
@@ -181,7 +182,7 @@ class _TableFit:
     def test(self) -> TableTest:
         cells, count, whole = self.cells, len(self.cells), self.sketch.profile
         profile = whole.select(self.measured)
-        steps = grains(cells, profile)
+        steps = grains(cells, profile, curves := Curves.of(cells, profile))
         usual = self._gaussian_rows(cells) if self.novelty or count >= _SURELY_GAUSSIAN else None
         found = Explanation.none(count)
         if not self.novelty and (usual is None or len(usual) < count):
@@ -222,7 +223,7 @@ class _TableFit:
             set_aside,
         )
         facts = (*self._populations(density, owners, found), *self._errors(density, found))
-        return TableTest(self.numbers, plain, whole, *parts, facts=facts)
+        return TableTest(self.numbers, plain, whole, *parts, curves, facts=facts)
 
     def _suspect(self, plain: OutlierTest, found: Explanation) -> float:
         """A p-value that is over those of the sample's errors, with room for others like them."""

@@ -11,18 +11,19 @@ from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.threads import spans
+from mahalo.sketch.curves import Curves
 from mahalo.sketch.profile import WILD_GAP, Profile
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.categories import Effects
 from mahalo.tasks.outliers.explanation import record_drivers
-from mahalo.tasks.outliers.verdicts import TOO_SMALL, VERDICT, Verdicts
+from mahalo.tasks.outliers.verdicts import OFF_A_CURVE, TOO_SMALL, VERDICT, Verdicts
 
 # Rows under this p-value are searched for more than one wrong cell.
 _EXPLAINED = 0.002
 # An error lowers no p-value below this, so that beyond it the p-value only falls with distance.
 _LOG_LEAST_RAISED = np.log(3e-4)
-# The p-value of a row whose guarded cell lies just at its fence. It falls as the inverse square.
-_LOG_AT_FENCE = np.log(1e-4)
+# The p-value of a row that just fails a check outside the distance, and the power that it falls as.
+_LOG_AT_FENCE, _POWER = np.log(1e-4), 8
 _BLOCK_CELLS = 1 << 19
 
 
@@ -39,6 +40,7 @@ _BLOCK_CELLS = 1 << 19
     reaches="float[g]",
     suspect="float",
     set_aside="float",
+    curves="curves[m] | None",
 )
 @dataclass(frozen=True, eq=False)
 class TableTest(OutlierTest):
@@ -63,6 +65,7 @@ class TableTest(OutlierTest):
     reaches: Floats
     suspect: float
     set_aside: float
+    curves: Curves | None = None
     _: KW_ONLY
     facts: tuple[Finding, ...] | None = None
 
@@ -104,6 +107,9 @@ class TableTest(OutlierTest):
                 block.select(self.measured),
             )
             self._check_smallness(cells, part, explain)
+            if self.curves:
+                values = cells.to_host()
+                _overrule(values, *self.curves.strays(values), self.measured, OFF_A_CURVE, part)
             self._explain(cells, part, explain)
 
         if self.errors:
@@ -200,8 +206,8 @@ class TableTest(OutlierTest):
             part["log_p_value"] = logs = np.minimum(logs, raised)
             part["p_value"] = np.exp(logs)
             part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
-            # The components know neither categories nor smallness, so such verdicts stand.
-            unexplained = (part["reason"] != TOO_SMALL) & (self.given is None)
+            # The components know no categories, smallness or curves, so such verdicts stand.
+            unexplained = (part["reason"] == 0) & (self.given is None)
             odd = (part["p_value"] <= _EXPLAINED) & ((causes >= 0) | unexplained)
             if explain and odd.any():
                 part[odd] = self._with_drivers(cells[odd], causes[odd], part[odd])
@@ -230,10 +236,25 @@ class TableTest(OutlierTest):
     def _guard(self, cells: Floats, out: Verdicts) -> None:
         middles = self.profile.quantiles[50, self.guarded]
         steps = np.nan_to_num(np.abs(cells - middles) / self.reaches)
-        if len(rows := np.flatnonzero(steps.max(axis=1) > 1)):
-            part, drivers, farthest = out[rows], steps[rows].argmax(axis=1), steps[rows].max(axis=1)
-            part["squared"] += (WILD_GAP * farthest) ** 2
-            part["log_p_value"] = np.fmin(part["log_p_value"], _LOG_AT_FENCE - 2 * np.log(farthest))
-            part["p_value"] = np.exp(part["log_p_value"])
-            record_drivers(cells[rows], drivers, middles[drivers], self.guarded, part)
-            out[rows] = part
+        drivers = steps.argmax(axis=1)
+        _overrule(cells, steps.max(axis=1), drivers, middles[drivers], self.guarded, 0, out)
+
+
+def _overrule(
+    cells: Floats,
+    steps: Floats,
+    drivers: Indices,
+    expected: Floats,
+    columns: Indices,
+    reason: int,
+    out: Verdicts,
+) -> None:
+    """Flag the rows that a check outside the distance puts over 1 of its `steps` out."""
+    rows = np.flatnonzero(steps > 1)
+    logs = _LOG_AT_FENCE - _POWER * np.log(steps[rows])
+    worse = ~(out["log_p_value"][rows] <= logs)
+    part = out[rows := rows[worse]]
+    part["squared"] += (WILD_GAP * steps[rows]) ** 2
+    part["log_p_value"], part["p_value"], part["reason"] = logs[worse], np.exp(logs[worse]), reason
+    record_drivers(cells[rows], drivers[rows], expected[rows], columns, part)
+    out[rows] = part

@@ -1,0 +1,99 @@
+"""Pairs of columns of which one is a monotone function of the other, such as its logarithm.
+
+Rows at the ends of such a curve lie far from its line, and yet have nothing wrong. So a density
+must not resolve the pair more finely than the curve bends, and rows off the curve are found here.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mahalo.persistence import saved_as
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.sketch.profile import FEW_VALUES, Profile
+
+# One column is a function of another if it moves the same way in this share of the steps between
+# the other's neighbouring values. Noise would make that about a half. The first share allows for
+# errors, and the second is without the rows that are off the curve.
+_NEARLY_CONCORDANT, _CONCORDANT = 0.8, 0.94
+_MOST_ROWS = 1000
+# A curve is known by the medians of so many slices of the rows. A row is off it if its two cells
+# are more than so many slices apart.
+_SLICES, _LEEWAY = 24, 3
+
+
+@saved_as("curves: curves[d]", pairs="index[d][c, 2]", knots="float[c, 2, _]")
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """For each of the `pairs` of columns, the `knots` of both, in the order of the first."""
+
+    pairs: Indices
+    knots: Floats
+
+    @classmethod
+    def of(cls, cells: Floats, profile: Profile) -> "Curves | None":
+        fine = np.flatnonzero((profile.levels > 2 * FEW_VALUES) & (profile.missing < 0.5))
+        if len(fine) < 2:
+            return None
+        cells = cells[:_MOST_ROWS, fine]
+        ranks = (
+            np.where(np.isnan(cells), profile.centre[fine], cells).argsort(axis=0).argsort(axis=0)
+        )
+        products = (centred := ranks - (len(cells) - 1) / 2).T @ centred
+        np.fill_diagonal(products, 0)
+        pairs, knots = [], []
+        for pair in sorted({tuple(sorted(p)) for p in enumerate(np.abs(products).argmax(axis=1))}):
+            both = cells[ranks[:, pair[0]].argsort()][:, pair]
+            both = both[~np.isnan(both).any(axis=1)]
+            if _concordance(both) > _NEARLY_CONCORDANT:
+                own = np.array(
+                    [np.median(each, axis=0) for each in np.array_split(both, _SLICES)]
+                ).T
+                on_it = cls(np.array([[0, 1]]), own[None]).strays(both)[0] <= 1
+                if _concordance(both[on_it]) > _CONCORDANT:
+                    pairs.append(fine[list(pair)])
+                    knots.append(own)
+        return cls(np.array(pairs), np.array(knots)) if pairs else None
+
+    def bends(self, width: int) -> Floats:
+        """For each column, the step whose rounding would blur it as much as its curve bends."""
+        inner, bends = self.knots[..., 2:-2], np.zeros(width)
+        spans = inner[..., -1:] - inner[..., :1]
+        shapes = (inner - inner[..., [inner.shape[-1] // 2]]) / np.where(spans == 0, 1.0, spans)
+        gaps = np.abs(shapes[:, 0] - shapes[:, 1]).max(axis=1, keepdims=True)
+        np.maximum.at(bends, self.pairs, 12**0.5 * gaps * np.abs(spans[..., 0]))
+        return bends
+
+    def strays(self, cells: Floats) -> tuple[Floats, Indices, Floats]:
+        """For each row: how far it is off a curve, where 1 is the limit; the cell that is nearer to
+        its column's end; and what the curve expects there."""
+        worst, columns, expected = (
+            np.zeros(len(cells)),
+            np.zeros(len(cells), np.intp),
+            0 * cells[:, 0],
+        )
+        slices = np.arange(self.knots.shape[-1]) - (self.knots.shape[-1] - 1) / 2
+        for pair, knots in zip(self.pairs, self.knots, strict=True):
+            sign = np.sign(knots[:, -1] - knots[:, 0])
+            rising = np.maximum.accumulate(knots * sign[:, None], axis=1)
+            first, second = (
+                np.interp(cells[:, pair[i]] * sign[i], rising[i], slices) for i in (0, 1)
+            )
+            rows = np.flatnonzero(
+                (apart := np.abs(first - second) / _LEEWAY) > np.maximum(worst, 1)
+            )
+            odd = np.abs(second[rows]) > np.abs(first[rows])
+            usual = (
+                np.interp(second[rows], slices, knots[0]),
+                np.interp(first[rows], slices, knots[1]),
+            )
+            worst[rows], columns[rows] = apart[rows], pair[1 * odd]
+            expected[rows] = np.where(odd, usual[1], usual[0])
+        return worst, columns, expected
+
+
+def _concordance(both: Floats) -> float:
+    """The share of the steps between these rows that move their two cells in the usual way."""
+    moves = np.diff(both, axis=0)
+    signs = np.sign(moves[moves.any(axis=1)]).prod(axis=1)
+    return float(max((signs > 0).mean(), (signs < 0).mean())) if len(signs) >= _SLICES else 0.0
