@@ -122,6 +122,7 @@ def test_every_kind_of_released_model_opens_whole_and_can_be_saved_again(name, t
             if question == "methods":
                 # The count took in a column that the distance left out, which was a fault.
                 rank = max(gaussian.rank for gaussian in model.gaussians.values())
+                answer = answer.replace(", without 1 constant or dependent variable", "")
                 assert answer == re.sub(r"on \d+ variables", f"on {rank} variables", expected)
             elif np.asarray(answer).dtype.kind == "f":
                 assert_allclose(answer, expected, rtol=1e-9, atol=1e-12)

@@ -270,9 +270,9 @@ def test_a_typo_in_a_tied_column_hides_no_other(rng):
     answers[:2, 0] = 999, 33
     found = mahalo.outliers(answers)
     assert_array_equal(np.flatnonzero(found.outlier), [0, 1])
-    assert_allclose(
-        mahalo.outliers(answers, adapt=False).model.gaussian.covariance.diagonal(), clean, rtol=0.1
-    )
+    with pytest.warns(DataWarning, match="nothing to go by"):
+        textbook = mahalo.outliers(answers, adapt=False)
+    assert_allclose(textbook.model.gaussian.covariance.diagonal(), clean, rtol=0.1)
 
 
 def test_a_typo_that_breaks_an_exact_relation_stays_out_of_the_fit(rng):

@@ -34,7 +34,7 @@ def looks_gaussian(values: Floats) -> bool:
     tails and errors in the distances."""
     white, rank = _whitened(values)
     if rank < values.shape[1] or len(values) < _FEWEST_FOR_A_SHAPE:
-        return rank == values.shape[1]
+        return bool(rank == values.shape[1])
     shapes = shape_statistics(np.column_stack([values - values.mean(axis=0), white[:, -1]]))
     # The tail of χ²(2) is exp(-x / 2).
     if not np.exp(-shapes.max() / 2) > _DOUBT / len(shapes):
