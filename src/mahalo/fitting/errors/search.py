@@ -140,6 +140,11 @@ class _ErrorSearch:
         """The rows that no error has taken."""
         return self.causes < 0
 
+    @property
+    def _in_groups(self) -> Mask:
+        """The rows that errors have taken which might yet be a population."""
+        return np.array([*(not each.diffuse for each in self.errors), False])[self.causes]
+
     def _proposals(self) -> list[_Trial]:
         """The best of each kind, if it parts some rows from the others."""
         others, count = self._open & self._tame, int(self._open.sum())
@@ -196,7 +201,7 @@ class _ErrorSearch:
             if gain < _LEAST_GAIN:
                 break
             case = Case(error, rows, taken, fitted & ~taken, scores, self._profile)
-            if not case.is_convincing(float((taken | ~self._open).mean())):
+            if not case.is_convincing(float((taken | self._in_groups).mean())):
                 continue
             if case.is_a_level(self._codes):
                 self.groups[taken] = self.groups.max() + 1

@@ -190,7 +190,11 @@ class _TableFit:
             usual = None if found.groups.any() else self._gaussian_rows(cells[found.kept])
         plain: OutlierTest
         if usual is not None:
-            plain, owners = self._gaussian_test(usual), None
+            numeric, columns = (
+                selected(self.rows, self.numbers),
+                self.numbers.searchsorted(self.measured),
+            )
+            plain, owners = self._gaussian_test(usual, numeric, columns), None
             density = fit_robustly(usual, steps, np.zeros(len(usual), np.intp), most=1)
             if not any(error.columns for error in found.errors):
                 density = replace(density, near_zero=None)  # It would spoil the exact laws.
@@ -247,10 +251,9 @@ class _TableFit:
         kept[complete] = usual
         return cells[kept]
 
-    def _gaussian_test(self, clean: Floats) -> OutlierTest:
-        """Of all the table's rows that lie no farther out than the sample's clean ones may."""
-        numeric, width = selected(self.rows, self.numbers), len(self.measured)
-        estimator = estimator_for(PairSums, self.plain.missing)
+    def _gaussian_test(self, clean: Floats, numeric: Rows, columns: Indices) -> OutlierTest:
+        """Of all rows whose `columns` lie no farther out than the sample's clean ones may."""
+        estimator, width = estimator_for(PairSums, self.plain.missing), len(columns)
         if len(clean) == len(self.cells) and self.sketch.coverage == 1:
             return self.plain.of_estimate(estimator.estimate(numeric))
         complete = clean[~np.isnan(clean).any(axis=1)]
@@ -261,7 +264,7 @@ class _TableFit:
         limit = scorer.with_ranks(Table(clean))[0].max() * (1 + 1e-4)
         if self.sketch.coverage < 1:
             limit = max(limit, float(CHI_SQUARED.radius(np.array(1 - _TRIMMED), width)) ** 2)
-        passes = functools.partial(_within, scorer, self.numbers.searchsorted(self.measured), limit)
+        passes = functools.partial(_within, scorer, columns, limit)
         found = estimator.estimate(Blocks(numeric, functools.partial(_taken, passes), 16 * width))
         took_part = functools.partial(_both, passes, found.took_part)
         test = self.plain.of_estimate(replace(found, took_part=took_part))
@@ -292,12 +295,14 @@ class _TableFit:
         )
         return test.ranked_among(Table(clean), scores)
 
-    def _residual_test(self, residuals: Floats, steps: Floats) -> MixtureTest:
+    def _residual_test(self, residuals: Floats, steps: Floats) -> OutlierTest:
         """Rows that do not fit their categories can repeat too, but in no way that has a name."""
         found = Explanation.none(len(residuals))
         if not self.novelty:
             none, kinds = residuals[:, :0], (WildCells, FarGroup)
             found = explain(residuals, Profile.of(residuals), steps, none, kinds)
+        if (usual := self._gaussian_rows(residuals[found.kept])) is not None:
+            return self._gaussian_test(usual, Table(residuals), np.arange(len(steps)))
         return self._mixture_test(residuals, steps, found)
 
     def _on_support(self, test: MixtureTest) -> MixtureTest:
