@@ -128,6 +128,15 @@ def test_few_rows_are_not_flagged_in_bulk(count):
     assert np.mean(shares) < 0.02
 
 
+@pytest.mark.parametrize("count", [3, 6, 12])
+def test_many_far_cells_of_a_row_do_not_excuse_each_other(count):
+    X = factors(0, width=12)
+    X[0, :count] += 60
+    checked = mahalo.check(X)
+    assert checked.wrong[0].tolist() == [column < count for column in range(12)]
+    assert np.abs(checked.repaired[0] - 20).max() < 8
+
+
 def test_order_and_units_change_nothing(rng):
     frame = holed(people(2, 200)[["sex", "height", "weight", "reported"]], share=0.05)
     rows, units = rng.permutation(200), {"height": 1e-4, "weight": 1e3, "reported": 1.0}

@@ -34,6 +34,8 @@ _RAREST = 0.5
 # A row is judged again without its worst cell if that has these odds of being wrong.
 _FOLLOWED = 0.1
 _MOST_WRONG = 8
+# Where so many cells of a row have these odds by themselves, they keep them.
+_MANY, _FAR_ALONE = 3, 30
 _SUREST = 1e30
 
 
@@ -107,6 +109,11 @@ class Faults:
         """Several cells of a row can be wrong. See `evidence` for the arguments."""
         evidence = self.evidence(values, own=own) if evidence is None else evidence
         found = self._judged(values, evidence, own, _MOST_WRONG)[0]
+        # Many far cells would pass for one far row, which heavy tails allow.
+        alone = self._alone(values, self.odds(evidence))
+        far = alone > _FAR_ALONE
+        far &= far.sum(axis=1, keepdims=True) >= _MANY
+        found.probabilities[far] = np.maximum(found.probabilities[far], 1 - 1 / alone[far])
         # A cell that was set aside early may fit well, once those that were found later are gone.
         likely = found.probabilities > 0.5
         rows, columns = np.nonzero(likely & (likely.sum(axis=1, keepdims=True) > 1))
@@ -150,8 +157,7 @@ class Faults:
         total = 1 + odds.sum(axis=1)
         # Far cells excuse each other, as a far row is expected to be far in all. So those that
         # are doubtful by themselves go first.
-        alone = by_way[Way.ANYTHING] * self.share / (by_way[Way.MISPLACED] + 1e-300)
-        alone[:, self.panel.numbers :] *= self.margins.beyond(values)[:, self.panel.numbers :]
+        alone = self._alone(values, by_way)
         doubts = np.where(alone > _FOLLOWED, _SUREST * (2 + np.log1p(alone)), odds)
         rows = np.flatnonzero(any_in_row(doubts > _FOLLOWED))
         if depth > 1 and len(rows):
@@ -168,6 +174,12 @@ class Faults:
             odds[rows, worst] = first * more
             total[rows] += first * (more - 1)
         return Judgement(odds / total[:, None], ways, suggestions), total
+
+    def _alone(self, values: Floats, by_way: Floats) -> Floats:
+        """Each cell's odds of being anything if its row's other cells were unknown."""
+        alone = by_way[Way.ANYTHING] * self.share / (by_way[Way.MISPLACED] + 1e-300)
+        alone[:, self.panel.numbers :] *= self.margins.beyond(values)[:, self.panel.numbers :]
+        return np.asarray(alone)
 
     def _reconcile(self, values: Floats, odds: Floats, own: int) -> None:
         """Where cells contradict each other, settle which is at fault, in place.
