@@ -34,11 +34,19 @@ def with_errors(values, rng):
     return changed, wrong
 
 
-def with_clump(values, rng):
-    """10% of the rows at one spot, 0.5 to 1.5 ranges beyond every column's maximum."""
+def with_clump(values, rng, ranges):
+    """10% of the rows at one spot, between so many `ranges` beyond every column's maximum."""
     count, width = values.shape
     wrong = rng.permutation(count) < round(count / 10)
-    spot = values.max(axis=0) + rng.uniform(0.5, 1.5, width) * np.ptp(values, axis=0)
+    spot = values.max(axis=0) + rng.uniform(*ranges, width) * np.ptp(values, axis=0)
     changed = values.copy()
     changed[wrong] = spot + values.std(axis=0) / 10 * rng.normal(size=(wrong.sum(), width))
     return changed, wrong
+
+
+def with_gross_pair(values, rng):
+    """Two cells of one column at 300 and 7,000 times its largest."""
+    column, rows = rng.integers(values.shape[1]), rng.choice(len(values), 2, replace=False)
+    changed = values.copy()
+    changed[rows, column] = np.abs(values[:, column]).max() * np.array([300, 7000])
+    return changed, np.isin(np.arange(len(values)), rows)
