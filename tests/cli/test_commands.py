@@ -34,6 +34,9 @@ def test_describe_as_text(run, values):
     assert "19.9% of its mass" in text
     assert f"{values[:, 1].mean():.6g}" in text
     assert f"{covariance(values)[0, 2]:.6g}" in text
+    marks = [f"{values[:, 1].min():.6g}", f"{values[:, 1].max():.6g}"]
+    marks += [f"{np.corrcoef(values.T)[1, 2]:.3f}", "\naxis"]
+    assert sorted(marks, key=text.index) == marks
 
 
 def test_compare(run, values):

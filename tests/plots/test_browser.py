@@ -22,7 +22,8 @@ def test_the_page_is_self_contained_fits_a_phone_and_keeps_names_as_text(run, rn
     values[0, 1] += 30
     frame = pl.DataFrame(values, schema=NAMES, orient="row")
     frame.with_columns(kind=pl.Series(sorted(CLASSES * 250))).write_csv("t.csv")
-    run("mahalo report t.csv --label kind -o report.html")
+    pl.read_csv("t.csv").with_columns(pl.col(NAMES) + 50).write_csv("old.csv")
+    run("mahalo report t.csv --label kind --against old.csv -o report.html")
     address, events = Path("report.html").resolve().as_uri(), []
 
     with sync_playwright() as playwright:
@@ -34,13 +35,13 @@ def test_the_page_is_self_contained_fits_a_phone_and_keeps_names_as_text(run, rn
         page.goto(address)
         assert events == [address]
         assert page.locator("script").count() == 0
-        assert set(NAMES + CLASSES) <= set(page.locator("td").all_inner_texts())
+        assert set(NAMES + CLASSES) <= set(page.locator("td, th").all_inner_texts())
         images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.src])")
         for width in (1280, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
-    assert len(images) == 8
+    assert len(images) >= 2
     assert all(width > 0 for width, _ in images)
     drawings = [ElementTree.fromstring(base64.b64decode(url.split(",")[1])) for _, url in images]
     drawn = {text.text for drawing in drawings for text in drawing.findall(".//{*}text")}

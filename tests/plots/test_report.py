@@ -1,4 +1,3 @@
-import html
 import json
 import re
 import subprocess
@@ -7,10 +6,12 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from PIL import Image
 
+from benchmarks.quality.report import Page, agreements
 from mahalo.report import study
 from mahalo.report.page import Part
 
@@ -19,15 +20,12 @@ WINE = Path(__file__).parents[2] / "examples" / "wine.csv"
 
 @pytest.fixture
 def report(run, monkeypatch):
-    """The five parts' text and commands. Drawing is slow, and is tested elsewhere."""
-    monkeypatch.setattr(Part, "draw", lambda *_: None)
+    """The page's text. Drawing is slow, and is tested elsewhere."""
+    monkeypatch.setattr(Part, "draw", lambda *_, **__: None)
 
     def report(arguments):
         run(f"mahalo report {arguments} -o report.html")
-        sections = Path("report.html").read_text("utf-8").split("<section")[1:]
-        texts = [" ".join(html.unescape(re.sub("<.*?>", " ", part)).split()) for part in sections]
-        lines = [list(map(html.unescape, re.findall("<code>(.*)</code>", s))) for s in sections]
-        return texts, lines
+        return Page(Path("report.html").read_text("utf-8"))
 
     return report
 
@@ -35,6 +33,10 @@ def report(run, monkeypatch):
 def write(values, path="t.csv", **others):
     frame = pl.DataFrame(values, schema=list("abcde")[: values.shape[1]], orient="row")
     frame.with_columns(**{k: pl.Series(v) for k, v in others.items()}).write_csv(path)
+
+
+def disagreements(page):
+    return [claim for claim, holds in agreements(page, pd.read_csv("t.csv")) if not holds]
 
 
 def two_groups(rng, count=200):
@@ -47,88 +49,125 @@ def two_groups(rng, count=200):
 
 def test_one_gaussian_is_recognised(report, rng):
     write(rng.normal(size=(500, 3)) * [1, 10, 100] + 1000)
-    texts, _ = report("t.csv")
-    assert "500 rows, with 3 columns" in texts[0]
-    assert "(the diagonal family)" in texts[1]
-    assert "does not tell how accurate a model will be" in texts[1]
-    assert "tell, yes." in texts[2]
-    assert "None found." in texts[4]
+    page = report("t.csv")
+    assert page.answers["columns"] == "500 rows, with 3 columns of numbers."
+    assert "(the diagonal family)" in page.answers["rescaling"]
+    assert "does not tell how accurate a model will be" in page.texts["rescaling"]
+    assert page.answers["normality"].startswith("It may")
+    assert page.answers["groups"] == "None found."
+    assert not disagreements(page)
 
 
 def test_a_skewed_lump_is_neither_gaussian_nor_groups(report, rng):
     write(rng.lognormal(size=(600, 2)))
-    texts, _ = report("t.csv")
-    assert "describe it? No:" in texts[2]
-    assert "within its own" not in texts[3]
-    assert "None found" in texts[4]
+    page = report("t.csv")
+    assert page.answers["normality"].startswith("No: Mardia")
+    assert page.answers["rescaling"].startswith("Warp 2 skewed columns")
+    assert page.answers["groups"] == "None found."
+    assert not disagreements(page)
 
 
-@pytest.mark.parametrize("bad", [25, 80])
-def test_a_clump_of_bad_rows_is_not_excused_as_a_cluster(report, rng, bad):
-    values = rng.normal(size=(1000, 2))
-    values[:bad] += 12
-    write(values)
-    assert int(re.search(r"Flagged (\d+)", report("t.csv")[0][3])[1]) in range(bad, bad + 6)
+def test_the_page_opens_with_the_errors_and_its_commands_agree(report, run, rng):
+    values = (rng.normal(size=(600, 1)) + 0.4 * rng.normal(size=(600, 4)) + 50).round(2)
+    values[100:130, 0] *= 10
+    values[5, 1], values[200:260, 3] = 90, np.nan
+    write(values, kind=["red", "blue"] * 298 + ["Blue"] * 4, same=[1] * 600)
+    page = report("t.csv")
+    assert re.match("30 values of a are about 10 times too large.* line 102", page.actions[0])
+    assert "'Blue'" in page.actions[1]
+    assert "b is 90 in line 7," in " ".join(page.actions[2:])
+    assert page.actions[-2:] == [
+        "Cells are missing in 60 rows (10%), in d (10%).",
+        "same has one value.",
+    ]
+    assert page.tables["columns"][0][5][2].startswith("3 levels")
+    assert not disagreements(page)
+    assert page.answers["cells"] in run("check t.csv").stdout
+    assert page.answers["rows"] in run("outliers t.csv").stdout
+
+    page.answers["rows"] = "Flagged 0 of 600 rows."
+    page.answers["normality"] = "It may."
+    assert len(disagreements(page)) >= 3
 
 
-@pytest.mark.parametrize("label", ["", '--label "kind\'s $x"'])
-def test_rows_are_judged_within_groups_and_every_command_runs(report, run, rng, label):
+@pytest.mark.parametrize("label", ["", '--label "kind\'s $x"', '--ordered --label "kind\'s $x"'])
+def test_every_command_on_the_page_runs(report, run, rng, label):
     values = two_groups(rng)
     values[30, 0] = -99
     frame = pl.DataFrame(values, schema=["a", "b", "c"], orient="row").with_columns(
-        pl.Series("kind's $x", ["p"] * 200 + ["q"] * 200), pl.Series("cluster", rng.random(400))
+        pl.Series("kind's $x", [1] * 200 + [2] * 200), pl.Series("cluster", rng.random(400))
     )
     Path("-my data.csv").write_text("x;y\n" + frame.write_csv(separator=";"))
     flags = "--skip 1 --separator ';' --na -99 --exclude cluster"
-    texts, commands = report(f"'./-my data.csv' {flags} {label}")
-    assert "plainly several groups" in texts[2]
-    assert re.search(r"p-value (class )?line 10 b 8 ", texts[3])
-    results = [[json.loads(run(f"{line} --json").stdout) for line in part] for part in commands]
-    assert all(r["columns"] == ["a", "b", "c"] and r["rows"] == 400 for p in results for r in p)
-    assert f"Flagged {results[3][-1]['flagged']} of 400" in texts[3]
-    assert results[3][-1]["worst"][0]["row"] == 7
-    assert ("for 100% of rows" if label else "Yes: 2 clusters") in texts[4]
+    flags += ' --categories "kind\'s $x"' * (not label)
+    page = report(f"'./-my data.csv' {flags} {label}")
+    results = {line.split()[1]: json.loads(run(f"{line} --json").stdout) for line in page.commands}
+    assert all(r["columns"][:3] == ["a", "b", "c"] and r["rows"] == 400 for r in results.values())
+    assert results["compare"]["columns"] == ["a", "b", "c"]
+    assert f"Flagged {results['outliers']['flagged']} of " in page.answers["rows"]
+    assert "line 10" in [line["where"] for line in page.records("rows")]
+    assert ("for 100% of the rows" if label else "2 clusters") in page.answers["groups"]
+    assert page.records("groups")[0]["what sets it apart"].startswith("b about")
 
 
-def test_a_big_file_is_sampled_and_still_judged_whole(report, rng, monkeypatch):
-    monkeypatch.setattr(study, "MOST_ROWS", 300)
-    write(two_groups(rng, 3000))
-    texts, _ = report("t.csv")
-    assert "sample of 300 of the 6,000 rows" in texts[4]
-    assert re.search(r"of 6,000 rows.*p-value line 9 ", texts[3])
-
-
-def test_a_part_that_fails_says_why_and_its_advice_works(report, run, rng):
-    values = rng.normal(size=(200, 3))
-    values[60:, 2] = np.nan
+def test_a_big_file_is_sampled_and_its_rows_are_still_all_judged(report, rng, monkeypatch):
+    monkeypatch.setattr(study, "MOST_CELLS", 3000)
+    values = two_groups(rng, 3000)
+    values[5000, 0] = 500
     write(values)
-    texts, commands = report("t.csv")
-    assert run(commands[0][0]).stdout
-    assert "Flagged" in texts.pop(3)
-    assert "None found" in texts.pop()
-    assert run(commands.pop()[0]).stdout
-    assert run(commands.pop(3)[0]).stdout and not any(commands[1:])
-    assert "Cells are missing in 140 rows" in texts[0]
-    assert all("could not be computed" in t and "column 'c'" in t for t in texts[1:])
-    assert "--missing em" in texts[1]
-    for missing in ("em", "drop"):
-        texts, commands = report(f"t.csv --missing {missing}")
-        assert not any("could not be computed" in text for text in texts)
-        assert all(run(line).stdout for lines in commands for line in lines)
+    page = report("t.csv")
+    assert "sample of 1,000 of the 6,000 rows" in page.texts["groups"]
+    assert page.answers["cells"].startswith("In the sample")
+    assert "of 6,000 rows" in page.answers["rows"]
+    assert [line["where"] for line in page.records("rows")[:2]] == ["line 5002", "line 9"]
+    assert " to 500 " in page.records("columns")[0]["values"]
+
+
+def test_every_part_answers_where_no_row_is_complete(report, run, rng):
+    values = rng.normal(size=(240, 1)) + rng.normal(size=(240, 4))
+    values[np.arange(240), np.arange(240) % 4] = np.nan
+    write(values, kind=["p", "q", None] * 80)
+    page = report("t.csv")
+    assert not disagreements(page)
+    assert "They leave out c and d" in page.texts["normality"]
+    assert all(run(line) for line in page.commands)
+    assert not report("t.csv --label kind").failures
+
+
+def test_a_second_table_gives_the_difference(report, run, rng):
+    old, new = rng.normal(size=(2, 200, 3))
+    write(old, "old.csv")
+    write(new + np.array([0, 2, 0]))
+    page = report("t.csv --against old.csv")
+    assert re.match("The tables differ .* in 1 of 3 columns. b: its mean .* up", page.actions[0])
+    assert page.commands[0] == "mahalo difference old.csv t.csv"
+    page = report("old.csv --against old.csv")
+    assert page.answers["changes"].startswith("No sign")
+    assert "differ" not in " ".join(page.actions)
+    Path("old.html").write_text(text := Path("old.csv").read_text())
+    run("mahalo report t.csv --against old.html -o old.html", status=1)
+    assert Path("old.html").read_text() == text
 
 
 def test_one_class_spoils_only_its_own_part(report, rng):
     write(rng.normal(size=(50, 2)), kind=["x"] * 50)
-    texts, _ = report("t.csv --label kind")
-    assert ["could not be computed" in text for text in texts] == [False] * 4 + [True]
-    assert "only one class" in texts[4]
+    (failure,) = report("t.csv --label kind").failures
+    assert "only one class" in failure
+
+
+def test_categories_alone_get_a_page(report, run, rng):
+    pl.DataFrame(rng.choice(list("xyz"), (200, 3)), list("abc")).write_csv("t.csv")
+    page = report("t.csv")
+    assert not page.failures and list(page.answers) == ["columns", "cells", "rows", "groups"]
+    assert all(run(line) for line in page.commands)
 
 
 def test_an_image_is_compared_at_mid_grey(report, run, rng):
     Image.fromarray(rng.integers(0, 256, (40, 40), np.uint8)).save("i.png")
-    texts, commands = report("i.png --patch 2")
-    assert "patch of 2×2 pixels" in texts[0]
-    matches = json.loads(run(f"{commands[1][0]} --json").stdout)["matches"]
+    page = report("i.png --patch 2")
+    assert "patch of 2×2 pixels" in page.texts["columns"]
+    line = next(line for line in page.commands if "compare" in line)
+    matches = json.loads(run(f"{line} --json").stdout)["matches"]
     assert {match["origin"] for match in matches} == {"mean", 0.5, 0}
 
 
@@ -138,7 +177,7 @@ def test_tiny_and_constant_tables_get_a_page(run, text):
     with matplotlib.rc_context({"text.usetex": True}):
         page = run("mahalo report t.csv -o -").stdout
         assert matplotlib.rcParams["text.usetex"]
-    assert page.count("<section") == 5
+    assert len(answers := Page(page).answers) == 6 and all(answers.values())
 
 
 @pytest.mark.parametrize("output", ["t.html", "link.html", "other.csv", "absent/r.html"])
@@ -158,28 +197,21 @@ def test_the_wine_report_is_small_and_loads_no_heavy_library(tmp_path):
     line = [sys.executable, "-c", script, "report", WINE, "-o", tmp_path / "r.html"]
     assert not subprocess.run(line, capture_output=True, check=True).stdout.strip()
     page = (tmp_path / "r.html").read_bytes()
-    assert page.count(b"<img") == 7
+    assert page.count(b"<img") == 3
     assert len(page) < 3e6
 
 
-@pytest.mark.parametrize("view", ["columns", "principal axes"])
-def test_groups_are_found_among_many_columns(report, run, rng, view):
-    values = rng.normal(size=(600, 120))
-    if view == "columns":
-        values[300:, 17] += 15
-    else:
-        values[300:] += 0.8  # Faint in each column, and 8.8 deviations in all.
+def test_groups_are_found_in_a_table_too_wide_for_its_cells_to_be_checked(report, rng):
+    values = rng.normal(size=(200, 320))
+    values[100:] += 0.8  # Faint in each column, and 14 deviations in all.
     np.save("wide.npy", values)
-    texts, commands = report("wide.npy")
-    assert re.search("Yes: 2 clusters.* leading principal axes of the 120 .* high x", texts[4])
-    judged = json.loads(run(f"{commands[3][0]} --json").stdout)
-    *_, clustered = (json.loads(run(f"{line} --json").stdout) for line in commands[4])
-    assert (clustered["sizes"], len(judged["columns"])) == ([300, 300], 120)
-    assert f"Flagged {judged['flagged']} of 600" in texts[3]
+    page = report("wide.npy")
+    assert re.search("2 clusters.* leading principal axes of the 320", page.texts["groups"])
+    assert "of 200 rows" in page.answers["rows"]
+    assert "up to 300 columns" in page.answers["cells"]
+    assert len(page.records("columns")) == 100
 
 
-def test_labels_that_name_single_rows_are_no_groups(report, rng):
+def test_labels_that_name_single_rows_spoil_no_other_part(report, rng):
     write(rng.normal(size=(40, 2)), kind=[f"k{row}" for row in range(40)])
-    texts, _ = report("t.csv --label kind")
-    assert "several groups" not in texts[2]
-    assert "of 40 rows" in texts[3]
+    assert "of 40 rows" in report("t.csv --label kind").answers["rows"]

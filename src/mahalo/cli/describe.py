@@ -1,7 +1,10 @@
 """`mahalo describe`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from mahalo import Gaussian, fit
 from mahalo.cli import flags
@@ -10,10 +13,33 @@ from mahalo.cli.rescale import rows_to_fit
 from mahalo.cli.terminal import say, say_table
 from mahalo.display import counted
 from mahalo.files.options import ReadOptions
+from mahalo.rows import Table
 from mahalo.rows.arrays import Floats
 
 _MOST_ROWS_SHOWN, _MOST_COLUMNS_SHOWN = 20, 6
 _WIDEST_DIAGONAL_MATRIX = 1000
+
+
+@dataclass(frozen=True)
+class _Ranged(Data):
+    """Notes the ranges of the first columns as the fit reads them, which saves a pass."""
+
+    _ends: dict[int, Floats] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Table]:
+        for chunk in super().__iter__():
+            if chunk.start not in self._ends:
+                cells = np.ascontiguousarray(chunk.values[:, :_MOST_ROWS_SHOWN].T)
+                cells = cells if chunk.weights is None else cells[:, chunk.weights > 0]
+                ends = [pick.reduce(cells, axis=1, initial=np.nan) for pick in (np.fmin, np.fmax)]
+                self._ends[chunk.start] = np.array(ends)
+            yield chunk
+
+    def ranges(self) -> tuple[Floats, Floats]:
+        for _ in () if self._ends else self:
+            pass
+        lows, highs = np.stack(list(self._ends.values()), axis=1)
+        return np.fmin.reduce(lows), np.fmax.reduce(highs)
 
 
 @flags.command(weighted=True)
@@ -39,9 +65,10 @@ def describe(
     save: Path | None,
     json: bool,
 ) -> None:
-    """Print the centre, covariance, axes and rank of the rows."""
+    """Print the columns' ranges, centres and correlations, and the Gaussian's axes and rank."""
     check_targets(files, model=save)
     data = read(files, reading, full=family in ("full", "auto"))
+    data = data if json else _Ranged(data.table)
     centre = flags.parse_origin(origin, data.width)
     gaussian = fit(
         rows_to_fit(data, family),
@@ -54,10 +81,10 @@ def describe(
         ridge=ridge,
     )
     data.save(gaussian, save)
-    if json:
-        _say_json(gaussian, data)
-    else:
+    if isinstance(data, _Ranged):
         _say_text(gaussian, data)
+    else:
+        _say_json(gaussian, data)
 
 
 def _say_json(gaussian: Gaussian, data: Data) -> None:
@@ -78,7 +105,7 @@ def _say_json(gaussian: Gaussian, data: Data) -> None:
     )
 
 
-def _say_text(gaussian: Gaussian, data: Data) -> None:
+def _say_text(gaussian: Gaussian, data: _Ranged) -> None:
     names = data.table.columns[:_MOST_ROWS_SHOWN]
     say(
         f"A {gaussian.family} Gaussian of rank {gaussian.rank:,}, fitted to {gaussian.count:,.0f} "
@@ -86,11 +113,20 @@ def _say_text(gaussian: Gaussian, data: Data) -> None:
     )
     say(f"{100 * gaussian.mass(1.0):.3g}% of its mass is within one deviation of the centre.\n")
     deviations = gaussian._covariance.variances**0.5
-    say_table(
-        ["column", "centre", "deviation"], zip(names, gaussian.mean, deviations, strict=False)
-    )
+    lines = zip(names, *data.ranges(), gaussian.mean, deviations, strict=False)
+    say_table(["column", "lowest", "highest", "centre", "deviation"], lines)
     shown = min(data.width, _MOST_COLUMNS_SHOWN)
     if gaussian.family == "full":
+        say()
+        with np.errstate(all="ignore"):
+            correlations = gaussian.covariance[:, :shown] / np.outer(deviations, deviations[:shown])
+        say_table(
+            ["correlation", *names[:shown]],
+            (
+                [name, *(f"{part:.3f}" if np.isfinite(part) else "-" for part in row)]
+                for name, row in zip(names, correlations, strict=False)
+            ),
+        )
         say()
         covariances = zip(names, gaussian.covariance[:, :shown], strict=False)
         say_table(["covariance", *names[:shown]], ([name, *row] for name, row in covariances))

@@ -47,11 +47,7 @@ def difference(
         data = read(files, reading.labelled_by(by), full=True)
         found = mahalo.difference(data.rows(), by=by, categories=data.categories, alpha=alpha)
     elif len(files) == 2:
-        old, new = _read_both(files, reading)
-        tables = _beside(old, new), _beside(new, old)
-        both = set(tables[0].columns or ()) & set(tables[1].columns or ())
-        categories = [name for name in {*old.categories, *new.categories} if name in both]
-        found = mahalo.difference(*tables, categories=categories, alpha=alpha)
+        found = difference_of([read([path], reading, full=True) for path in files], alpha)
     else:
         raise DataError("Name two files, OLD and NEW, or a column of groups with --by.")
     if json:
@@ -65,16 +61,22 @@ def difference(
         sys.exit(CHANGED_STATUS)
 
 
-def _read_both(files: Sequence[Path], reading: ReadOptions) -> list[Data]:
+def difference_of(sides: Sequence[Data], alpha: float = 0.05) -> Difference:
+    """From the first of two tables to the second."""
+    old, new = _with_categories(sides[0], sides[1]), _with_categories(sides[1], sides[0])
+    tables = _beside(old, new), _beside(new, old)
+    both = set(tables[0].columns or ()) & set(tables[1].columns or ())
+    categories = [name for name in {*old.categories, *new.categories} if name in both]
+    return mahalo.difference(*tables, categories=categories, alpha=alpha)
+
+
+def _with_categories(own: Data, other: Data) -> Data:
     """A category of one file is one in the other too, though in few rows it may look like text."""
-    sides = [read([path], reading, full=True) for path in files]
-    for side, path in enumerate(files):
-        own, other = sides[side], sides[1 - side]
-        missed = [name for name in other.categories if own.table.left_out.get(name, EMPTY) != EMPTY]
-        if missed and not flags.is_standard_output(path):
-            again = replace(reading, categories=(*reading.categories, *missed))
-            sides[side] = read([path], again, full=True)
-    return sides
+    paths, reading = own.table.paths, own.table.options
+    missed = [name for name in other.categories if own.table.left_out.get(name, EMPTY) != EMPTY]
+    if not missed or any(map(flags.is_standard_output, paths)):
+        return own
+    return read(paths, replace(reading, categories=(*reading.categories, *missed)), full=True)
 
 
 def _beside(own: Data, other: Data) -> Rows:

@@ -23,7 +23,8 @@ class Times:
     """
 
     def __init__(self, table: InputTable, model: OutlierModel) -> None:
-        used = {table.columns[index] for test in model._tests.values() for index in test.used}
+        names = model.columns or table.columns
+        used = {names[index] for test in model._tests.values() for index in test.used}
         clocks = [name for name in table.measured if name in table.columns and name not in used]
         others = [name for name in table.left_out if name not in table.labels]
         dates = [name for name in others if table.left_out[name] == DATES]

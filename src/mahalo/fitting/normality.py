@@ -1,5 +1,7 @@
 """Whether some rows could be one Gaussian."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
@@ -13,6 +15,66 @@ FEWEST_TESTED, _FEWEST_FOR_A_SHAPE = 8, 20
 # The farthest row is a stray if Gaussian rows have one as far with the first chance. If the rows
 # do not look Gaussian with it, it may be the end of a tail, and that chance must be the second.
 _STRAY, _GROSS, _MOST_STRAYS = 0.02, 1e-4, 3
+# The level at which Mardia's two tests reject together. Each gets half of it.
+MARDIA_LEVEL = 0.05
+_BLOCK_ROWS = 500
+
+
+class Mardia(NamedTuple):
+    """Mardia's tests of so many `rows` that span `rank` dimensions.
+
+    `skewness` and `kurtosis` are b₁ and b₂. `chi_squared`, with its `freedom`, and `z` are their
+    statistics, both corrected for small samples (Mardia, 1974). The kurtosis is tested both ways.
+    """
+
+    rows: int
+    rank: int
+    skewness: float
+    chi_squared: float
+    freedom: int
+    skewness_p: float
+    kurtosis: float
+    z: float
+    kurtosis_p: float
+
+    @property
+    def rejects(self) -> bool:
+        return min(self.skewness_p, self.kurtosis_p) <= MARDIA_LEVEL / 2
+
+
+def mardia(values: Floats) -> Mardia | None:
+    """Of complete rows, unless they are too few or all equal."""
+    if len(values) < max(FEWEST_TESTED, values.shape[1] + 2):
+        return None
+    (white, d), n = _whitened(values), len(values)
+    if not d:
+        return None
+    skewness, z = _mardia_skewness(white), mardia_kurtosis(white)
+    statistic = skewness * (d + 1) * (n + 1) * (n + 3) / (6 * ((n + 1) * (d + 1) - 6))
+    freedom = d * (d + 1) * (d + 2) // 6
+    kurtosis = float(np.mean(np.einsum("ij,ij->i", white, white) ** 2))
+    tails = float(scipy.special.chdtrc(freedom, statistic)), float(2 * scipy.special.ndtr(-abs(z)))
+    return Mardia(n, d, skewness, statistic, freedom, tails[0], kurtosis, z, tails[1])
+
+
+def _mardia_skewness(white: Floats) -> float:
+    """The mean cube of two rows' product, which is also the sum of the squared third moments."""
+    n, d = white.shape
+    if d * d < n:
+        return float(sum((((white.T * column) @ white) ** 2).sum() for column in white.T) / n**2)
+    products = (white[start : start + _BLOCK_ROWS] @ white.T for start in range(0, n, _BLOCK_ROWS))
+    return float(sum(np.vdot(block * block, block) for block in products) / n**2)
+
+
+def testable_columns(values: Floats) -> Mask:
+    """All, less the emptiest, until at least half of the fullest column's rows are complete.
+
+    Some columns of a Gaussian are Gaussian, so what rejects these rejects all.
+    """
+    seen = ~np.isnan(values)
+    order = np.argsort(-seen.sum(axis=0), kind="stable")
+    complete = np.logical_and.accumulate(seen[:, order], axis=1).sum(axis=0)
+    return np.isin(np.arange(len(order)), order[2 * complete >= complete[0]])
 
 
 def gaussian_rows(values: Floats) -> Mask | None:

@@ -9,7 +9,9 @@ from mahalo import checks
 from mahalo.display import counted
 from mahalo.errors import DataError
 from mahalo.plots import canvas
+from mahalo.rows.arrays import AnyArray
 from mahalo.tasks.cells import Check
+from mahalo.tasks.cells.fitted import FittedCells
 from mahalo.tasks.cells.judging import WRONG
 
 _MOST_COLUMNS = 24
@@ -46,7 +48,11 @@ def cell_map(checked: Check, count: int = 25, *, ax: Axes | None = None) -> Axes
     """
     if not isinstance(checked, Check):
         raise DataError(f"Pass the result of `check`, not a {type(checked).__name__}.")
-    count, records = checks.whole_number(count, "count", 1), np.asarray(checked._records)
+    count = checks.whole_number(count, "count", 1)
+    return draw_cells(checked.model, np.asarray(checked._records), count, ax)
+
+
+def draw_cells(model: FittedCells, records: AnyArray, count: int, ax: Axes | None) -> Axes:
     chances = records["probability"]
     flagged = int((chances > WRONG).any(axis=1).sum())
     rows = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[: min(flagged or count, count)])
@@ -54,7 +60,7 @@ def cell_map(checked: Check, count: int = 25, *, ax: Axes | None = None) -> Axes
     chances, values, suggestions = (
         records[name][np.ix_(rows, columns)] for name in ("probability", "value", "suggestion")
     )
-    kinds = np.where(np.isin(columns, checked.model._schema.categories), 2, values < suggestions)
+    kinds = np.where(np.isin(columns, model._schema.categories), 2, values < suggestions)
     colours = np.array([to_rgb(colour) for *_, colour in _KINDS])[kinds]
     colours = to_rgb(_RIGHT) + chances[..., None] * (colours - to_rgb(_RIGHT))
     colours[np.isnan(values)] = to_rgb(_MISSING)
@@ -67,7 +73,7 @@ def cell_map(checked: Check, count: int = 25, *, ax: Axes | None = None) -> Axes
         ax.text(
             column, row, _KINDS[kinds[row, column]][0], ha="center", va="center", color=ink, size=7
         )
-    names = [canvas.short(checked.columns[column], 18) for column in columns]
+    names = [canvas.short(model._names[column], 18) for column in columns]
     ax.set_xticks(
         range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **canvas.PLAIN
     )

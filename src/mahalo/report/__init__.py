@@ -1,6 +1,7 @@
 """One page that says what the methods make of a table."""
 
 import functools
+from collections.abc import Callable
 from importlib.metadata import version
 from importlib.resources import files
 
@@ -8,45 +9,49 @@ import jinja2
 
 from mahalo.display import printable
 from mahalo.errors import Spelling, worded
-from mahalo.report import episodes, grouping, overview, unusual
-from mahalo.report.page import Part, plain_style, writing
-from mahalo.report.study import Study
+from mahalo.report import changes, columns, episodes, grouping, rescaling, suspects
+from mahalo.report.actions import actions
+from mahalo.report.page import Action, Part, plain_style, writing
+from mahalo.report.study import Baseline, Study
 
-__all__ = ["Study", "render", "write_parts"]
+__all__ = ["Baseline", "Study", "render", "write"]
 
 
-def write_parts(study: Study) -> list[Part]:
-    """The five questions, each with its answer or the reason why there is none."""
-    writers = {
-        "What was read?": overview.reading,
-        "Which rescaling describes it best?": overview.rescaling,
-        "Does one Gaussian describe it?": unusual.adequacy,
-    }
-    if study.ordered:
-        writers["When were the rows unusual, and why?"] = episodes.alarms
-    else:
-        writers["Which rows are unusual, and why?"] = unusual.rows
-    if study.label is None:
-        writers["Are there clusters?"] = grouping.clusters
-    else:
-        writers["How well do the classes separate?"] = grouping.classes
-    parts = [Part(question) for question in writers]
+def write(study: Study) -> tuple[list[Action], list[Part]]:
+    """What to look at first, and each question with its answer or the reason why it has none."""
+    writers: list[tuple[str, str, Callable[[Study, Part], None]]] = [
+        *[("changes", "What has changed?", changes.changes)] * bool(study.baseline),
+        ("columns", "What was read?", columns.reading),
+        ("cells", "Which cells seem wrong?", suspects.cells),
+        ("rows", "When were the rows unusual, and why?", episodes.alarms)
+        if study.ordered
+        else ("rows", "Which rows are unusual, and why?", suspects.rows),
+        ("groups", "How well do the classes separate?", grouping.classes)
+        if study.label
+        else ("groups", "Are there clusters?", grouping.clusters),
+    ]
+    if len(study.numbers):
+        writers.append(("rescaling", "Which rescaling describes it best?", rescaling.rescaling))
+        writers.append(("normality", "Does one Gaussian describe it?", rescaling.normality))
+    parts = {anchor: Part(anchor, question) for anchor, question, _ in writers}
     with plain_style():
-        for part, write in zip(parts, writers.values(), strict=True):
-            with writing(part):
-                write(study, part)
-    return parts
+        for anchor, _, writer in writers:
+            with writing(parts[anchor]):
+                writer(study, parts[anchor])
+    return actions(study, parts), list(parts.values())
 
 
-def render(title: str, parts: list[Part], spell: Spelling) -> str:
+def render(title: str, first: list[Action], parts: list[Part], spell: Spelling) -> str:
     """The page. `spell` writes the options in the library's messages as flags."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(str(value)),
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
         trim_blocks=True,
         lstrip_blocks=True,
     )
     template = environment.from_string((files(__name__) / "page.html").read_text("utf-8"))
     reword = functools.partial(worded, spell=spell)
-    return template.render(title=title, parts=parts, reword=reword, version=version("mahalo"))
+    return template.render(
+        title=title, actions=first, parts=parts, reword=reword, version=version("mahalo")
+    )

@@ -2,33 +2,36 @@
 
 import itertools
 import shlex
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 
 from mahalo.files.options import ReadOptions
 from mahalo.report.study import Study
 
 _FLAG_NAMES = {"ignore_lines": "ignore-line"}
+_TAKE_CATEGORIES = ("check", "outliers", "classify", "difference")
 
 
-def command(study: Study, verb: str, *flags: str, label_flag: str = "--exclude") -> str:
-    """A line that reads the files as the report did. `label_flag` takes the label column."""
-    files = [_as_argument(path) for path in study.table.paths]
-    label = [] if study.label is None else [label_flag, study.label]
-    how = _reading(study.table.options)
-    return shlex.join(["mahalo", verb, *files, *label, *flags, *how])
+def command(
+    study: Study, verb: str, *flags: str, label_flag: str = "--exclude", before: Sequence[Path] = ()
+) -> str:
+    """A line that reads the files as the report did. `label_flag` takes any label column."""
+    table, options = study.table, study.table.options
+    if (verb not in _TAKE_CATEGORIES or "--ordered" in flags) and len(study.numbers):
+        # Such a command would measure the categories that are written as numbers, or refuse them.
+        named = [table.columns[column] for column in table.schema.categories]
+        named = named if options.columns else list(options.categories)
+        options = replace(options, categories=(), exclude=(*options.exclude, *named))
+    label = [] if table.label is None else [label_flag, table.label]
+    files = map(_as_argument, [*before, *table.paths])
+    return shlex.join(["mahalo", verb, *files, *label, *flags, *_reading(options)])
 
 
 def unused(stem: str) -> str:
     """A file name that running the line here would not overwrite."""
     names = (f"{stem}{f'-{number}' * (number > 1)}.parquet" for number in itertools.count(1))
     return next(name for name in names if not Path(name).exists())
-
-
-def as_words(options: dict[str, object]) -> list[str]:
-    """Keywords as the command line spells them."""
-    given = {name: value for name, value in options.items() if value is not None}
-    return [word for name in given for word in (f"--{name.replace('_', '-')}", str(given[name]))]
 
 
 def _as_argument(path: Path) -> str:
@@ -40,7 +43,7 @@ def _reading(options: ReadOptions) -> list[str]:
     for option in fields(options):
         value = getattr(options, option.name)
         name = _FLAG_NAMES.get(option.name, option.name.replace("_", "-"))
-        if option.name == "labels" or value == option.default:
+        if option.name in ("labels", "takes_categories") or value == option.default:
             continue
         if isinstance(value, bool):
             words.append(f"--{name}" if value else f"--no-{name}")

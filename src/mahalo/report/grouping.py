@@ -1,122 +1,101 @@
-"""The last part: clusters or, where the rows have labels, classes."""
+"""The part on clusters or, where the rows have labels, classes."""
 
 import numpy as np
 
 from mahalo import plots
-from mahalo.display import counted
-from mahalo.moments.moments import Moments
-from mahalo.plots.canvas import percent, short
-from mahalo.report.commands import as_words, command
+from mahalo.display import counted, percent
+from mahalo.model.findings import named, worded_traits
+from mahalo.model.traits import traits
+from mahalo.plots.canvas import short
+from mahalo.report.commands import command
 from mahalo.report.page import Part
-from mahalo.report.separation import PLAINLY_APART, widest_gap
 from mahalo.report.study import Study
-from mahalo.rows import Table
 from mahalo.sketch.sketch import FOLDS
-from mahalo.tasks.cluster import Clustering
 
-_MOST_GROUPS, _MOST_TRAITS, _FEWEST_ROWS = 20, 2, 10
+_MOST_GROUPS = 20
+_NO_TRAIT = "no one column"
 
 
 def clusters(study: Study, part: Part) -> None:
-    part.commands = [command(study, "cluster")]
-    clustering = study.clustering.into(part)
-    count, mixture = clustering.n_clusters, clustering.model
-    search = "They are heavy-tailed (Student) clusters, and the data decides how many."
-    if clustering.family == "low-rank":
-        search += f" They were sought on the leading principal axes of the {study.width:,} columns."
-    if count == 1:
-        enough = clustering.sizes.sum() >= _FEWEST_ROWS
-        part.answer = "None found." if enough else "There are too few rows to look for any."
-        part.say("No division into several described the rows better." * bool(enough))
+    found = study.clustering.into(part)
+    names = [word for name in study.table.columns for word in ("--categories", name)]
+    part.commands = [command(study, "cluster", *names * (not len(study.numbers)))]
+    if found.n_clusters == 1:
+        part.answer = "None found."
+        if any(each.kind in ("population", "far group") for each in study.findings):
+            part.answer = "None found, beyond the rows that the outlier test sets apart."
         part.say(study.sampling)
         return
-    gap = widest_gap(mixture)
-    if gap >= PLAINLY_APART:
-        part.answer, doubt = f"Yes: {count} clusters.", ""
-    else:
-        part.answer = f"No clear ones: {count} clusters fit better than one, but they overlap."
-        doubt = "They may be slices of one skewed or heavy-tailed lump, and not kinds of row."
+    shares = [percent(each.figures["share"]) for each in found.findings]
+    part.answer = (
+        f"{found.n_clusters} clusters describe the rows better than one does. "
+        f"The largest has {shares[0]} of them."
+    )
     part.say(
-        f"Across the clearest split, their centres are {gap:.1f} deviations apart;",
-        f"from {PLAINLY_APART:g} on, groups count as plainly separate.",
-        doubt,
+        "They are found from the numbers, and the categories only describe them."
+        * (0 < len(study.numbers) < study.width),
+        f"They were sought on the leading principal axes of the {len(study.numbers):,} columns."
+        * (found.family == "low-rank"),
+        "Clusters that touch may be slices of one lump, and not kinds of row.",
+        study.sampling,
     )
-    part.say(search, study.sampling)
-    shares = clustering.sizes / clustering.sizes.sum()
-    lines = zip(_traits(study.rows, clustering), clustering.sizes.astype(int), shares, strict=True)
     part.tabulate(
-        "The clusters",
-        ["cluster", "stands out by", "rows", "share"],
-        [(str(i), trait, size, percent(share)) for i, (trait, size, share) in enumerate(lines)],
-        2,
+        "The clusters" if found.n_clusters <= _MOST_GROUPS else f"The {_MOST_GROUPS} largest",
+        ["cluster", "rows", "share", "what sets it apart"],
+        (
+            [str(label), each.count, shares[label], worded_traits(each.traits) or _NO_TRAIT]
+            for label, each in enumerate(found.findings[:_MOST_GROUPS])
+        ),
+        "wnnw",
     )
-    part.draw(
-        _caption(study, "cluster"),
-        lambda ax: plots.groups(study.rows, mixture, clustering.labels, ax=ax),
-    )
-
-
-def _traits(rows: Table, clustering: Clustering) -> list[str]:
-    """For each cluster, the columns in which its centre lies farthest from the others'."""
-    tame = ~clustering.wild
-    parts = [
-        rows.take((clustering.labels == label) & tame) for label in range(clustering.n_clusters)
-    ]
-    moments = [Moments.of(part, variances_only=True) for part in parts]
-    means = np.array([each.mean for each in moments])
-    variances, mixture = np.array([each.variances for each in moments]), clustering.model
-    within = np.sqrt(mixture.shares @ variances)
-    steps = (means - mixture.shares @ means) / np.where(within > 0, within, np.inf)
-    steps /= 1 - mixture.shares[:, None]
-    names, traits = rows.columns or (), []
-    for step, spread in zip(steps, variances, strict=True):
-        top = [i for i in np.argsort(-np.abs(step))[:_MOST_TRAITS] if abs(step[i]) >= 0.5]
-        words = [f"{'high' if step[i] > 0 else 'low'} {names[i]}" for i in top]
-        wide = np.mean(spread[within > 0] / within[within > 0] ** 2) > 1
-        traits.append(", ".join(words) or ("a wide spread" if wide else "a narrow spread"))
-    return traits
+    if len(study.numbers):
+        part.draw(
+            _caption(study, "cluster"),
+            lambda ax: plots.groups(
+                study.mended.select(study.numbers), found.model, found.labels, ax=ax
+            ),
+        )
 
 
 def classes(study: Study, part: Part) -> None:
-    flags = as_words({"missing": study.drop})
+    validation, rows = study.validation.into(part), study.labelled(study.sample)
+    flags = [] if study.table.label else ["--label", str(study.label)]
     part.commands = [command(study, "classify", *flags, label_flag="--label")]
-    validation = study.validation.into(part)
-    mixture, confusion = validation.model, validation.confusion
-    sizes, labels = confusion.sum(axis=1), mixture.labels.tolist()
+    confusion, labels = validation.confusion, validation.model.labels.tolist()
+    sizes, mistakes = confusion.sum(axis=1), confusion - np.diag(confusion.diagonal())
     part.answer = (
-        f"The classifier names the right {study.label} for "
-        f"{percent(validation.accuracy)} of rows that it was not fitted to."
+        f"The other columns name the right {named(str(study.label))} for "
+        f"{percent(validation.accuracy)} of the rows. Always naming the largest class would be "
+        f"right for {percent(sizes.max() / sizes.sum())}."
     )
     part.say(
-        f"That is {confusion.trace():,} of {counted(int(sizes.sum()), 'row')}, by {FOLDS}-fold",
-        f"cross-validation. Always naming the largest of the {len(labels):,} classes would be",
-        f"right for {percent(sizes.max() / sizes.sum())}.",
+        f"That is {confusion.trace():,} of {counted(int(sizes.sum()), 'row')}, each named by a",
+        f"classifier that was fitted without it ({FOLDS}-fold cross-validation).",
         study.sampling,
     )
-    warped = f"It warps {counted(len(mixture.warps), 'skewed column')}." * bool(mixture.warps)
-    part.say("Each class is described by one or more Gaussians.", warped, *mixture._choices())
-    mistakes = confusion - np.diag(confusion.diagonal())
     part.tabulate(
         "The classes" if len(labels) <= _MOST_GROUPS else f"The {_MOST_GROUPS} largest classes",
-        ["class", "most often taken for", "rows", "named rightly"],
-        [
+        ["class", "rows", "named rightly", "most often taken for", "what sets it apart"],
+        (
             (
-                short(labels[i], 40),
-                short(labels[mistakes[i].argmax()], 24) * bool(mistakes[i].any()),
+                short(labels[i], 60),
                 sizes[i],
-                percent(confusion[i, i] / sizes[i]),
+                percent(confusion[i, i] / sizes[i]) if sizes[i] else "",
+                short(labels[mistakes[i].argmax()], 24) * bool(mistakes[i].any()),
+                worded_traits(traits(rows, np.asarray(rows.labels == labels[i]))) or _NO_TRAIT,
             )
             for i in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
-        ],
-        2,
+        ),
+        "wnnww",
     )
-    part.draw(_caption(study, "class"), lambda ax: plots.groups(study.labelled, mixture, ax=ax))
+    if len(study.numbers):
+        part.draw(
+            _caption(study, "class"),
+            lambda ax: plots.groups(study.labelled(study.mended), validation.model, ax=ax),
+        )
 
 
 def _caption(study: Study, group: str) -> str:
-    caption = f"Each {group} with its Gaussian. The tint shows which is most probable at each place"
-    if study.width < 3:
-        return f"{caption}."
-    return (
-        f"{caption} of this plane, which is chosen to separate them; the fit is not limited to it."
-    )
+    plane = ", in the plane that parts them best" * (study.width > 2)
+    mended = " Wrong or missing cells are mended here." * (study.mended is not study.sample)
+    return f"Each {group} with its Gaussian{plane}. The tint shows which is likeliest.{mended}"

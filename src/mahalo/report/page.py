@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import matplotlib
 import numpy as np
@@ -18,10 +18,10 @@ from mahalo.plots.canvas import short
 
 R = TypeVar("R")
 # A warning is kept whole, so that its remedies can be worded for the command line.
-Note: TypeAlias = str | Warning
+Note: TypeAlias = str | Exception
 
 FAILURES = (DataError, np.linalg.LinAlgError)
-_MOST_NOTES, _LONGEST_CELL = 6, 80
+_MOST_NOTES, _LONGEST_CELL = 6, 300
 # Small enough that its text can be read on a phone. A wide screen shows two side by side.
 PANEL = (4.3, 3.5)
 
@@ -30,25 +30,60 @@ PANEL = (4.3, 3.5)
 class Picture:
     source: str
     caption: str
+    wide: bool
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A table whose first `words` columns hold text, and the others numbers."""
+    """A table. `kinds` has a letter for each column: w for words, and n for numbers."""
 
     caption: str
     header: list[str]
     rows: list[list[str]]
-    words: int
+    kinds: str
+
+
+class Bar(NamedTuple):
+    """In a histogram of width and height 100. It is `wrong` if all of its cells seem so."""
+
+    left: float
+    width: float
+    height: float
+    wrong: bool = False
+
+
+class Line(NamedTuple):
+    """What the page says of one column. `ends` label its histogram."""
+
+    name: str
+    bars: list[Bar]
+    ends: tuple[str, str]
+    values: str
+    detail: str
+    missing: str
+    suspect: str
+    warp: str
+    is_category: bool
+
+
+class Action(NamedTuple):
+    """Something to look at: `grave` if it is likely to be an error. `anchor` names its part."""
+
+    sentence: str
+    anchor: str
+    grave: bool = False
 
 
 @dataclass
 class Part:
     """A question with its answer. A writer fills it in, and what it has written survives it."""
 
+    anchor: str
     question: str
-    answer: str = "This could not be computed."
+    answer: Note = ""
     paragraphs: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
     tables: list[Listing] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -72,10 +107,13 @@ class Part:
         caption: str,
         header: Sequence[object],
         rows: Iterable[Sequence[object]],
-        words: int = 1,
+        kinds: str,
     ) -> None:
-        head, *body = ([_cell(value) for value in row] for row in (header, *rows))
-        self.tables.append(Listing(caption, head, body, words))
+        """Columns that no row fills are left out."""
+        cells = [[_cell(value) for value in row] for row in (header, *rows)]
+        filled = [place for place in range(len(header)) if any(row[place] for row in cells[1:])]
+        head, *body = ([row[place] for place in filled] for row in cells)
+        self.tables.append(Listing(caption, head, body, "".join(kinds[i] for i in filled)))
 
     def draw(
         self,
@@ -98,7 +136,9 @@ class Part:
             self.note([f"A figure is left out. {error.args[0]}"])
             return
         encoded = base64.b64encode(image.getvalue()).decode()
-        self.pictures.append(Picture(f"data:image/svg+xml;base64,{encoded}", caption))
+        self.pictures.append(
+            Picture(f"data:image/svg+xml;base64,{encoded}", caption, size[0] > 1.5 * PANEL[0])
+        )
 
 
 @dataclass
@@ -120,6 +160,7 @@ class Attempt(Generic[R]):
         return attempt
 
     def into(self, part: Part) -> R:
+        """The result, whose warnings or refusal are that part's."""
         part.note(self.notes)
         if self.result is None:
             assert self.error is not None
@@ -127,12 +168,15 @@ class Attempt(Generic[R]):
         return self.result
 
 
-def number(value: float, step: float = np.inf) -> str:
-    """Four digits, or as many as it takes to show a difference of `step`."""
-    if not np.isfinite(value):
-        return "" if np.isnan(value) else "∞"
-    ratio = abs(value) / min(abs(step), 100) if abs(step) > 0 and abs(value) < 1e15 else 0
-    return f"{value:,.{int(np.clip(np.log10(ratio + 1) + 3, 4, 15))}g}"
+def number(value: float) -> str:
+    """A cell, with the digits that a table is likely to have."""
+    if abs(value) < 1e5:  # Such as a year, which takes no comma.
+        return f"{value:.7g}"
+    return "" if np.isnan(value) else f"{value:,.12g}"
+
+
+def p_value(value: float) -> str:
+    return "" if np.isnan(value) else "< 1e-300" if value < 1e-300 else f"{value:.2g}"
 
 
 def _cell(value: object) -> str:
@@ -167,7 +211,7 @@ def writing(part: Part) -> Iterator[None]:
         with noting(notes):
             yield
     except FAILURES as error:
-        part.failure, part.commands = error, []
+        part.answer, part.failure, part.commands = error, error, []
     part.note(notes)
 
 

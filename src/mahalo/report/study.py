@@ -1,80 +1,255 @@
-"""The methods' results that several parts share, each computed once."""
+"""The facts that the page words. Each is found once, so that no two parts can disagree."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from mahalo.errors import DataError
+from mahalo.files.layout.columns import split_names
 from mahalo.files.read.table import InputTable
-from mahalo.model.mixture import Mixture
+from mahalo.fitting.estimate import estimator_for
+from mahalo.fitting.warping import Choice, choose_warps
+from mahalo.model.findings import Finding
+from mahalo.moments.sums import MOST_FULL_COLUMNS, PairSums
 from mahalo.report.page import Attempt
-from mahalo.report.separation import is_plain
-from mahalo.rows import Table, as_rows
+from mahalo.rows import Rows, Table
+from mahalo.rows.arrays import AnyArray, Floats, Indices, Mask
 from mahalo.rows.sampling import Sample
+from mahalo.rows.sources.categories import as_mixed_rows
+from mahalo.tasks.cells.filling import Filler
+from mahalo.tasks.cells.judge import Judge
+from mahalo.tasks.cells.log import CellLog
+from mahalo.tasks.cells.model import fit_model
 from mahalo.tasks.classify import ClassifierOptions
 from mahalo.tasks.classify.validation import Validation, cross_validate
 from mahalo.tasks.cluster import Clustering, cluster
-from mahalo.tasks.outliers import Outliers, outliers
+from mahalo.tasks.comparison import Comparison
+from mahalo.tasks.difference import Difference
+from mahalo.tasks.outliers import OutlierModel, OutlierOptions
+from mahalo.tasks.outliers.scan import Scan
 
-MOST_ROWS, MOST_CELLS = 100_000, 1 << 22
+# So many cells are checked in about three seconds.
+MOST_ROWS, MOST_CELLS, _FEWEST_ROWS = 100_000, 600_000, 1000
+LISTED, MOST_FINDINGS = 12, 25
 
 
+class Census(NamedTuple):
+    """Of every row: each column's range and missing cells, and how many rows have any."""
+
+    low: Floats
+    high: Floats
+    missing: Indices
+    incomplete: int
+
+    @classmethod
+    def of(cls, table: Table) -> "Census":
+        values = table.to_host()
+        holes = np.isnan(values)
+        ends = (pick.reduce(values, initial=np.nan) for pick in (np.fmin, np.fmax))
+        return cls(next(ends), next(ends), holes.sum(axis=0), int(holes.any(axis=1).sum()))
+
+    def joined(self, other: "Census") -> "Census":
+        ends = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return Census(*ends, self.missing + other.missing, self.incomplete + other.incomplete)
+
+
+class Cells(NamedTuple):
+    """The check of the sample, with a record for each of its rows."""
+
+    judge: Judge
+    log: CellLog
+    records: AnyArray
+
+
+class Baseline(NamedTuple):
+    """An earlier table, and how to find the difference from it."""
+
+    path: Path
+    compare: Callable[[], Difference]
+
+
+@dataclass
 class Study:
-    """`chunks` are the rows of `table`, with their labels, and can be read any number of times."""
+    """`chunks` are the rows of `table`, and can be read any number of times.
 
-    def __init__(
-        self, table: InputTable, chunks: Iterable[Table], missing: str | None, ordered: bool = False
-    ) -> None:
-        self.ordered = ordered
-        self.table, self.chunks, self.missing = table, chunks, missing
-        self.label = table.label
-        self.width = len(table.columns)
-        size = max(min(MOST_ROWS, MOST_CELLS // self.width), 200)
-        sample = Sample.of(as_rows(chunks), size)
-        self.rows = Table(sample.values.astype(table.dtype, copy=False), table.columns)
-        self.labelled = self.rows.with_labels(sample.labels)
-        self.is_whole = sample.total <= size
-        # EM estimates one plain Gaussian. Where there are several, it is all complete rows or none.
-        self.drop = missing and "drop"
+    `label` names columns of classes. They are among the table's categories or, for rows that are
+    `ordered`, its labels.
+    """
+
+    table: InputTable
+    chunks: Iterable[Table]
+    label: str | None = None
+    missing: str | None = None
+    ordered: bool = False
+    baseline: Baseline | None = None
+    _places: dict[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        table = self.table
+        self.width, self.numbers = len(table.columns), table.schema.numbers(len(table.columns))
+        categories = [table.columns[column] for column in table.schema.categories]
+        self.rows: Rows = as_mixed_rows(self.chunks, categories).repeatable()
+        drawn = Sample.of(self.rows, max(min(MOST_ROWS, MOST_CELLS // self.width), _FEWEST_ROWS))
+        self.sample, self.positions = drawn.table(table.columns), drawn.positions
+        self.is_whole = len(drawn.values) == drawn.total
+        if self.is_whole:
+            self.rows, self.chunks = self.sample, [self.sample]
+        self.census = self.rows.reduce(Census.of, Census.joined)
 
     @property
     def title(self) -> str:
         first, *others = self.table.paths
-        name = "standard input" if str(first) == "-" else first.name
-        return name + f" and {len(others):,} more" * bool(others)
+        return file_name(first) + f" and {len(others):,} more" * bool(others)
 
     @property
     def sampling(self) -> str:
-        """A sentence if the rows in memory are not all of them."""
+        """A sentence if the sample is not all of the rows."""
         return (
-            f"This uses an even sample of {self.rows.count:,} of the {self.table.rows:,} rows; "
-            "the command below uses all."
+            f"This is from an even sample of {self.sample.count:,} of the {self.table.rows:,} "
+            "rows; the command below uses all."
         ) * (not self.is_whole)
 
+    @cached_property
+    def measurements(self) -> Table:
+        """The sample's columns of numbers."""
+        return self.sample.select(self.numbers).with_labels(None)
+
+    def places(self, rows: list[int]) -> list[str]:
+        """Such as "line 7 (Smith)". Rows are read again only for those not asked for before."""
+        if new := [row for row in rows if row not in self._places]:
+            for row, (place, name) in zip(new, self.table.locate(new), strict=True):
+                place = place.rpartition(", ")[2] if len(self.table.sources) == 1 else place
+                self._places[row] = place + (f" ({self.table.identifier} {name})" if name else "")
+        return [self._places[row] for row in rows]
+
+    @cached_property
+    def cells(self) -> Attempt[Cells]:
+        def check() -> Cells:
+            judge = Judge(*fit_model(self.rows, check=True), fitted=True)
+            log, records = CellLog(judge.model, LISTED, keeps_rows=True), judge(self.sample)
+            log.add(records)
+            return Cells(judge, log, records)
+
+        return Attempt.of(check)
+
+    @cached_property
+    def scan(self) -> Attempt[Scan]:
+        """Every row's verdict, by the model that the check of cells holds, if it has one."""
+
+        def scan() -> Scan:
+            cells = self.cells.result
+            model: OutlierModel | None = cells.judge.model._outliers if cells else None
+            found = Scan(model or OutlierOptions().fit(self.rows), (), True, LISTED)
+            for chunk in self.chunks:
+                found.add(chunk)
+            return found
+
+        return Attempt.of(scan)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The outlier test's, counted in every row."""
+        return self.scan.result.findings() if self.scan.result else []
+
+    @cached_property
+    def sampled_findings(self) -> list[Finding]:
+        """The same in the sample, with their rows; and any spellings and duplicates."""
+        return self.cells.result.log.findings() if self.cells.result else []
+
     @property
-    def has_plain_classes(self) -> bool:
-        return self.label is not None and (self.grouping or [None])[0] == "classes"
+    def cell_findings(self) -> list[Finding]:
+        """Those that only the check of cells gives."""
+        kinds = {each.kind for each in self.findings}
+        return [each for each in self.sampled_findings if each.kind not in kinds]
+
+    @cached_property
+    def flagged(self) -> Mask:
+        """Which rows of the sample the outlier test flags."""
+        if not (scan := self.scan.result) or not scan.tally.flagged:
+            return np.zeros(self.sample.count, bool)
+        return np.asarray(scan.model._judge(self.sample, True, explain=False).outlier)
 
     @cached_property
     def clustering(self) -> Attempt[Clustering]:
-        return Attempt.of(lambda: cluster(self.rows))
+        """As in the command, categories only describe clusters, unless there is nothing else."""
+        columns = self.numbers.tolist() or None
+        return Attempt.of(lambda: cluster(self.sample.with_labels(None), columns=columns))
+
+    @cached_property
+    def mended(self) -> Table:
+        """The sample as `check` and `impute` would leave it, so that a figure shows every row."""
+        if not (cells := self.cells.result) or not (self.census.incomplete or cells.log.repaired):
+            return self.sample
+        new = cells.judge.replacements(cells.records)
+        rows = self.sample.with_values(np.where(new.chosen, new.values, self.sample.to_host()))
+        if not self.census.incomplete:
+            return rows
+        new = Filler(cells.judge.model).expected(rows)
+        return rows.with_values(np.where(new.chosen, new.values, rows.to_host()))
+
+    def labelled(self, rows: Table) -> Table:
+        """The sample, or the mended one, with its classes as labels and no longer as columns."""
+        if self.table.label:
+            return rows
+        names = split_names([self.label or ""], self.table.sources[0])
+        if strangers := [name for name in names if name not in self.table.columns]:
+            raise DataError(f"Column {strangers[0]!r} has too many values, or none, to be classes.")
+        own = [self.table.columns.index(name) for name in names]
+        if len(own) == self.width:
+            raise DataError("There is no other column from which to tell the classes.")
+        labels = np.array(list(self._class_names(own)), object)
+        return rows.select(np.setdiff1d(np.arange(self.width), own)).with_labels(labels)
+
+    def _class_names(self, columns: list[int]) -> Iterator[str | None]:
+        levels = [self.sample.schema.levels[column] for column in columns]
+        for codes in self.sample.to_host()[:, columns].tolist():
+            pairs = zip(levels, codes, strict=True)
+            names = [str(own[int(code)]) for own, code in pairs if code < len(own)]
+            yield " / ".join(names) if len(names) == len(columns) else None
 
     @cached_property
     def validation(self) -> Attempt[Validation]:
+        return Attempt.of(lambda: cross_validate(self.labelled(self.sample), ClassifierOptions()))
+
+    @property
+    def estimator(self) -> str | None:
+        """How the rescalings treat missing cells: by default, every observed one counts."""
+        return self.missing or ("em" if self.census.missing[self.numbers].any() else None)
+
+    @property
+    def origins(self) -> list[str | float]:
+        """Images are often centred on mid-grey."""
+        return ["mean", 0.5, 0] if self.table.sources[0].unit == "patch" else ["mean", 0]
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether the numbers have a full covariance that rows could determine."""
+        return 0 < len(self.numbers) < min(self.sample.count, MOST_FULL_COLUMNS)
+
+    @cached_property
+    def warping(self) -> Choice:
+        return choose_warps(self.measurements) if self.is_tall else Choice(None, 0.0)
+
+    @cached_property
+    def warps(self) -> dict[str | int, str]:
+        warps = self.warping.warps
+        return warps.descriptions(self.measurements.columns) if warps else {}
+
+    @cached_property
+    def comparison(self) -> Attempt[Comparison]:
+        estimate = estimator_for(PairSums, self.estimator).estimate
         return Attempt.of(
-            lambda: cross_validate(self.labelled, ClassifierOptions(missing=self.drop))
+            lambda: Comparison(estimate(self.measurements), self.origins, self.warping)
         )
 
     @cached_property
-    def one_gaussian(self) -> Attempt[Outliers]:
-        """The sample's distances from the textbook robust fit."""
-        return Attempt.of(lambda: outliers(self.rows, adapt=False, missing=self.missing))
+    def difference(self) -> Attempt[Difference]:
+        return Attempt.of(self.baseline.compare) if self.baseline else Attempt()
 
-    @cached_property
-    def grouping(self) -> tuple[str, Mixture] | None:
-        """The "classes" or else the "clusters", if the rows are plainly several groups."""
-        validation = self.validation.result if self.label else None
-        if validation and is_plain(validation.model):
-            return "classes", validation.model
-        clustering = self.clustering.result
-        if clustering and is_plain(clustering.model):
-            return "clusters", clustering.model
-        return None
+
+def file_name(path: Path) -> str:
+    return "standard input" if str(path) == "-" else path.name

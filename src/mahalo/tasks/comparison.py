@@ -200,12 +200,20 @@ class Comparison(Printable):
         return f"{sentence}; {costs}."
 
     @property
+    def _low_rank(self) -> LowRankFamily | None:
+        """None where that family comes down to the diagonal or the full one."""
+        return LowRankFamily(self.axes) if 0 < self.axes < len(self._costs.kept) - 1 else None
+
+    @property
+    def _low_rank_is_best(self) -> bool:
+        family = self._low_rank
+        return family is not None and self._costs.bic(family, None) < self._least_bic
+
+    @property
     def _low_rank_verdict(self) -> str:
-        """Nothing where that family comes down to the diagonal or the full one."""
-        if not 0 < self.axes < len(self._costs.kept) - 1:
+        if (family := self._low_rank) is None:
             return ""
-        family = LowRankFamily(self.axes)
-        better = self._costs.bic(family, None) < self._least_bic
+        better = self._low_rank_is_best
         return (
             f"The low-rank family ({self.axes:,} {'axis' if self.axes == 1 else 'axes'} and a "
             f"remainder) costs {self._costs.match(family, None):.4g} nats per row"

@@ -1,0 +1,120 @@
+"""What the page opens with: the things that someone should look at, the weightiest first."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mahalo.display import counted, percent
+from mahalo.model.findings import Finding, joined, named
+from mahalo.report.page import Action, Part
+from mahalo.report.study import Study
+from mahalo.report.suspects import shown
+from mahalo.tasks.cells.judging import REPAIRED, WRONG, Reason
+from mahalo.tasks.cells.log import CellLog
+
+_MOST_FINDINGS, _MOST_NAMED = 8, 3
+# Findings that need not be errors.
+_DOUBTFUL = ("population", "far group", "duplicates")
+_IN_FINDINGS = (Reason.REPEATED, Reason.MISSPELT)
+
+
+def actions(study: Study, parts: dict[str, Part]) -> list[Action]:
+    """Changes, then errors that repeat, single cells and rows, and last what may well be right."""
+    found = [*study.findings, *study.cell_findings]
+    found.sort(key=lambda each: (each.kind == "population", -each.count))
+    errors, others = (
+        _of_findings(study, [each for each in found if (each.kind in _DOUBTFUL) == doubtful])
+        for doubtful in (False, True)
+    )
+    return [
+        *_changes(study, parts),
+        *errors,
+        *_cells(study),
+        *_rows(study, parts["rows"]),
+        *others,
+        *_columns(study),
+    ]
+
+
+def _of_findings(study: Study, findings: list[Finding]) -> Iterator[Action]:
+    for finding in findings[:_MOST_FINDINGS]:
+        of_rows = finding in study.findings
+        sentence = "In the sample: " * (not of_rows and not study.is_whole) + str(finding)
+        twins = (each for each in study.sampled_findings if _identity(each) == _identity(finding))
+        if finding.kind != "population" and len(rows := next(twins, finding).rows):
+            (place,) = study.places([int(study.positions[rows[0]])])
+            sentence += f" See {place}{', for one' * (finding.count > 1)}."
+        yield Action(sentence, "rows" if of_rows else "cells", finding.kind not in _DOUBTFUL)
+    if rest := len(findings[_MOST_FINDINGS:]):
+        yield Action(f"`mahalo check` lists {counted(rest, 'smaller finding')} too.", "cells")
+
+
+def _identity(finding: Finding) -> str:
+    """What a finding says, whichever rows it is counted in."""
+    return str(replace(finding, count=0, figures={**finding.figures, "share": 0.0}))
+
+
+def _changes(study: Study, parts: dict[str, Part]) -> Iterator[Action]:
+    if (found := study.difference.result) and found.differs:
+        firsts: dict[object, str] = {}
+        for finding in found.findings:
+            firsts.setdefault(finding.columns[:1], str(finding))
+        sentences = [str(parts["changes"].answer), *list(firsts.values())[:_MOST_NAMED]]
+        yield Action(" ".join(sentences), "changes", True)
+
+
+def _cells(study: Study) -> Iterator[Action]:
+    """Those for which no finding speaks."""
+    if not (cells := study.cells.result):
+        return
+    records, log = cells.records, cells.log
+    chances = records["probability"] * ~np.isin(records["reason"], _IN_FINDINGS)
+    if not (count := int((chances > WRONG).sum())):
+        return
+    row, column = np.array([divmod(int(chances.argmax()), study.width)]).T
+    cell = next(CellLog(cells.judge.model).described(records, row, column))
+    (place,) = study.places([int(study.positions[cell.row])])
+    yield Action(
+        "In the sample: " * (not study.is_whole)
+        + f"{counted(count, 'cell' if count == log.wrong else 'other cell')} "
+        + ("seems wrong: " if count == 1 else "seem wrong. The likeliest: ")
+        + f"{named(cell.column)} is {shown(cell.value)} in {place}"
+        + f", where {shown(cell.suggestion)} would fit" * (cell.suggestion != cell.value)
+        + ".",
+        "cells",
+        cell.probability > REPAIRED,
+    )
+
+
+def _rows(study: Study, part: Part) -> Iterator[Action]:
+    """Unless findings and chance account for all that are flagged."""
+    if study.ordered:
+        if part.tables:
+            yield Action(str(part.answer), "rows")
+    elif scan := study.scan.result:
+        explained = sum(each.count for each in study.findings if each.kind != "population")
+        if scan.tally.flagged - explained > scan.tally.tested * scan.threshold:
+            (place,) = study.places(scan.worst()[0][:1])
+            above = f" The findings account for {explained:,}." * bool(explained)
+            yield Action(f"{part.answer}{above} The most unusual is {place}.", "rows")
+
+
+def _columns(study: Study) -> Iterator[Action]:
+    census, names, rows = study.census, study.table.columns, study.table.rows
+    if census.incomplete:
+        emptiest = np.argsort(-census.missing, kind="stable")[: np.count_nonzero(census.missing)]
+        shares = [f"{named(names[j])} ({percent(census.missing[j] / rows)})" for j in emptiest]
+        yield Action(
+            f"Cells are missing in {counted(census.incomplete, 'row')} "
+            f"({percent(census.incomplete / rows)}), in {_some(shares)}.",
+            "columns",
+        )
+    if rows > 1 and len(constant := np.flatnonzero(census.low == census.high)):
+        verb = "has" if len(constant) == 1 else "each have"
+        yield Action(f"{_some([named(names[j]) for j in constant])} {verb} one value.", "columns")
+
+
+def _some(columns: list[str]) -> str:
+    rest = len(columns) - _MOST_NAMED
+    return joined(columns if rest <= 1 else [*columns[:_MOST_NAMED], f"{rest:,} more columns"])
