@@ -1,4 +1,4 @@
-"""Remake docs/figures/report.png: the report's answers, beside two of its parts."""
+"""Remake docs/figures/report.png: the report's opening and suspect cells, beside its columns."""
 
 import shutil
 import subprocess
@@ -9,9 +9,11 @@ from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent
 LAYOUT = """
-body { max-width: none; margin: 0 1.5em }
-main { display: grid; grid-template-columns: 1fr 1fr; column-gap: 3em }
-section:nth-of-type(-n+3), footer, pre, section ul, section > p:has(+ pre) { display: none }
+body { display: grid; grid-template: auto 1fr / 1fr 1fr; column-gap: 3em; max-width: none }
+main { display: contents }
+#columns { grid-area: 1 / 2 / 3 }
+#columns h2 { margin-top: 0; border: 0 }
+section:not(#columns, #cells), nav, footer, pre, .figures { display: none }
 """
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -20,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         ["mahalo", "report", "examples/wine_typos.csv", "-o", report], cwd=ROOT, check=True
     )
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1250, "height": 600}, bypass_csp=True)
+    page = browser.new_page(viewport={"width": 1500, "height": 600}, bypass_csp=True)
     page.goto(report.as_uri())
     page.add_style_tag(content=LAYOUT)
     page.screenshot(path=ROOT / "docs/figures/report.png", full_page=True)

@@ -147,7 +147,7 @@ def _of_suspects(page, frame, lines):
     counts = [count("^#", action) for action in page.actions if re.match(shared, action)]
     yield "findings concern flagged rows", sum(counts) <= flagged
     for action in page.actions:
-        if found := re.match(r"(\d[\d,]*) values? of (.*) (?:is|are) ", action):
+        if found := re.match(r"(\d[\d,]*) values? of (.*?) (?:is|are) ", action):
             yield "a finding's cells are suspect", by_column[found[2]] >= count("#", found[1])
     yield "nothing is said to be clean beside faults", not (opening.startswith("Nothing") and wrong)
     fitting = {(cell["where"], cell["column"]): cell["would fit"] for cell in cells}

@@ -101,16 +101,16 @@ def _rows(study: Study, part: Part) -> Iterator[Action]:
 
 
 def _columns(study: Study) -> Iterator[Action]:
-    census, names, rows = study.census, study.table.columns, study.table.rows
-    if census.incomplete:
-        emptiest = np.argsort(-census.missing, kind="stable")[: np.count_nonzero(census.missing)]
-        shares = [f"{named(names[j])} ({percent(census.missing[j] / rows)})" for j in emptiest]
+    extents, names, rows = study.extents, study.table.columns, study.table.rows
+    if extents.incomplete:
+        emptiest = np.argsort(-extents.missing, kind="stable")[: np.count_nonzero(extents.missing)]
+        shares = [f"{named(names[j])} ({percent(extents.missing[j] / rows)})" for j in emptiest]
         yield Action(
-            f"Cells are missing in {counted(census.incomplete, 'row')} "
-            f"({percent(census.incomplete / rows)}), in {_some(shares)}.",
+            f"Cells are missing in {counted(extents.incomplete, 'row')} "
+            f"({percent(extents.incomplete / rows)}), in {_some(shares)}.",
             "columns",
         )
-    if rows > 1 and len(constant := np.flatnonzero(census.low == census.high)):
+    if rows > 1 and len(constant := np.flatnonzero(extents.low == extents.high)):
         verb = "has" if len(constant) == 1 else "each have"
         yield Action(f"{_some([named(names[j]) for j in constant])} {verb} one value.", "columns")
 

@@ -20,7 +20,7 @@ _Drawing = tuple[list[Bar], tuple[str, str], str, str]
 
 
 def reading(study: Study, part: Part) -> None:
-    table, census = study.table, study.census
+    table, extents = study.table, study.extents
     categories = len(table.schema.categories)
     kinds = [f"{counted(len(study.numbers), 'column')} of numbers"] * bool(len(study.numbers))
     kinds += [f"{counted(categories, 'column')} of categories"] * bool(categories)
@@ -46,14 +46,14 @@ def reading(study: Study, part: Part) -> None:
         part.say(f"These are the first {_MOST_COLUMNS} columns.")
     for column, name in enumerate(table.columns[:_MOST_COLUMNS]):
         values = study.sample.to_host()[:, column]
-        seen, missing = ~np.isnan(values), int(census.missing[column])
+        seen, missing = ~np.isnan(values), int(extents.missing[column])
         values, wrong = values[seen], suspect[seen, column]
         if not len(values):
             drawing: _Drawing = [], ("", ""), "", ""
         elif levels := study.sample.schema.levels.get(column):
             drawing = _of_category(values, levels)
         else:
-            drawing = _of_numbers(values, wrong, census.low[column], census.high[column])
+            drawing = _of_numbers(values, wrong, extents.low[column], extents.high[column])
         part.lines.append(
             Line(
                 name,

@@ -37,7 +37,7 @@ MOST_ROWS, MOST_CELLS, _FEWEST_ROWS = 100_000, 600_000, 1000
 LISTED, MOST_FINDINGS = 12, 25
 
 
-class Census(NamedTuple):
+class Extents(NamedTuple):
     """Of every row: each column's range and missing cells, and how many rows have any."""
 
     low: Floats
@@ -46,15 +46,15 @@ class Census(NamedTuple):
     incomplete: int
 
     @classmethod
-    def of(cls, table: Table) -> "Census":
+    def of(cls, table: Table) -> "Extents":
         values = table.to_host()
         holes = np.isnan(values)
         ends = (pick.reduce(values, initial=np.nan) for pick in (np.fmin, np.fmax))
         return cls(next(ends), next(ends), holes.sum(axis=0), int(holes.any(axis=1).sum()))
 
-    def joined(self, other: "Census") -> "Census":
+    def joined(self, other: "Extents") -> "Extents":
         ends = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
-        return Census(*ends, self.missing + other.missing, self.incomplete + other.incomplete)
+        return Extents(*ends, self.missing + other.missing, self.incomplete + other.incomplete)
 
 
 class Cells(NamedTuple):
@@ -98,7 +98,7 @@ class Study:
         self.is_whole = len(drawn.values) == drawn.total
         if self.is_whole:
             self.rows, self.chunks = self.sample, [self.sample]
-        self.census = self.rows.reduce(Census.of, Census.joined)
+        self.extents = self.rows.reduce(Extents.of, Extents.joined)
 
     @property
     def title(self) -> str:
@@ -182,11 +182,11 @@ class Study:
     @cached_property
     def mended(self) -> Table:
         """The sample as `check` and `impute` would leave it, so that a figure shows every row."""
-        if not (cells := self.cells.result) or not (self.census.incomplete or cells.log.repaired):
+        if not (cells := self.cells.result) or not (self.extents.incomplete or cells.log.repaired):
             return self.sample
         new = cells.judge.replacements(cells.records)
         rows = self.sample.with_values(np.where(new.chosen, new.values, self.sample.to_host()))
-        if not self.census.incomplete:
+        if not self.extents.incomplete:
             return rows
         new = Filler(cells.judge.model).expected(rows)
         return rows.with_values(np.where(new.chosen, new.values, rows.to_host()))
@@ -218,7 +218,7 @@ class Study:
     @property
     def estimator(self) -> str | None:
         """How the rescalings treat missing cells: by default, every observed one counts."""
-        return self.missing or ("em" if self.census.missing[self.numbers].any() else None)
+        return self.missing or ("em" if self.extents.missing[self.numbers].any() else None)
 
     @property
     def origins(self) -> list[str | float]:
