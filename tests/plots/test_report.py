@@ -82,8 +82,8 @@ def test_the_page_opens_with_the_errors_and_its_commands_agree(report, run, rng)
     ]
     assert page.tables["columns"][0][5][2].startswith("3 levels")
     assert not disagreements(page)
-    assert page.answers["cells"] in run("check t.csv").stdout
-    assert page.answers["rows"] in run("outliers t.csv").stdout
+    assert page.answers["cells"] in run("mahalo check t.csv").stdout
+    assert page.answers["rows"] in run("mahalo outliers t.csv").stdout
 
     page.answers["rows"] = "Flagged 0 of 600 rows."
     page.answers["normality"] = "It may."
