@@ -1,4 +1,4 @@
-"""Rolling distances, matched pairs, differences between tables, and wrong and missing cells."""
+"""Rolling distances, matched pairs, and differences between tables."""
 
 import numpy as np
 import pandas as pd
