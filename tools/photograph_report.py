@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         ["mahalo", "report", "examples/wine_typos.csv", "-o", report], cwd=ROOT, check=True
     )
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1500, "height": 600}, bypass_csp=True)
+    page = browser.new_page(viewport={"width": 1600, "height": 600}, bypass_csp=True)
     page.goto(report.as_uri())
     page.add_style_tag(content=LAYOUT)
     page.screenshot(path=ROOT / "docs/figures/report.png", full_page=True)

@@ -90,6 +90,13 @@ def test_the_page_opens_with_the_errors_and_its_commands_agree(report, run, rng)
     assert len(disagreements(page)) >= 3
 
 
+def test_zeros_at_a_floor_are_not_called_errors_beside_cells_that_pass(report, rng):
+    write(np.maximum(rng.normal(size=(3000, 2)) + np.array([1.6, 9]), 0).round(3))
+    page = report("t.csv")
+    assert not disagreements(page)
+    assert 'class="grave"' not in Path("report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize("label", ["", '--label "kind\'s $x"', '--ordered --label "kind\'s $x"'])
 def test_every_command_on_the_page_runs(report, run, rng, label):
     values = two_groups(rng)

@@ -1,7 +1,6 @@
 """What the page opens with: the things that someone should look at, the weightiest first."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from mahalo.display import counted, percent
 from mahalo.model.findings import Finding, joined, named
 from mahalo.report.page import Action, Part
 from mahalo.report.study import Study
-from mahalo.report.suspects import shown
+from mahalo.report.suspects import chance, shown, told
 from mahalo.tasks.cells.judging import REPAIRED, WRONG, Reason
 from mahalo.tasks.cells.log import CellLog
 
@@ -23,36 +22,27 @@ def actions(study: Study, parts: dict[str, Part]) -> list[Action]:
     """Changes, then errors that repeat, single cells and rows, and last what may well be right."""
     found = [*study.findings, *study.cell_findings]
     found.sort(key=lambda each: (each.kind == "population", -each.count))
-    errors, others = (
-        _of_findings(study, [each for each in found if (each.kind in _DOUBTFUL) == doubtful])
-        for doubtful in (False, True)
-    )
+    doubtful = [each for each in found if each.kind in _DOUBTFUL or study.may_be_true(each)]
+    errors = [each for each in found if each not in doubtful]
     return [
         *_changes(study, parts),
-        *errors,
+        *_of_findings(study, errors, grave=True),
         *_cells(study),
         *_rows(study, parts["rows"]),
-        *others,
+        *_of_findings(study, doubtful, grave=False),
         *_columns(study),
     ]
 
 
-def _of_findings(study: Study, findings: list[Finding]) -> Iterator[Action]:
+def _of_findings(study: Study, findings: list[Finding], grave: bool) -> Iterator[Action]:
     for finding in findings[:_MOST_FINDINGS]:
-        of_rows = finding in study.findings
-        sentence = "In the sample: " * (not of_rows and not study.is_whole) + str(finding)
-        twins = (each for each in study.sampled_findings if _identity(each) == _identity(finding))
-        if finding.kind != "population" and len(rows := next(twins, finding).rows):
+        of_rows, sentence = finding in study.findings, told(study, finding)
+        if finding.kind != "population" and len(rows := study.rows_of(finding)):
             (place,) = study.places([int(study.positions[rows[0]])])
             sentence += f" See {place}{', for one' * (finding.count > 1)}."
-        yield Action(sentence, "rows" if of_rows else "cells", finding.kind not in _DOUBTFUL)
+        yield Action(sentence, "rows" if of_rows else "cells", grave)
     if rest := len(findings[_MOST_FINDINGS:]):
         yield Action(f"`mahalo check` lists {counted(rest, 'smaller finding')} too.", "cells")
-
-
-def _identity(finding: Finding) -> str:
-    """What a finding says, whichever rows it is counted in."""
-    return str(replace(finding, count=0, figures={**finding.figures, "share": 0.0}))
 
 
 def _changes(study: Study, parts: dict[str, Part]) -> Iterator[Action]:
@@ -81,7 +71,7 @@ def _cells(study: Study) -> Iterator[Action]:
         + ("seems wrong: " if count == 1 else "seem wrong. The likeliest: ")
         + f"{named(cell.column)} is {shown(cell.value)} in {place}"
         + f", where {shown(cell.suggestion)} would fit" * (cell.suggestion != cell.value)
-        + ".",
+        + f" (chance wrong: {chance(cell.probability)}).",
         "cells",
         cell.probability > REPAIRED,
     )

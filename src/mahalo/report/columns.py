@@ -70,7 +70,7 @@ def _of_category(codes: Floats, levels: Levels) -> _Drawing:
     counts = np.bincount(codes.astype(np.intp))
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     names = [*levels, "other"]
-    shares = [f"{short(names[i], 36)} {percent(counts[i] / len(codes))}" for i in order]
+    shares = [f"{short(names[i], 36)} ({percent(counts[i] / len(codes))})" for i in order]
     detail = ", ".join(shares[:_MOST_LEVELS]) + ",\N{NO-BREAK SPACE}…" * (len(order) > _MOST_LEVELS)
     bars = _bars(counts[order[:_BINS]], 0, min(100, 20 * len(order)), np.zeros(_BINS, bool))
     return bars, ("", ""), counted(len(order), "level"), detail

@@ -75,7 +75,7 @@ def classes(study: Study, part: Part) -> None:
     )
     part.tabulate(
         "The classes" if len(labels) <= _MOST_GROUPS else f"The {_MOST_GROUPS} largest classes",
-        ["class", "rows", "named rightly", "most often taken for", "what sets it apart"],
+        ["class", "rows", "named rightly", "mistaken for", "what sets it apart"],
         (
             (
                 short(labels[i], 60),

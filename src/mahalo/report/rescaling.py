@@ -7,8 +7,7 @@ from mahalo.covariance import FAMILIES
 from mahalo.display import counted
 from mahalo.errors import quietly
 from mahalo.fitting.normality import MARDIA_LEVEL, Mardia, mardia, testable_columns
-from mahalo.model.findings import joined, named
-from mahalo.plots.canvas import amount
+from mahalo.model.findings import joined, named, rounded
 from mahalo.report.commands import command, unused
 from mahalo.report.page import Part, p_value
 from mahalo.report.study import Study
@@ -27,7 +26,7 @@ _ADVICE = {
 
 def rescaling(study: Study, part: Part) -> None:
     if not study.is_tall:
-        part.answer = "There are too few rows, for this many columns, to compare rescalings."
+        part.answer = f"{_too_few(study)} to compare rescalings."
         return
     found, origins = study.comparison.into(part), study.origins
     missing = ["--missing", study.estimator] if study.estimator else []
@@ -37,7 +36,7 @@ def rescaling(study: Study, part: Part) -> None:
     axes = f"{found.axes:,} {'axis' if found.axes == 1 else 'axes'}"
     advice = f"{_ADVICE[best].format(axes=axes)} (the {best} family)"
     if len(found.columns or ()) == 1:
-        advice = "scale the one column that varies; all families do that alike"
+        best, advice = "full", "scale the one column that varies; all families do that alike"
     warps = f"warp {counted(len(study.warps), 'skewed column')}, then " * bool(study.warps)
     part.answer = f"{(warps + advice)[0].upper()}{(warps + advice)[1:]}."
     part.say(
@@ -53,7 +52,11 @@ def rescaling(study: Study, part: Part) -> None:
     meanings |= {name: MEANING[name] for name in FAMILIES}
     part.tabulate(
         "The cost M of each rescaling, before any warp",
-        ["family", "what it does", *(f"origin {origin_label(at)}" for at in origins)],
+        [
+            "family",
+            "what it does",
+            *(f"about {origin_label(at)}".replace("mean", "the mean") for at in origins),
+        ],
         (
             [name, meaning, *(f"{round(found.match(name, at), 9):,.4g}" for at in origins)]
             for name, meaning in meanings.items()
@@ -67,6 +70,11 @@ def rescaling(study: Study, part: Part) -> None:
     )
     if study.warps:
         _draw_warps(study, part)
+
+
+def _too_few(study: Study) -> str:
+    rows = "There are" if study.is_whole else "The sample has"
+    return f"{rows} too few different rows, for this many columns,"
 
 
 def _draw_warps(study: Study, part: Part) -> None:
@@ -89,7 +97,7 @@ def normality(study: Study, part: Part) -> None:
     complete = ~np.isnan(values[:, kept]).any(axis=1)
     cells = values[complete][:, kept]
     if (test := mardia(cells)) is None:
-        part.answer = "There are too few different rows, for this many columns, to tell."
+        part.answer = f"{_too_few(study)} to tell."
         return
     tests, sound = {"as read": test}, complete & ~study.flagged
     if (sound != complete).any() and (without := mardia(values[sound][:, kept])):
@@ -121,13 +129,13 @@ def normality(study: Study, part: Part) -> None:
 
 
 def _lines(name: str, test: Mardia) -> list[list[str]]:
-    chi_squared = f"χ²({test.freedom}) = {amount(test.chi_squared)}"
+    chi_squared = f"χ²({test.freedom}) = {rounded(test.chi_squared)}"
     return [
-        [name, f"skewness b₁ = {amount(test.skewness)}", chi_squared, p_value(test.skewness_p)],
+        [name, f"skewness b₁ = {rounded(test.skewness)}", chi_squared, p_value(test.skewness_p)],
         [
             "",
-            f"kurtosis b₂ = {amount(test.kurtosis)}",
-            f"z = {test.z:,.2f}",
+            f"kurtosis b₂ = {rounded(test.kurtosis)}",
+            f"z = {rounded(test.z)}",
             p_value(test.kurtosis_p),
         ],
     ]

@@ -1,7 +1,7 @@
 """The facts that the page words. Each is found once, so that no two parts can disagree."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from mahalo.files.read.table import InputTable
 from mahalo.fitting.estimate import estimator_for
 from mahalo.fitting.warping import Choice, choose_warps
 from mahalo.model.findings import Finding
-from mahalo.moments.sums import MOST_FULL_COLUMNS, PairSums
+from mahalo.moments.sums import PairSums
 from mahalo.report.page import Attempt
 from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import AnyArray, Floats, Indices, Mask
@@ -22,6 +22,7 @@ from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.categories import as_mixed_rows
 from mahalo.tasks.cells.filling import Filler
 from mahalo.tasks.cells.judge import Judge
+from mahalo.tasks.cells.judging import WRONG, Reason
 from mahalo.tasks.cells.log import CellLog
 from mahalo.tasks.cells.model import fit_model
 from mahalo.tasks.classify import ClassifierOptions
@@ -34,7 +35,9 @@ from mahalo.tasks.outliers.scan import Scan
 
 # So many cells are checked in about three seconds.
 MOST_ROWS, MOST_CELLS, _FEWEST_ROWS = 100_000, 600_000, 1000
-LISTED, MOST_FINDINGS = 12, 25
+# Up to this width, the sample also has rows enough for a full covariance.
+_WIDEST_COMPARED = 2000
+LISTED, MOST_MAPPED, MOST_FINDINGS = 12, 20, 25
 
 
 class Extents(NamedTuple):
@@ -63,6 +66,11 @@ class Cells(NamedTuple):
     judge: Judge
     log: CellLog
     records: AnyArray
+
+    def doubtful(self) -> Indices:
+        """The rows with a cell that seems wrong, the likeliest first."""
+        chances = self.records["probability"].max(axis=1)
+        return np.argsort(-chances, kind="stable")[: np.count_nonzero(chances > WRONG)]
 
 
 class Baseline(NamedTuple):
@@ -93,7 +101,8 @@ class Study:
         self.width, self.numbers = len(table.columns), table.schema.numbers(len(table.columns))
         categories = [table.columns[column] for column in table.schema.categories]
         self.rows: Rows = as_mixed_rows(self.chunks, categories).repeatable()
-        drawn = Sample.of(self.rows, max(min(MOST_ROWS, MOST_CELLS // self.width), _FEWEST_ROWS))
+        fewest = max(_FEWEST_ROWS, 2 * self.width * (self.width <= _WIDEST_COMPARED))
+        drawn = Sample.of(self.rows, max(min(MOST_ROWS, MOST_CELLS // self.width), fewest))
         self.sample, self.positions = drawn.table(table.columns), drawn.positions
         self.is_whole = len(drawn.values) == drawn.total
         if self.is_whole:
@@ -119,12 +128,20 @@ class Study:
         return self.sample.select(self.numbers).with_labels(None)
 
     def places(self, rows: list[int]) -> list[str]:
-        """Such as "line 7 (Smith)". Rows are read again only for those not asked for before."""
-        if new := [row for row in rows if row not in self._places]:
+        """Such as "line 7 (Smith)". That takes a pass, so the first finds all the likely rows."""
+        wanted = rows if self._places else [*rows, *self._notable_rows()]
+        if new := [row for row in wanted if row not in self._places]:
             for row, (place, name) in zip(new, self.table.locate(new), strict=True):
                 place = place.rpartition(", ")[2] if len(self.table.sources) == 1 else place
                 self._places[row] = place + (f" ({self.table.identifier} {name})" if name else "")
         return [self._places[row] for row in rows]
+
+    def _notable_rows(self) -> list[int]:
+        sampled = [int(each.rows[0]) for each in self.sampled_findings if len(each.rows)]
+        if cells := self.cells.result:
+            sampled += [*(cell.row for cell in cells.log.worst), *cells.doubtful()[:MOST_MAPPED]]
+        scan = self.scan.result
+        return [*self.positions[sampled].tolist(), *(scan.worst()[0] if scan else ())]
 
     @cached_property
     def cells(self) -> Attempt[Cells]:
@@ -165,6 +182,18 @@ class Study:
         """Those that only the check of cells gives."""
         kinds = {each.kind for each in self.findings}
         return [each for each in self.sampled_findings if each.kind not in kinds]
+
+    def rows_of(self, finding: Finding) -> Indices:
+        """Its rows in the sample."""
+        twins = (each for each in self.sampled_findings if _identity(each) == _identity(finding))
+        return next(twins, finding).rows
+
+    def may_be_true(self, finding: Finding) -> bool:
+        """Whether it names a code that the check of cells leaves to be judged cell by cell."""
+        if finding.kind != "code" or not (cells := self.cells.result):
+            return False
+        reasons = cells.records["reason"][self.rows_of(finding)]
+        return bool(len(reasons)) and not (reasons == Reason.REPEATED).any()
 
     @cached_property
     def flagged(self) -> Mask:
@@ -228,7 +257,7 @@ class Study:
     @property
     def is_tall(self) -> bool:
         """Whether the numbers have a full covariance that rows could determine."""
-        return 0 < len(self.numbers) < min(self.sample.count, MOST_FULL_COLUMNS)
+        return 0 < len(self.numbers) < self.sample.count
 
     @cached_property
     def warping(self) -> Choice:
@@ -249,6 +278,11 @@ class Study:
     @cached_property
     def difference(self) -> Attempt[Difference]:
         return Attempt.of(self.baseline.compare) if self.baseline else Attempt()
+
+
+def _identity(finding: Finding) -> str:
+    """What a finding says, whichever rows it is counted in."""
+    return str(replace(finding, count=0, figures={**finding.figures, "share": 0.0}))
 
 
 def file_name(path: Path) -> str:

@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 
 from mahalo import plots
 from mahalo.display import counted
-from mahalo.model.findings import named, rounded
+from mahalo.model.findings import Finding, named, rounded
 from mahalo.plots.canvas import PLAIN, amount, short
 from mahalo.plots.cells import draw_cells
 from mahalo.report.commands import command, unused
 from mahalo.report.page import PANEL, Part, number, p_value
-from mahalo.report.study import MOST_FINDINGS, Cells, Study
+from mahalo.report.study import MOST_FINDINGS, MOST_MAPPED, Cells, Study
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats
 from mahalo.tasks.cells.judging import WRONG
@@ -18,11 +18,17 @@ from mahalo.tasks.outliers import Outliers
 from mahalo.tasks.outliers.ordered.hint import SERIAL
 
 # One or two rows make no pattern.
-_FEWEST_MAPPED, _MOST_MAPPED = 3, 20
+_FEWEST_MAPPED = 3
 
 
 def shown(value: object) -> str:
     return number(value) if isinstance(value, float) else short(value, 40)
+
+
+def told(study: Study, finding: Finding) -> str:
+    sampled = not study.is_whole and finding not in study.findings
+    doubt = " They may well be true, so each cell is judged by itself." * study.may_be_true(finding)
+    return f"{'In the sample: ' * sampled}{finding}{doubt}"
 
 
 def cells(study: Study, part: Part) -> None:
@@ -34,7 +40,7 @@ def cells(study: Study, part: Part) -> None:
         "A rare value may still be right, so check it at its source." * bool(log.wrong),
         study.sampling,
     )
-    part.findings = [str(each) for each in study.cell_findings[:MOST_FINDINGS]]
+    part.findings = [told(study, each) for each in study.cell_findings[:MOST_FINDINGS]]
     if not log.wrong:
         return
     if log.repaired:
@@ -49,7 +55,7 @@ def cells(study: Study, part: Part) -> None:
                 named(cell.column),
                 shown(cell.value),
                 shown(cell.suggestion),
-                _chance(cell.probability),
+                chance(cell.probability),
                 cell.reason,
             ]
             for place, cell in zip(places, log.worst, strict=True)
@@ -59,14 +65,12 @@ def cells(study: Study, part: Part) -> None:
     _draw_map(study, part, checked)
 
 
-def _chance(probability: float) -> str:
+def chance(probability: float) -> str:
     return "> 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def _draw_map(study: Study, part: Part, checked: Cells) -> None:
-    chances = checked.records["probability"].max(axis=1)
-    doubtful = int((chances > WRONG).sum())
-    rows = np.sort(np.argsort(-chances, kind="stable")[: min(doubtful, _MOST_MAPPED)])
+    doubtful, rows = len(ranked := checked.doubtful()), np.sort(ranked[:MOST_MAPPED])
     if len(rows) < _FEWEST_MAPPED or study.width < 2:
         return
 
@@ -97,7 +101,7 @@ def rows(study: Study, part: Part) -> None:
         f"(p ≤ {scan.threshold:g}), allowing for skew, heavy tails and groups. So a row may be",
         "flagged with no one cell to blame, and a doubtful cell need not flag its row.",
     )
-    part.findings = [str(each) for each in study.findings[:MOST_FINDINGS]]
+    part.findings = [told(study, each) for each in study.findings[:MOST_FINDINGS]]
     part.note([SERIAL] * scan.looks_serial)
     if listed:
         _list(study, part, listed, worst)
@@ -130,7 +134,10 @@ def _list(study: Study, part: Part, listed: list[int], worst: Outliers) -> None:
 def _expected(study: Study, listed: list[int], worst: Outliers) -> list[str]:
     """The check's suggestion where it has one, so that a cell gets the same in both lists."""
     pairs = zip(worst.expected, worst.observed, strict=True)
-    words = [rounded(*pair) if np.isfinite(pair).all() else "" for pair in pairs]
+    words = [
+        number(float(rounded(*pair).replace(",", ""))) if np.isfinite(pair).all() else ""
+        for pair in pairs
+    ]
     if checked := study.cells.result:
         records = checked.judge(Table(_values(study, listed), schema=study.sample.schema))
         for place, column in enumerate(worst._verdicts["driver"].tolist()):
