@@ -124,9 +124,10 @@ class CellLog:
         checked = f"{counted(self.cells, 'cell')} in {counted(self.rows, 'row')}"
         if not self.wrong:
             return f"None of {checked} seems wrong."
+        repaired = f"{self.repaired:,}" if self.repaired else "None"
         return (
             f"Of {checked}, {self.wrong:,} {'seems' if self.wrong == 1 else 'seem'} wrong. "
-            f"{self.repaired:,} {'is' if self.repaired == 1 else 'are'} likelier wrong than right."
+            f"{repaired} {'are' if self.repaired > 1 else 'is'} likelier wrong than right."
         )
 
     def _repeats(self, records: AnyArray, rows: Indices, columns: Indices) -> Mask:
