@@ -48,7 +48,7 @@ from mahalo.tasks.outliers.verdicts import REASONS
 @option(
     "--calibration",
     type=Choice(["gaussian", "held-out"]),
-    default="gaussian",
+    metavar="held-out",
     help="held-out keeps to one Gaussian, and makes each p-value a rank.",
 )
 @flags.ddof
@@ -69,7 +69,7 @@ def outliers(
     smoothing: float,
     by: str | None,
     fdr: bool,
-    calibration: str,
+    calibration: str | None,
     ddof: int,
     missing: str | None,
     contributions: bool,

@@ -70,7 +70,7 @@ class OutlierDetector(OutlierMixin, Adapter):  # type: ignore[misc]
         ordered: bool = False,
         smoothing: float = 1.0,
         categories: ColumnChoice | None = None,
-        calibration: str = "gaussian",
+        calibration: str | None = None,
         ddof: float = 0,
         missing: str | None = None,
         off_support: str = "infinity",

@@ -21,7 +21,7 @@ def outliers(
     groups: PerRow | None = None,
     categories: ColumnChoice | None = None,
     fdr: bool = False,
-    calibration: str = "gaussian",
+    calibration: str | None = None,
     ddof: float = 0,
     missing: str | None = None,
 ) -> Outliers:
@@ -57,9 +57,10 @@ def outliers(
         given its categories.
     fdr : bool
         Make `alpha` the expected share of false alarms among the flagged rows.
-    calibration : {"gaussian", "held-out"}
-        "held-out" keeps to one Gaussian, and makes each p-value a rank among the rows' own
-        held-out distances. That holds for new rows of any distribution.
+    calibration : {"held-out"}, optional
+        By default, p-values come from the law that suits the model. "held-out" keeps to one
+        Gaussian, and makes each a rank among the rows' own held-out distances. That holds for new
+        rows of any distribution. "gaussian" means the default.
     ddof : number
         The divisor of the classical test is n - ddof.
     missing : {"drop", "em"}, optional

@@ -33,7 +33,7 @@ class OutlierOptions:
     adapt: bool = True
     novelty: bool = False
     fdr: bool = False
-    calibration: str = "gaussian"
+    calibration: str | None = None
     ddof: float = 0
     missing: str | None = None
     ordered: bool = False
@@ -41,7 +41,7 @@ class OutlierOptions:
 
     def __post_init__(self) -> None:
         checks.fraction(self.alpha, "alpha", ends=False)
-        checks.choice(self.calibration, ("gaussian", "held-out"), "calibration")
+        checks.choice(self.calibration, (None, "gaussian", "held-out"), "calibration")
         checks.choice(self.missing, MISSING, "missing")
         if not 0 < checks.not_negative(self.smoothing, "smoothing") <= 1:
             raise DataError(f"smoothing must be above 0 and at most 1, not {self.smoothing:g}.")
