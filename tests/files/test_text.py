@@ -186,3 +186,11 @@ def test_several_files_match_by_name_whatever_their_layout(tmp_path):
     assert_array_equal(table.in_memory()[0], np.vstack([VALUES, VALUES]))
     assert [(batch.start, batch.text("name")[1]) for batch in table] == [(0, "r1"), (12, "r1")]
     assert table.locate([12]) == [(f"{second}, line 2", None)]
+
+
+def test_cells_of_many_lines_may_straddle_the_end_of_the_head(read, monkeypatch):
+    monkeypatch.setattr("mahalo.files.read.text._HEAD_CHARACTERS", 1000)
+    remark = "\n".join(["some words"] * 9)
+    rows = [f'{row * row % 17}.5,"{remark}",{row % 7}.25' for row in range(60)]
+    table = read("\n".join(["a,remark,b", *rows]))
+    assert (table.rows, table.columns) == (60, ("a", "b"))

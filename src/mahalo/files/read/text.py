@@ -46,9 +46,8 @@ class TextSource(FrameSource):
             self._encoding = find_encoding(data.read(2**20), self)
         with self._open() as (text, _):
             skipped = list(islice(text, options.skip or 0))
-            head = self._read_block(text, _HEAD_CHARACTERS) + "".join(
-                self._line(text) for _ in range(4)
-            )
+            # Four more rows, in case the lines are longer than the head.
+            head = "".join(self._read_block(text, size) for size in (_HEAD_CHARACTERS, 0, 0, 0, 0))
         lines = io.StringIO(head).readlines()
         declared = re.match(r'"?sep=(.)', head, re.IGNORECASE)
         separator = options.separator or (declared[1] if declared else find_separator(lines))
