@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from benchmarks.quality.report import Page, agreements
+from benchmarks.quality.report import Page, agreements, repetitions
 from mahalo.report import study
 from mahalo.report.page import Part
 
@@ -90,6 +90,26 @@ def test_the_page_opens_with_the_errors_and_its_commands_agree(report, run, rng)
     assert len(disagreements(page)) >= 3
 
 
+def test_rows_in_another_unit_are_neither_a_cluster_nor_a_skew(report, rng):
+    values = (rng.normal(size=(400, 1)) + 0.4 * rng.normal(size=(400, 3)) + 20).round(2)
+    values[:30, 0] *= 10
+    write(values, name=[f"site {row}" for row in range(400)])
+    page = report("t.csv")
+    assert re.match(r"30 values of a are .* line 2 \(site 0\)", page.actions[0])
+    assert page.answers["groups"] == "None found." and "Warp" not in page.answers["rescaling"]
+    assert "mahalo cluster repaired.csv" in page.commands
+    assert page.answers["normality"].startswith("No:")
+    assert all(holds for _, holds in [*agreements(page, pd.read_csv("t.csv")), *repetitions(page)])
+
+
+def test_one_wild_cell_is_told_once(report, rng):
+    values = rng.normal(size=(200, 3)).round(2)
+    values[5, 1] = 33
+    write(values)
+    (action,) = [each for each in report("t.csv").actions if "line 7" in each]
+    assert "probably wrong" in action and "b is 33" in action
+
+
 def test_zeros_at_a_floor_are_not_called_errors_beside_cells_that_pass(report, rng):
     write(np.maximum(rng.normal(size=(3000, 2)) + np.array([1.6, 9]), 0).round(3))
     page = report("t.csv")
@@ -146,7 +166,8 @@ def test_a_second_table_gives_the_difference(report, run, rng):
     write(old, "old.csv")
     write(new + np.array([0, 2, 0]))
     page = report("t.csv --against old.csv")
-    assert re.match("The tables differ .* in 1 of 3 columns. b: its mean .* up", page.actions[0])
+    assert re.match("The tables differ .* in 1 of 3 columns", page.actions[0])
+    assert re.match("b: its mean .* up", page.actions[1])
     assert page.commands[0] == "mahalo difference old.csv t.csv"
     page = report("old.csv --against old.csv")
     assert page.answers["changes"].startswith("No sign")

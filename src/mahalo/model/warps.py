@@ -215,7 +215,8 @@ def _in_words(pole: float, scale: float) -> str:
     size = f"{float(f'{abs(pole):.{digits}g}'):.15g}"
     if scale < 0:
         return f"a mirrored logarithm, -log({'-' * (pole < 0)}{size} - x)"
-    formula = f"log(x {'-' if pole > 0 else '+'} {size})"
+    is_shifted = abs(pole) > 1e-9 * scale  # Anything less is the rounding of a pole at 0.
+    formula = f"log(x {'-' if pole > 0 else '+'} {size})" if is_shifted else "log(x)"
     # x to this power bends as much at the centre, where x is positive.
     power = -pole / scale
     if abs(power) <= _NEAR_POWER:

@@ -57,7 +57,9 @@ def warps(
     for (before, after), column in zip(axes.T, chosen.tolist(), strict=True):
         cloud, own = Cloud.of(rows, column, gaussian.columns), gaussian.marginal(column)
         draw_rows(before, cloud.values)
+        top = before.get_ylim()[1]  # The density's peak at the pole can dwarf the histogram.
         draw_density(before, own, canvas.RED)
+        before.set_ylim(0, min(before.get_ylim()[1], 1.5 * top))
         before.set_xlim(*np.quantile(cloud.values, [0, 1]))
         draw_rows(after, own.transform(Table(cloud.values)))
         draw_density(after, Gaussian(0.0, 1.0), canvas.RED)

@@ -39,6 +39,8 @@ def reading(study: Study, part: Part) -> None:
             f"Ranges and missing cells are of all rows. The rest is from a sample of "
             f"{study.sample.count:,}."
         )
+    if study.is_corrected and study.warps:
+        part.say("The warps are for the repaired table.")
     suspect = np.zeros((study.sample.count, study.width), bool)
     if cells := study.cells.result:
         suspect = cells.records["probability"] > WRONG
@@ -94,8 +96,12 @@ def _of_numbers(values: Floats, wrong: Mask, least: float, most: float) -> _Draw
         bars += [Bar(left, _MARGIN / 2, height, bool(wrong[side].all()))] * bool(side.any())
     words = [_brief(each, high - low or most - least) for each in (low, high, least, most)]
     ends = (words[0], words[1]) if not tame.all() else ("", "")
-    median = _brief(float(np.median(values)), high - low or most - least)
-    return bars, ends, f"{words[2]} to {words[3]}", f"median {median}"
+    detail = f"median {_brief(float(np.median(values)), high - low or most - least)}"
+    distinct, times = np.unique(values, return_counts=True)
+    if len(distinct) <= _MOST_LEVELS:
+        shares = zip(distinct, times / len(values), strict=True)
+        detail = ", ".join(f"{number(value)} ({percent(share)})" for value, share in shares)
+    return bars, ends, f"{words[2]} to {words[3]}", detail
 
 
 def _bars(counts: AnyArray, left: float, right: float, wrong: Mask) -> list[Bar]:

@@ -180,6 +180,9 @@ def p_value(value: float) -> str:
 
 
 def _cell(value: object) -> str:
+    """The items of a list get a line each."""
+    if isinstance(value, list):
+        return "\n".join(map(_cell, value))
     if isinstance(value, float | np.floating):
         return number(float(value))
     if isinstance(value, int | np.integer):

@@ -8,7 +8,7 @@ from mahalo.display import counted
 from mahalo.errors import quietly
 from mahalo.fitting.normality import MARDIA_LEVEL, Mardia, mardia, testable_columns
 from mahalo.model.findings import joined, named, rounded
-from mahalo.report.commands import command, unused
+from mahalo.report.commands import command, repair, unused
 from mahalo.report.page import Part, p_value
 from mahalo.report.study import Study
 from mahalo.rows import Table
@@ -31,7 +31,8 @@ def rescaling(study: Study, part: Part) -> None:
     found, origins = study.comparison.into(part), study.origins
     missing = ["--missing", study.estimator] if study.estimator else []
     flags = [word for origin in origins for word in ("--origin", str(origin))] * (len(origins) > 2)
-    part.commands = [command(study, "compare", *flags, *missing)]
+    part.commands = [repair(study)] * study.is_corrected
+    part.commands.append(command(study, "compare", *flags, *missing, corrected=True))
     best = "low-rank" if found._low_rank_is_best else found.recommended
     axes = f"{found.axes:,} {'axis' if found.axes == 1 else 'axes'}"
     advice = f"{_ADVICE[best].format(axes=axes)} (the {best} family)"
@@ -40,12 +41,16 @@ def rescaling(study: Study, part: Part) -> None:
     warps = f"warp {counted(len(study.warps), 'skewed column')}, then " * bool(study.warps)
     part.answer = f"{(warps + advice)[0].upper()}{(warps + advice)[1:]}."
     part.say(
-        f"The warps are in the list of columns, and save {study.warping.saving:.3g} nats per row."
-        * bool(study.warps),
-        "The cost M is how much longer a row takes to describe, in nats, than after full",
-        "whitening about the mean. The choice, by BIC, also charges for each family's parameters.",
-        "It does not tell how accurate a model will be after the rescaling.",
-        study.sampling,
+        "A warp is a shifted logarithm that pulls in a long tail. The list of columns has the"
+        f" warps, which save {study.warping.saving:.3g} nats per row." * bool(study.warps)
+    )
+    part.say(
+        "The cost M is the information that a rescaling loses against full whitening about the",
+        "mean, in nats per row: 0.69 is one bit.",
+        f"The {best} family is best once each also pays for its parameters (BIC)."
+        * (len(found.columns or ()) > 1),
+        "The choice does not tell how accurate a model will be after the rescaling.",
+        study.basis,
     )
     meanings = {"full": MEANING["full"]}
     meanings |= {"low-rank": f"{axes} and a remainder"} if found._low_rank else {}
@@ -65,9 +70,8 @@ def rescaling(study: Study, part: Part) -> None:
     )
     family = ["--family", best] * (best != "full")
     warp = ["--warp"] * bool(study.warps)
-    part.commands.append(
-        command(study, "rescale", *family, *warp, *missing, "-o", unused("rescaled"))
-    )
+    flags = [*family, *warp, *missing, "-o", unused(study, "rescaled")]
+    part.commands.append(command(study, "rescale", *flags, corrected=True))
     if study.warps:
         _draw_warps(study, part)
 
@@ -92,7 +96,8 @@ def _draw_warps(study: Study, part: Part) -> None:
 
 
 def normality(study: Study, part: Part) -> None:
-    values, names = study.measurements.to_host(), study.measurements.columns or ()
+    as_read = study.sample.select(study.numbers)
+    values, names = as_read.to_host(), as_read.columns or ()
     kept = testable_columns(values)
     complete = ~np.isnan(values[:, kept]).any(axis=1)
     cells = values[complete][:, kept]
@@ -103,7 +108,7 @@ def normality(study: Study, part: Part) -> None:
     if (sound != complete).any() and (without := mardia(values[sound][:, kept])):
         tests["without the flagged rows"] = without
     if warps := study.warping.warps:
-        warped = mardia(warps.apply(study.measurements).to_host()[sound][:, kept])
+        warped = mardia(warps.apply(as_read).to_host()[sound][:, kept])
         tests |= {"after the warps" + " too" * (len(tests) > 1): warped} if warped else {}
     part.answer = _verdict(study, tests)
     others = [named(names[column]) for column in np.flatnonzero(~kept)]
@@ -129,16 +134,12 @@ def normality(study: Study, part: Part) -> None:
 
 
 def _lines(name: str, test: Mardia) -> list[list[str]]:
-    chi_squared = f"χ²({test.freedom}) = {rounded(test.chi_squared)}"
-    return [
-        [name, f"skewness b₁ = {rounded(test.skewness)}", chi_squared, p_value(test.skewness_p)],
-        [
-            "",
-            f"kurtosis b₂ = {rounded(test.kurtosis)}",
-            f"z = {rounded(test.z)}",
-            p_value(test.kurtosis_p),
-        ],
-    ]
+    def equal(symbol: str, value: float) -> str:
+        return "\N{NO-BREAK SPACE}".join([symbol, "=", rounded(value)])
+
+    skewness = equal("skewness b₁", test.skewness), equal(f"χ²({test.freedom})", test.chi_squared)
+    kurtosis = equal("kurtosis b₂", test.kurtosis), equal("z", test.z)
+    return [[name, *skewness, p_value(test.skewness_p)], ["", *kurtosis, p_value(test.kurtosis_p)]]
 
 
 def _verdict(study: Study, tests: dict[str, Mardia]) -> str:
@@ -165,4 +166,5 @@ def _verdict(study: Study, tests: dict[str, Mardia]) -> str:
 
 
 def _p(value: float) -> str:
-    return f"p = {p_value(value)}".replace("= <", "<")
+    """As journals ask for it. The table has the digits."""
+    return "p < 0.001" if value < 0.001 else f"p = {p_value(value)}"

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mahalo.errors import DataError
-from mahalo.files.layout.columns import split_names
+from mahalo.files.layout.columns import TEXT, split_names
 from mahalo.files.read.table import InputTable
 from mahalo.fitting.estimate import estimator_for
 from mahalo.fitting.warping import Choice, choose_warps
 from mahalo.model.findings import Finding
 from mahalo.moments.sums import PairSums
+from mahalo.plots.canvas import short
 from mahalo.report.page import Attempt
 from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import AnyArray, Floats, Indices, Mask
@@ -115,6 +116,12 @@ class Study:
         return file_name(first) + f" and {len(others):,} more" * bool(others)
 
     @property
+    def basis(self) -> str:
+        """What `corrected` is, if it is not simply the table."""
+        repaired = "This is after the repairs above, which the first command makes."
+        return f"{repaired * self.is_corrected} {self.sampling}".strip()
+
+    @property
     def sampling(self) -> str:
         """A sentence if the sample is not all of the rows."""
         return (
@@ -124,16 +131,26 @@ class Study:
 
     @cached_property
     def measurements(self) -> Table:
-        """The sample's columns of numbers."""
-        return self.sample.select(self.numbers).with_labels(None)
+        """The columns of numbers of `corrected`."""
+        return self.corrected.select(self.numbers).with_labels(None)
+
+    @cached_property
+    def namer(self) -> str | None:
+        """The column that names the rows: the identifier, or text that differs in nearly all."""
+        sample = self.table.sources[0].sample
+        if self.table.identifier or sample is None:
+            return self.table.identifier
+        texts = (name for name, reason in self.table.left_out.items() if reason == TEXT)
+        return next((name for name in texts if sample[name].n_unique() > 0.9 * len(sample)), None)
 
     def places(self, rows: list[int]) -> list[str]:
         """Such as "line 7 (Smith)". That takes a pass, so the first finds all the likely rows."""
         wanted = rows if self._places else [*rows, *self._notable_rows()]
         if new := [row for row in wanted if row not in self._places]:
-            for row, (place, name) in zip(new, self.table.locate(new), strict=True):
+            title = f"{self.namer} " * bool(self.table.identifier)
+            for row, (place, name) in zip(new, self.table.locate(new, self.namer), strict=True):
                 place = place.rpartition(", ")[2] if len(self.table.sources) == 1 else place
-                self._places[row] = place + (f" ({self.table.identifier} {name})" if name else "")
+                self._places[row] = place + (f" ({title}{short(name, 30)})" if name else "")
         return [self._places[row] for row in rows]
 
     def _notable_rows(self) -> list[int]:
@@ -203,25 +220,45 @@ class Study:
         return np.asarray(scan.model._judge(self.sample, True, explain=False).outlier)
 
     @cached_property
+    def corrected(self) -> Table:
+        """The sample, repaired as by `check` if a finding names an error that it undoes.
+
+        Rows in the wrong unit would otherwise be a cluster, and make their column seem skewed.
+        """
+        cells = self.cells.result
+        if self.ordered or not cells or not (cells.records["reason"] == Reason.REPEATED).any():
+            return self.sample
+        return self._repaired(np.ones(self.sample.count, bool))
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.corrected is not self.sample
+
+    def _repaired(self, rows: Mask) -> Table:
+        cells = self.cells.result
+        assert cells
+        new = cells.judge.replacements(cells.records)
+        chosen = new.chosen & rows[:, None]
+        return self.sample.with_values(np.where(chosen, new.values, self.sample.to_host()))
+
+    @cached_property
     def clustering(self) -> Attempt[Clustering]:
         """As in the command, categories only describe clusters, unless there is nothing else."""
         columns = self.numbers.tolist() or None
-        return Attempt.of(lambda: cluster(self.sample.with_labels(None), columns=columns))
+        return Attempt.of(lambda: cluster(self.corrected.with_labels(None), columns=columns))
 
-    @cached_property
-    def mended(self) -> Table:
-        """The sample as `check` and `impute` would leave it, so that a figure shows every row."""
-        if not (cells := self.cells.result) or not (self.extents.incomplete or cells.log.repaired):
-            return self.sample
-        new = cells.judge.replacements(cells.records)
-        rows = self.sample.with_values(np.where(new.chosen, new.values, self.sample.to_host()))
+    def drawable(self, wild: Mask) -> Table:
+        """`corrected`, with its gaps filled and the `wild` rows repaired, so that all rows show."""
+        if not (cells := self.cells.result):
+            return self.corrected
+        rows = self.corrected if self.is_corrected or not wild.any() else self._repaired(wild)
         if not self.extents.incomplete:
             return rows
         new = Filler(cells.judge.model).expected(rows)
         return rows.with_values(np.where(new.chosen, new.values, rows.to_host()))
 
     def labelled(self, rows: Table) -> Table:
-        """The sample, or the mended one, with its classes as labels and no longer as columns."""
+        """Rows of the sample, with its classes as labels and no longer as columns."""
         if self.table.label:
             return rows
         names = split_names([self.label or ""], self.table.sources[0])
@@ -242,7 +279,8 @@ class Study:
 
     @cached_property
     def validation(self) -> Attempt[Validation]:
-        return Attempt.of(lambda: cross_validate(self.labelled(self.sample), ClassifierOptions()))
+        options = ClassifierOptions()
+        return Attempt.of(lambda: cross_validate(self.labelled(self.corrected), options))
 
     @property
     def estimator(self) -> str | None:

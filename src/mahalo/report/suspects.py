@@ -8,7 +8,7 @@ from mahalo.display import counted
 from mahalo.model.findings import Finding, named, rounded
 from mahalo.plots.canvas import PLAIN, amount, short
 from mahalo.plots.cells import draw_cells
-from mahalo.report.commands import command, unused
+from mahalo.report.commands import command, repair
 from mahalo.report.page import PANEL, Part, number, p_value
 from mahalo.report.study import MOST_FINDINGS, MOST_MAPPED, Cells, Study
 from mahalo.rows import Table
@@ -17,8 +17,8 @@ from mahalo.tasks.cells.judging import WRONG
 from mahalo.tasks.outliers import Outliers
 from mahalo.tasks.outliers.ordered.hint import SERIAL
 
-# One or two rows make no pattern.
-_FEWEST_MAPPED = 3
+# Fewer rows make no pattern.
+_FEWEST_MAPPED = 6
 
 
 def shown(value: object) -> str:
@@ -37,6 +37,7 @@ def cells(study: Study, part: Part) -> None:
     part.answer = "In the sample: " * (not study.is_whole) + log.headline()
     part.say(
         "Each cell is judged by the other cells of its row.",
+        f"It is listed if its chance of being wrong is over {WRONG:.0%}." * bool(log.wrong),
         "A rare value may still be right, so check it at its source." * bool(log.wrong),
         study.sampling,
     )
@@ -44,7 +45,7 @@ def cells(study: Study, part: Part) -> None:
     if not log.wrong:
         return
     if log.repaired:
-        part.commands.append(command(study, "check", "-o", unused("repaired")))
+        part.commands.append(repair(study))
     places = study.places([int(study.positions[cell.row]) for cell in log.worst])
     part.tabulate(
         "The cells" if log.wrong == len(places) else f"{len(places)} of the {log.wrong:,} cells",

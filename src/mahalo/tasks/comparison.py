@@ -190,6 +190,7 @@ class Comparison(Printable):
         sentence = (
             f"By BIC, the {best} family ({MEANING[best]}) about {place} describes this data best"
         )
+        sentence += " of the three basic families" * self._low_rank_is_best
         simpler = list(FAMILIES)[list(FAMILIES).index(best) + 1 :]
         if not simpler:
             return f"{sentence}; the richer families gain too little to pay for their parameters."
@@ -217,7 +218,7 @@ class Comparison(Printable):
         return (
             f"The low-rank family ({self.axes:,} {'axis' if self.axes == 1 else 'axes'} and a "
             f"remainder) costs {self._costs.match(family, None):.4g} nats per row"
-            + (", and by BIC is better still." if better else ".")
+            + (". It has fewer parameters, and the least BIC of all four." if better else ".")
         )
 
     @property

@@ -141,12 +141,13 @@ class InputTable:
             others.append(batch.others)
         return values, pl.concat(others, how="diagonal_relaxed")
 
-    def locate(self, rows: Sequence[int]) -> list[tuple[str, str | None]]:
-        """For rows of the whole table, each one's place ("a.csv, line 7") and its identifier."""
+    def locate(self, rows: Sequence[int], by: str | None = None) -> list[tuple[str, str | None]]:
+        """Each row's place ("a.csv, line 7"), and its cell in `by` or else its identifier."""
+        by = by or self.identifier
         found = {}
         for batch in self:
             here = [row for row in rows if 0 <= row - batch.start < len(batch.values)]
-            names = batch.text(self.identifier) if here and self.identifier else None
+            names = batch.text(by) if here and by else None
             for row in here:
                 at = row - batch.start
                 found[row] = (batch.where(at), None if names is None else names[at])
