@@ -14,4 +14,4 @@ def test_compare_names_the_warp_and_rescale_applies_it(run, rng):
     assert np.corrcoef(pl.read_csv("z.csv")["income"], np.log(frame["income"]))[0, 1] > 0.999
     run("apply m.npz z.csv --inverse -o back.csv")
     assert_allclose(pl.read_csv("back.csv"), frame, rtol=1e-9)
-    assert "about a logarithm" in run("report t.csv -o -").stdout
+    assert "log(x" in run("report t.csv -o -").stdout
