@@ -6,7 +6,18 @@ from pathlib import Path
 from benchmarks import harness
 from mahalo.rows.kernels import dispatch
 
-USUAL = ["core", "shapes", "methods", "index", "serving", "study_jobs", "adapters", "commands"]
+USUAL = [
+    "core",
+    "shapes",
+    "methods",
+    "index",
+    "serving",
+    "gaps",
+    "small_tables",
+    "study_jobs",
+    "adapters",
+    "commands",
+]
 ON_REQUEST = [
     "sweep",
     "command_sweep",

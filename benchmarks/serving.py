@@ -1,16 +1,32 @@
 """One row or one query at a time, as a service asks."""
 
+import subprocess
+import sys
+
 import faiss
 import numpy as np
+import pandas as pd
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import mahalo
-from benchmarks.harness import classes, close, header, race, size, table, wanted
+from benchmarks.harness import classes, close, header, milliseconds, race, row, size, table, wanted
 from benchmarks.index import same_rows
 
 REQUESTS = 200
 GIVEN = f"{REQUESTS} rows of 20, one at a time"
+# Each request is large enough for the kernels to be loaded on the way, and has a missing cell.
+SERVICE = """
+import time, numpy as np, mahalo
+X = np.random.default_rng(0).normal(size=(5000, 20))
+g, request, longest = mahalo.fit(X), X[:1000].copy(), 0
+request[0, 0] = np.nan
+for _ in range(60_000):
+    start = time.perf_counter()
+    g.distance(request)
+    longest = max(longest, time.perf_counter() - start)
+print(longest)
+"""
 
 
 def each(answer, rows):
@@ -33,36 +49,66 @@ def distances():
     race("distance", GIVEN, each(g.distance, rows), peers, agree, 30)
 
 
-def outlier_scores():
-    gaussian = table(REQUESTS + 3000, 20)
-    kinds = {
+def outlier_tables():
+    """For each kind of model: rows, of which the first are the requests, and its options."""
+    gaussian, kinds = classes(REQUESTS + 3000, 20, 3, apart=0)
+    skewed, wrong = np.exp(gaussian / 4), np.exp(gaussian / 4)
+    wrong[REQUESTS::50, 3] *= 100
+    return {
         "Gaussian rows": (gaussian, {}),
-        "skewed rows": (np.exp(gaussian / 4), {}),
-        "novelty": (np.exp(gaussian / 4), {"novelty": True}),
+        "skewed rows": (skewed, {}),
+        "categories": (
+            np.column_stack([skewed[:, 1:] * 1.5 ** kinds[:, None], kinds]),
+            {"categories": [19]},
+        ),
+        "error findings": (wrong, {}),
+        "novelty": (skewed, {"novelty": True}),
+        "few rows": (gaussian[: REQUESTS + 30], {}),
+        "groups": (skewed, {"groups": kinds[REQUESTS:]}),
         "classical": (gaussian, {"robust": False}),
         "ordered": (gaussian, {"ordered": True}),
     }
-    for kind, (values, options) in kinds.items():
+
+
+def outlier_scores():
+    for kind, (values, options) in outlier_tables().items():
         if not wanted(job := f"outlier score, {kind}", GIVEN):
             continue
         rows, X = values[:REQUESTS, None], values[REQUESTS:]
         model, holed = mahalo.outliers(X, **options).model, rows.copy()
-        holed[np.arange(REQUESTS), 0, np.arange(REQUESTS) % 20] = np.nan
+        holed[np.arange(REQUESTS), 0, np.arange(REQUESTS) % 19] = np.nan
+        group = np.zeros(1, int) if "groups" in options else None
 
-        def score(row, model=model):
-            return model.score(row).distance
+        def score(row, model=model, group=group):
+            return model.score(row, group).distance
+
+        def as_in_a_batch(rows, model=model, group=group):
+            batch = model.score(rows[:, 0], None if group is None else group.repeat(REQUESTS))
+            return lambda ours, _: close(1e-9)(np.ravel(ours), batch.distance)
 
         peers = {"EmpiricalCovariance": each(EmpiricalCovariance().fit(X).mahalanobis, rows)}
-        race(job, GIVEN, each(score, rows), peers, ranked_alike, 3)
+        race(job, GIVEN, each(score, rows), peers, as_in_a_batch(rows), 3)
+        explained = each(lambda row, m=model, g=group: m.score(row, g).expected, rows)
+        race(f"{job}, with its driver", GIVEN, explained, peers, lambda *_: True, None)
         peers = {"the complete row": each(score, rows)}
-        race(f"{job}, a cell missing", GIVEN, each(score, holed), peers, ranked_alike, 0.5)
+        race(f"{job}, a cell missing", GIVEN, each(score, holed), peers, as_in_a_batch(holed), 0.5)
 
 
 def posteriors():
     X, labels = classes(5000, 20, 5)
-    ours, peer = mahalo.GaussianClassifier(), QuadraticDiscriminantAnalysis()
-    ours, peer = (each(m.fit(X, labels).predict_proba, X[:REQUESTS, None]) for m in (ours, peer))
-    race("predict_proba, 5 classes", GIVEN, ours, {"QDA": peer}, ranked_alike, 3)
+    frame = pd.DataFrame(X).add_prefix("x")
+    frames = [frame.iloc[[row]] for row in range(REQUESTS)]
+    for form, given, rows in (("arrays", X, X[:REQUESTS, None]), ("data frames", frame, frames)):
+        models = mahalo.GaussianClassifier(), QuadraticDiscriminantAnalysis()
+        ours, peer = (each(model.fit(given, labels).predict_proba, rows) for model in models)
+        race(f"predict_proba, 5 classes, {form}", GIVEN, ours, {"QDA": peer}, ranked_alike, 3)
+
+
+def longest_request():
+    if wanted(job := "the longest of 60,000 equal requests"):
+        run = subprocess.run([sys.executable, "-c", SERVICE], capture_output=True, check=True)
+        met = "met" if (seconds := float(run.stdout)) < 0.06 else "**missed**"
+        row(job, "in a new process", milliseconds(seconds), "", "", f"60 ms {met}", "")
 
 
 def queries(count, width, target):
@@ -92,3 +138,4 @@ def run():
     posteriors()
     queries(4000, 384, 1)
     queries(60_000, 96, 2)
+    longest_request()

@@ -1,12 +1,12 @@
 """What every covariance can do, and every family of them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from mahalo.covariance.marginals import Marginals
 from mahalo.covariance.stack import Stack
 from mahalo.covariance.support import Support
 from mahalo.moments.scatter import Scatter
@@ -17,8 +17,7 @@ from mahalo.rows.kernels.maps import LinearMap, RowMap
 ROTATIONS = ("zca", "zca-cor", "pca", "pca-cor", "cholesky")
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(NamedTuple):
     """For each row: its squared distance, and its marginal's rank and log-determinant.
 
     `filled` holds the deviations, with the expected value in each missing cell.
@@ -169,6 +168,19 @@ class Covariance(ABC):
         """Σ⁻¹ for the standardised columns, as a d×d matrix."""
         whitened = self.whiten(np.diag(self.deviations))
         return whitened @ whitened.T
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """For rows with missing cells. It holds d×d matrices."""
+        kept = np.zeros(len(self.variances), bool)
+        kept[self.kept] = True
+        whitener = self.whiten(np.diag(self.deviations))
+        return Marginals(whitener[None], self.deviations[None], np.array([self.log_det]), kept)
+
+    @property
+    def prefers_marginals(self) -> bool:
+        """Whether `marginals` can measure any row, and is the quickest way to."""
+        return False
 
 
 class Family(ABC):

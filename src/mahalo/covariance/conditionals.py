@@ -1,8 +1,7 @@
 """What a covariance with correlations says about rows with missing cells.
 
-The best guess for the missing cells makes the row's distance smallest, and that smallest
-distance is the marginal's. It takes a solve only as large as the number of missing cells, so
-rows are handled in batches by that number, however many patterns there are.
+Its `marginals` serve all patterns of missing cells at once, except where a column of a (near) exact
+relation is missing. Each such pattern gets a factor of its own.
 """
 
 from collections.abc import Iterator
@@ -10,11 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mahalo.covariance.base import Covariance, Observed
-from mahalo.rows import threads
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.labels import group_rows
 
-_BATCH_CELLS = 1 << 20
 # Beyond this, the inverse of the correlations has lost too many digits.
 _MOST_CANCELLATION = 1e4
 
@@ -22,44 +19,32 @@ _MOST_CANCELLATION = 1e4
 def observed(
     covariance: Covariance, deviations: Floats, uncertainty: tuple[Floats, Floats] | None = None
 ) -> Observed:
-    """Measure rows on their observed cells.
-
-    `uncertainty` is a weight for each row, and a d×d matrix. To that is added the weighted sum of
-    the missing cells' covariance, given the observed ones.
-    """
+    """Measure rows on their observed cells. `uncertainty` is as in `Marginals.measure`."""
+    deviations = np.asarray(deviations, float)
+    if covariance.prefers_marginals:
+        return _by_inverse(covariance, deviations, uncertainty)
     missing, count = np.isnan(deviations), len(deviations)
-    lacking = missing if covariance.support is None else missing[:, covariance.kept]
-    result = Observed(
-        np.empty(count),
-        float(covariance.rank) - lacking.sum(axis=1),
-        np.full(count, covariance.log_det),
-        np.where(missing, 0.0, deviations),
-    )
-    special = needs_own_marginal(covariance, missing)
-    _by_count(covariance, (~special).nonzero()[0], lacking, uncertainty, result)
-    for rows, absent in patterns(missing, special.nonzero()[0]):
+    log_dets, filled = np.full(count, covariance.log_det), np.where(missing, 0.0, deviations)
+    result = Observed(np.empty(count), np.empty(count), log_dets, filled)
+    special = missing[:, fragile_columns(covariance)].any(axis=1)
+    share = uncertainty and (uncertainty[0][~special], uncertainty[1])
+    for whole, part in zip(
+        result, _by_inverse(covariance, deviations[~special], share), strict=True
+    ):
+        whole[~special] = part
+    for rows, absent in patterns(missing, np.flatnonzero(special)):
         _by_pattern(covariance, rows, absent, uncertainty, result)
     return result
 
 
-def needs_own_marginal(covariance: Covariance, missing: Mask) -> Mask:
-    """Which rows the whole inverse cannot serve: they lack a column of a (near) exact relation."""
+def fragile_columns(covariance: Covariance) -> Mask:
+    """Those that a row must have for the whole inverse to serve it."""
+    width, support = len(covariance.variances), covariance.support
     if covariance.cancellation > _MOST_CANCELLATION:
-        return np.asarray(missing.any(axis=1))
-    if covariance.support is None or covariance.support.relations is None:
-        return np.zeros(len(missing), bool)
-    involved = covariance.support.involved
-    return np.asarray(missing[:, involved[involved.sum(axis=1) > 1].any(axis=0)].any(axis=1))
-
-
-def patterns_by_size(missing: Mask) -> Iterator[tuple[Indices, Indices]]:
-    """Batches of rows that lack equally many cells, with the columns that each row lacks."""
-    sizes = missing.sum(axis=1)
-    for size, members in [(sizes[0], np.arange(1))] if len(sizes) == 1 else group_rows(sizes):
-        cells = max(size, 1) * max(missing.shape[1], 1)
-        for span in threads.spans(len(members), _BATCH_CELLS // cells):
-            batch = members[span]
-            yield batch, missing[batch].nonzero()[1].reshape(len(batch), size)
+        return np.ones(width, bool)
+    if support is None or support.relations is None:
+        return np.zeros(width, bool)
+    return np.asarray(support.involved[support.involved.sum(axis=1) > 1].any(axis=0))
 
 
 def patterns(missing: Mask, rows: Indices) -> Iterator[tuple[Indices, Mask]]:
@@ -70,39 +55,12 @@ def patterns(missing: Mask, rows: Indices) -> Iterator[tuple[Indices, Mask]]:
             yield rows[members], distinct[index]
 
 
-def _by_count(
-    covariance: Covariance,
-    rows: Indices,
-    lacking: Mask,
-    uncertainty: tuple[Floats, Floats] | None,
-    result: Observed,
-) -> None:
-    scale, width = covariance.deviations, len(covariance.variances)
-    for members, holes in patterns_by_size(lacking[rows]):
-        batch, columns = rows[members], covariance.kept[holes]
-        filled = result.filled[batch]
-        if holes.size:
-            precision, sizes = covariance.inverse_correlation, scale[columns]
-            inner = precision[columns[:, :, None], columns[:, None, :]]
-            places = np.arange(len(batch))[:, None], columns
-            guess, log_det = _solve(inner, -(filled / scale @ precision)[places])
-            filled[places] = guess * sizes
-            result.filled[batch] = filled
-            result.log_det[batch] += log_det - 2 * np.log(sizes).sum(axis=1)
-            if uncertainty:
-                weights, total = uncertainty
-                terms = np.linalg.inv(inner) * sizes[:, :, None] * sizes[:, None, :]
-                terms *= weights[batch, None, None]
-                cells = columns[:, :, None] * width + columns[:, None, :]
-                total += np.bincount(cells.ravel(), terms.ravel(), width**2).reshape(width, -1)
-        result.squared[batch] = covariance.squared_norms(filled)
-
-
-def _solve(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-    """Solve a stack of positive definite systems, and give their log-determinants."""
-    if vectors.shape[1] == 1:
-        return vectors / matrices[:, 0], np.log(matrices[:, 0, 0])
-    return np.linalg.solve(matrices, vectors[..., None])[..., 0], np.linalg.slogdet(matrices)[1]
+def _by_inverse(
+    covariance: Covariance, deviations: Floats, uncertainty: tuple[Floats, Floats] | None
+) -> Observed:
+    filled, origin = np.empty(deviations.shape), np.zeros((1, deviations.shape[1]))
+    found = covariance.marginals.measure(deviations, origin, True, filled, None, uncertainty)
+    return Observed(found.squared[0], found.ranks, found.log_dets[0], filled)
 
 
 def _by_pattern(
@@ -114,7 +72,7 @@ def _by_pattern(
 ) -> None:
     matrix, present = covariance.dense(), np.flatnonzero(~absent)
     slopes = np.zeros((absent.sum(), 0))
-    result.rank[rows] = 0
+    result.rank[rows] = result.squared[rows] = 0
     if len(present):
         marginal = covariance.marginal(present)
         whitened = marginal.whiten(result.filled[np.ix_(rows, present)])

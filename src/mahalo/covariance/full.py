@@ -99,6 +99,10 @@ class Full(Covariance):
     def observed(self, deviations: Floats) -> Observed:
         return conditionals.observed(self, deviations)
 
+    @cached_property
+    def prefers_marginals(self) -> bool:
+        return not conditionals.fragile_columns(self).any()
+
     def mean_square(self, sums: Sums) -> float:
         if sums.root:
             return float(self.squared_norms(sums.root.matrix.T).sum())

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from mahalo.covariance import FAMILIES, FULL, Covariance, Full, Stack
+from mahalo.covariance.marginals import Marginals, Measured
 from mahalo.covariance.stack import diagonals
 from mahalo.model.conditionals import CellLaws, Conditionals, normalised
 from mahalo.model.draft import Draft
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
+from mahalo.model.scoring import checked
 from mahalo.model.screen import ComponentScreen
 from mahalo.model.warps import Warps
 from mahalo.persistence import saved_as
@@ -39,6 +41,8 @@ _LEAST_REMAINDER = 1e-4
 _FEWEST_SHARED = 48
 # With more components × columns², a call for each component is a small part of one row's work.
 _MOST_STACKED = 1 << 18
+# Up to this many cells × components, the number of calls sets the time, and not the arithmetic.
+_FEW_CELLS = 1 << 12
 # So many rows of a block show whether it has many missing cells.
 _PROBED_ROWS = 100
 
@@ -71,6 +75,8 @@ class Components:
 
     def squared_distances(self, warped: Table) -> tuple[Array, Floats]:
         """D² for rows that are `warped` already, and the dimensions that each was measured in."""
+        if found := self._together(warped, False):
+            return found.squared, found.ranks
         scores = self._room(warped)
         ranks = np.full(warped.count, float(self.gaussians[0].rank))
         if self._shared:
@@ -81,7 +87,7 @@ class Components:
         for index, gaussian in enumerate(self.gaussians):
             odd = gaussian._scorer.squared_distances(warped, scores[index, ...])
         if odd:
-            ranks[odd[0]] = odd[1].rank
+            ranks[odd[0]] = odd[1].ranks
         return scores, ranks
 
     def log_densities(self, block: Table) -> Array:
@@ -211,7 +217,12 @@ class Components:
         return np.array([gaussian.mean for gaussian in self.gaussians])
 
     def _log_densities(self, warped: Table) -> Array:
-        scores, logs = self._room(warped), np.log(self.shares).tolist()
+        logs = np.log(self.shares).tolist()
+        if found := self._together(warped, True):
+            for law, log, own, log_dets in zip(self.laws, logs, *found[1:3], strict=True):
+                law.log_density(own, found.ranks, log - log_dets / 2)
+            return found.squared
+        scores = self._room(warped)
         if not self._shared:
             for index, (gaussian, law) in enumerate(zip(self.gaussians, self.laws, strict=True)):
                 gaussian._scorer.log_densities(warped, scores[index, ...], logs[index], law)
@@ -224,6 +235,14 @@ class Components:
         if len(doubtful):
             _put_columns(scores, doubtful, self._one_by_one._log_densities(warped.take(doubtful)))
         return scores
+
+    def _together(self, warped: Table, densities: bool) -> Measured | None:
+        """Measure in one pass for all components, if the rows are few or often incomplete."""
+        few = warped.count * self.means.size <= _FEW_CELLS and warped.xp is np
+        if not (few or warped.looks_gappy()) or self._marginals is None:
+            return None
+        values = warped.to_host()
+        return checked(self._marginals.measure(values, self.means, densities), values, warped)
 
     def _room(self, block: Table) -> Array:
         like = block.block(slice(0, 0)).empty(dtype=DOUBLE)
@@ -242,6 +261,15 @@ class Components:
         if count * width**2 > _MOST_STACKED or not self.gaussians[0].rank:
             return None
         return np.array([g._covariance.whiten(np.eye(width)).T for g in self.gaussians])
+
+    @cached_property
+    def _marginals(self) -> Marginals | None:
+        (count, width), parts = self.means.shape, self.gaussians
+        if count * width**2 > _MOST_STACKED or not all(
+            g._covariance.prefers_marginals and not g._warps for g in parts
+        ):
+            return None
+        return Marginals.joined([g._covariance.marginals for g in parts])
 
     @cached_property
     def _one_by_one(self) -> "Components":

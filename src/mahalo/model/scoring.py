@@ -8,7 +8,7 @@ import numpy as np
 
 from mahalo import checks
 from mahalo.covariance import Covariance
-from mahalo.covariance.base import Observed
+from mahalo.covariance.marginals import Measured
 from mahalo.errors import Remedy, name_columns, warn
 from mahalo.model.laws import CHI_SQUARED, Law
 from mahalo.model.warps import Warps
@@ -18,12 +18,25 @@ from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, put, to_hos
 OFF_SUPPORT = ("infinity", "ignore")
 # A score, from the squared distance and the logarithm of the density at distance 0.
 Formula: TypeAlias = Callable[[Array, Array], Array]
+# The rows that were measured on their observed cells, and what was found for them.
+OddRows: TypeAlias = tuple[Mask | slice, Measured]
 
 
 def remedies_off_support(with_ridge: bool) -> list[Remedy]:
     ignore = Remedy("pass {} to measure the other columns alone", off_support="ignore")
     ridge = Remedy("fit with a {} to let such columns vary a little", ridge=...)
     return [ignore, ridge] if with_ridge else [ignore]
+
+
+def checked(found: Measured, values: Floats, block: Table) -> Measured:
+    """Refuse infinity in these `values` of a block. D² is NaN for an empty row, and else no NaN."""
+    if not found.sound:
+        odd = np.flatnonzero(~np.isfinite(found.squared.sum(axis=0)) | (found.ranks == 0))
+        if np.count_nonzero(np.isinf(values[odd])):
+            block.refuse_infinity()
+        found.squared[np.isnan(found.squared)] = np.inf
+        found.squared[:, odd[np.isnan(values[odd]).all(axis=1)]] = np.nan
+    return found
 
 
 class Scorer:
@@ -55,19 +68,25 @@ class Scorer:
         score = formula(squared, self.log_peak)
         return row.dtype.type(score) if row.ndim == 1 < row.size else np.array([score], row.dtype)
 
-    def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
-        """Fill `out`. Return the rows that are incomplete or overflowed, with their scores."""
-        if self.whitening.squared_norms(block, out):
-            return None
-        odd = to_host(~block.xp.isfinite(out))
-        values = (block if block.count == 1 and odd[0] else block.take(odd)).to_host()
-        if np.count_nonzero(np.isinf(values)):
-            block.refuse_infinity()
-        observed = self.covariance.observed(values - self.origin)
-        observed.squared[~np.isfinite(observed.squared)] = np.inf
-        observed.squared[np.isnan(values).all(axis=1)] = np.nan
-        put(out, odd, observed.squared)
-        return odd, observed
+    def squared_distances(
+        self, block: Table, out: Array, densities: bool = False
+    ) -> OddRows | None:
+        """Fill `out`. Return the rows that may be incomplete or overflowed, with their scores."""
+        covariance = self.covariance
+        odd: Mask | slice = slice(None)
+        if not (covariance.prefers_marginals and block.looks_gappy()):
+            if self.whitening.squared_norms(block, out):
+                return None
+            if block.count > 1 or block.xp is not np:
+                odd = to_host(~block.xp.isfinite(out))
+        values = (block if isinstance(odd, slice) else block.take(odd)).to_host()
+        if covariance.prefers_marginals:
+            found = covariance.marginals.measure(values, self.origin[None], densities)
+        else:
+            squared, ranks, log_dets, _ = covariance.observed(values - self.origin)
+            found = Measured(ranks, squared[None], log_dets[None], False)
+        put(out, odd, checked(found, values, block).squared[0])
+        return odd, found
 
     def with_ranks(self, table: Table) -> tuple[Floats, Floats]:
         """On the host: squared distances, and how many dimensions each was measured in."""
@@ -75,26 +94,25 @@ class Scorer:
 
         def fill(block: Table, out: Array) -> None:
             if odd := self.squared_distances(block, out):
-                ranks[block.start - table.start + np.flatnonzero(odd[0])] = odd[1].rank
+                ranks[block.start - table.start :][: block.count][odd[0]] = odd[1].ranks
 
         return to_host(table.fill(fill, dtype=DOUBLE)), ranks
 
     def distances(self, block: Table, out: Array) -> None:
         odd = self.squared_distances(block, out)
         out **= 0.5
-        if odd:
+        if odd and block.dtype != DOUBLE:
             # A square may overflow float32 where its root does not.
-            put(out, odd[0], np.sqrt(odd[1].squared))
+            put(out, odd[0], np.sqrt(odd[1].squared[0]))
 
     def log_densities(
         self, block: Table, out: Array, log_share: float = 0.0, law: Law = CHI_SQUARED
     ) -> None:
-        odd, covariance = self.squared_distances(block, out), self.covariance
+        odd, covariance = self.squared_distances(block, out, True), self.covariance
         law.log_density(out, covariance.rank, log_share - 0.5 * covariance.log_det)
         if odd:
-            rows, observed = odd
-            plus = log_share - 0.5 * observed.log_det
-            put(out, rows, law.log_density(observed.squared, observed.rank, plus))
+            rows, (ranks, squared, log_dets, _) = odd
+            put(out, rows, law.log_density(squared[0], ranks, log_share - 0.5 * log_dets[0]))
 
     def densities(self, block: Table, out: Array) -> None:
         self.log_densities(block, out)
@@ -142,13 +160,13 @@ class Scorer:
         """
         checks.choice(rule, OFF_SUPPORT, "off_support")
 
-        def checked(table: Table) -> Array:
+        def supported(table: Table) -> Array:
             out, table = compute(table), seen(table) if seen else table
             if (broken := self.off_support(table, rule, refittable)) is not None:
                 put(out, broken >= 0, beyond)
             return out
 
-        return checked if self.covariance.support else compute
+        return supported if self.covariance.support else compute
 
 
 class WarpedScorer(Scorer):
@@ -161,8 +179,10 @@ class WarpedScorer(Scorer):
     def of_one_row(self, row: Floats, formula: Formula) -> None:
         return None
 
-    def squared_distances(self, block: Table, out: Array) -> tuple[Mask, Observed] | None:
-        return super().squared_distances(self._warps.apply(block), out)
+    def squared_distances(
+        self, block: Table, out: Array, densities: bool = False
+    ) -> OddRows | None:
+        return super().squared_distances(self._warps.apply(block), out, densities)
 
     def log_densities(
         self, block: Table, out: Array, log_share: float = 0.0, law: Law = CHI_SQUARED

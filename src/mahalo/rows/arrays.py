@@ -141,11 +141,12 @@ def frozen(values: AnyArray) -> AnyArray:
     return values
 
 
-def put(out: Array, rows: Mask, values: AnyArray | float) -> None:
-    """Write host values to the rows of `out` that a host mask picks."""
+def put(out: Array, rows: Mask | slice, values: AnyArray | float) -> None:
+    """Write host values to the rows of `out` that a host mask picks; or in NumPy, a slice."""
     if isinstance(out, np.ndarray):
         out[rows] = values
         return
+    assert not isinstance(rows, slice)
     # The standard has no assignment by index, and by mask only cell by cell.
     cells = np.broadcast_to(values, (int(rows.sum()), *out.shape[1:])).ravel()
     mask = to_device(rows.reshape(-1, *[1] * (out.ndim - 1)), out)

@@ -36,6 +36,7 @@ _BLOCK_CELLS = 1 << 20
 _DEVICE_BLOCK_CELLS = 1 << 30
 # Below this many cells, handing work to a thread costs more than it saves.
 _SHARED_CELLS = 1 << 16
+_FEWEST_PROBED, _PROBED_ROWS, _GAPPY_SHARE = 1024, 32, 0.25
 
 
 def add(first: R, second: R) -> R:
@@ -300,6 +301,14 @@ class Table(Rows):
         """A float64 host copy of evenly spaced rows: `count` or up to twice as many, or all."""
         rows = self.values[:: max(self.count // count, 1), :]
         return np.array(rows if self.xp is np else to_host(rows), DOUBLE)
+
+    def looks_gappy(self) -> bool:
+        """Whether these are many host rows, of which so many lack a cell that all are best taken
+        for incomplete. Only a few are looked at."""
+        if self.xp is not np or self.count < _FEWEST_PROBED:
+            return False
+        incomplete = np.isnan(self.few(_PROBED_ROWS).sum(axis=1))
+        return bool(np.count_nonzero(incomplete) > _GAPPY_SHARE * len(incomplete))
 
     def refuse_infinity(self) -> None:
         """Raise an error that names the first infinite cell, if there is one.

@@ -198,7 +198,28 @@ def _arithmetic(instruction: str) -> Operation:
     return operation(definition)
 
 
-add, subtract, multiply = _arithmetic("fadd"), _arithmetic("fsub"), _arithmetic("fmul")
+add, subtract, multiply, divide = map(_arithmetic, ("fadd", "fsub", "fmul", "fdiv"))
+
+
+@operation
+def nan_to_zero(_: Context, vector: NumbaType) -> Definition:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
+        missing = builder.fcmp_unordered("uno", args[0], args[0])
+        return builder.select(missing, args[0].type(None), args[0])
+
+    return vector(vector), generate
+
+
+@operation
+def lane_sum(_: Context, vector: NumbaType) -> Definition:
+    def generate(context: Context, builder: Builder, _: Signature, args: list[Value]) -> Value:
+        sums, half = args[0], vector.lanes
+        while half := half // 2:
+            picks = (ir.VectorType(ir.IntType(32), half)([*range(i, i + half)]) for i in (0, half))
+            sums = builder.fadd(*[builder.shuffle_vector(sums, sums, pick) for pick in picks])
+        return builder.extract_element(sums, _lane(0))
+
+    return vector.dtype(vector), generate
 
 
 @operation
