@@ -21,14 +21,27 @@ def blocks(page, language="python"):
     )
 
 
+def is_shown(shown, printed):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    return doctest.OutputChecker().check_output(shown, printed, flags)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in blocks(page):
+    pattern = r"^```python\n(.*?)^```(?:\n\n```text\n(.*?)^```)?"
+    for block, shown in re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
         exec(compile(block, page.name, "exec"), names)
+        printed = capsys.readouterr().out
+        assert not shown or is_shown(shown, printed), printed
 
 
 @pytest.mark.parametrize(
@@ -41,11 +54,13 @@ def test_commands_print_what_is_shown(page, tmp_path, monkeypatch):
         line, _, shown = session.partition("\n")
         result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
         assert result.exit_code == 0
-        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-        assert doctest.OutputChecker().check_output(shown, result.stdout, flags), result.stdout
+        assert is_shown(shown, result.stdout), result.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]+)', page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', page.read_text("utf-8"))
+    for name, anchor in links:
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"

@@ -324,8 +324,8 @@ class Mixture(Printable):
     def pvalue(self, X: Data, *, off_support: str = "infinity") -> Array:
         """The chance that a row from one of the groups would fit them all as badly as this one.
 
-        A classifier ranks the row among training rows that were held out. Any other mixture gives
-        the largest p-value that the row has in a component.
+        A classifier, and Student clusters of 30 rows or more, rank the row among fitted rows that
+        were held out. Any other mixture gives the largest p-value that the row has in a component.
 
         Parameters
         ----------
