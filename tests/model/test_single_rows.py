@@ -1,5 +1,7 @@
 """One row gives what it gives in a batch, in whatever form it comes."""
 
+import pickle
+
 import naive
 import numpy as np
 import pandas as pd
@@ -93,3 +95,40 @@ def test_estimators_take_records(frame):
     assert_allclose(
         rescaler.fit(frame.to_dict("records")).transform([record]), rescaler.transform(frame)[:1]
     )
+
+
+OUTLIER_MODELS = {
+    "skewed": {},
+    "novelty": {"novelty": True},
+    "classical": {"robust": False},
+    "ordered": {"ordered": True},
+    "categories": {"categories": ["kind"]},
+    "groups": {"groups": "kind"},
+}
+FIELDS = ("squared_distance", "df", "log_p_value", "observed", "expected")
+
+
+@pytest.mark.parametrize("kind", OUTLIER_MODELS)
+def test_a_row_gets_the_verdict_that_it_has_in_a_batch(rng, kind):
+    frame = pd.DataFrame(np.exp(naive.correlated(rng, 640, 4) / 3), columns=list("abcd"))
+    if kind in ("categories", "groups"):
+        kinds = rng.integers(0, 2, len(frame))
+        frame = frame.mul(3.0**kinds, axis=0).assign(kind=kinds)
+    frame.iloc[::40, 1] *= 100
+    model, new = mahalo.outliers(frame[40:], **OUTLIER_MODELS[kind]).model, frame[:40].copy()
+    new.iloc[1, 2], new.iloc[2, 0], new.iloc[3, :4], new.iloc[4, 3] = np.nan, 1e9, np.nan, 1e-9
+    batch = model.score(new)
+    for place in range(8):
+        alone = model.score(new[place : place + 1])
+        assert alone.driver[0] == batch.driver[place]
+        assert alone.reason[0] == batch.reason[place]
+        for field in FIELDS:
+            assert_allclose(getattr(alone, field), getattr(batch, field)[[place]], rtol=1e-7)
+
+
+def test_a_drivers_values_are_those_of_the_row_as_it_was_scored(frame):
+    model, row = mahalo.outliers(frame).model, frame.to_numpy()[:1] * [1, 1, 50, 1]
+    value, found = row[0, 2], model.score(row)
+    row[...] = 0.0
+    for each in (pickle.loads(pickle.dumps(found)), found):
+        assert (each.driver[0], each.observed[0]) == ("c", value)

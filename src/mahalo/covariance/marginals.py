@@ -6,7 +6,6 @@ the precision matrix. The completed row is then whitened like any other, which k
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from mahalo.covariance.holes import Holes, inverted_blocks
 from mahalo.rows import threads
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import DOUBLE, Floats, Indices, Mask
 from mahalo.rows.kernels import account
 
 if TYPE_CHECKING:
@@ -67,24 +66,25 @@ class Marginals:
         drivers: Floats | None = None,
         uncertainty: tuple[Floats, Floats] | None = None,
     ) -> Measured:
-        """Log-determinants are found only for `densities`. The rest is for a single Gaussian.
+        """Log-determinants are found only for `densities`. The rest is for a single Gaussian,
+        and is written to new float64 arrays that the caller gives.
 
         `filled` gets the rows' deviations, with the expected value in each missing cell. `drivers`
         gets the column that is most deviations from what the others predict, and that gap.
         `uncertainty` goes with `filled`: it is a weight for each row, and a d×d matrix. To that is
         added the weighted sum of the missing cells' covariance, given the observed ones.
         """
-        count, width = origins.shape
+        (count, width), own = origins.shape, None
+        values, origins = np.asarray(values, DOUBLE), np.ascontiguousarray(origins, DOUBLE)
         out = np.empty((1 + count * (1 + densities), len(values)))
-        own = uncertainty and (
-            np.ascontiguousarray(uncertainty[0], float),
-            np.zeros((width, width)),
-        )
-        sound, saving = None, _SAVED_ON_CALL + _SAVED_ON_CELL * count * values.size
-        if width <= _WIDEST_COMPILED and len(values) and account.is_repaid(saving):
-            with suppress(account.NotCompiled):
-                sound = self._packed.measure(values, origins, out, filled, drivers, own)
-        if sound is None:
+        if uncertainty:
+            own = np.ascontiguousarray(uncertainty[0], DOUBLE), np.zeros((width, width))
+        try:
+            saving = _SAVED_ON_CALL + _SAVED_ON_CELL * count * values.size
+            if not (width <= _WIDEST_COMPILED and len(values) and account.is_repaid(saving)):
+                raise account.NotCompiled
+            sound = self._packed.measure(values, origins, out, filled, drivers, own)
+        except account.NotCompiled:
             sound = True
             for span in threads.spans(len(values), max(_BATCH_CELLS // (count * width), 64)):
                 parts = (None if each is None else each[span] for each in (filled, drivers))

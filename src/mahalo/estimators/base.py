@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from mahalo.errors import DataError
 from mahalo.rows.sources import with_plain_columns
 from mahalo.rows.sources.records import by_name, is_records
+from mahalo.rows.sources.wrapped import is_instance
 from mahalo.rows.types import Data, Native, PerRow
 
 
@@ -69,18 +70,19 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
 
     def _new(self, X: Data) -> Native:
         """Check rows to apply the fit to."""
-        # scikit-learn's checks take far longer than one row, and would find nothing in these.
-        plain = (
-            type(X) is np.ndarray and X.dtype.char in "df" and "feature_names_in_" not in vars(self)
-        )
-        if (
-            plain
-            and X.shape == (1, vars(self).get("n_features_in_"))
-            and self.__sklearn_is_fitted__()
-        ):
+        if self.__sklearn_is_fitted__() and self._is_one_plain_row(X):
             return X
         check_is_fitted(self)
         return self._checked(X, reset=False)
+
+    def _is_one_plain_row(self, X: Native) -> bool:
+        """scikit-learn's checks take far longer than one row, and would find nothing in these."""
+        names, shape = vars(self).get("feature_names_in_"), (1, vars(self).get("n_features_in_"))
+        if type(X) is np.ndarray:
+            return names is None and X.dtype.char in "df" and X.shape == shape
+        if names is None or not is_instance(X, "pandas", "DataFrame") or X.shape != shape:
+            return False
+        return bool(X.columns.tolist() == names.tolist())
 
     def _checked(self, X: Data, reset: bool) -> Native:
         if is_records(X):

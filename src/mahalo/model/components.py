@@ -41,8 +41,6 @@ _LEAST_REMAINDER = 1e-4
 _FEWEST_SHARED = 48
 # With more components × columns², a call for each component is a small part of one row's work.
 _MOST_STACKED = 1 << 18
-# Up to this many cells × components, the number of calls sets the time, and not the arithmetic.
-_FEW_CELLS = 1 << 12
 # So many rows of a block show whether it has many missing cells.
 _PROBED_ROWS = 100
 
@@ -238,8 +236,7 @@ class Components:
 
     def _together(self, warped: Table, densities: bool) -> Measured | None:
         """Measure in one pass for all components, if the rows are few or often incomplete."""
-        few = warped.count * self.means.size <= _FEW_CELLS and warped.xp is np
-        if not (few or warped.looks_gappy()) or self._marginals is None:
+        if not (warped.is_few or warped.looks_gappy()) or self._marginals is None:
             return None
         values = warped.to_host()
         return checked(self._marginals.measure(values, self.means, densities), values, warped)

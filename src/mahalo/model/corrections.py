@@ -24,7 +24,7 @@ class Steps:
 
     def of_rows(self, block: Table) -> Floats:
         """For each group and row. A missing cell adds nothing."""
-        cells = block.select([self.column]).to_host()[:, 0]
+        cells = block.column(self.column)
         return np.asarray(self.terms[:, self.edges.searchsorted(cells)] * (cells == cells))
 
 

@@ -25,6 +25,7 @@ PRIOR_ROWS = 2
 _LEAST_OWN_SHARE = 0.02
 _FREEDOM_PER_COLUMN = 2.0
 _LARGEST = 1e280
+_FEWEST_SQUARED = 256
 # In deviations. Squares of this still leave room for the digits of a row's other cells.
 _FARTHEST = 1e5
 
@@ -67,9 +68,13 @@ class Density:
         squared, ranks = self.components.squared_distances(warped)
         # Each missing cell would add 1 on average.
         expected = np.fmin(squared, _LARGEST) + (warped.width - ranks)
+        took_part = (own.max() if isinstance(own, np.ndarray) else own) >= _LEAST_OWN_SHARE
+        if len(squared) == 1:
+            scores = self._left_out(expected, own) if took_part else expected
+            return Scored(scores[0], np.zeros(warped.count, np.intp), squared[0], ranks)
         scores, odds = self._soften(expected)
         nearest = first_largest(odds)
-        if np.max(own) >= _LEAST_OWN_SHARE:
+        if took_part:
             scores = self._soften(self._left_out(expected, own * odds / odds.sum(axis=0)))[0]
         return Scored(scores, nearest, squared[nearest, np.arange(warped.count)], ranks)
 
@@ -81,7 +86,7 @@ class Density:
         )
         return self._soften(np.fmin(given.squared.T, _LARGEST) + given.holes.counts)[0]
 
-    def _left_out(self, squared: Floats, memberships: Floats) -> Floats:
+    def _left_out(self, squared: Floats, memberships: Floats | float) -> Floats:
         """Take each row's own pull out of the means and covariances, so that it counts as new."""
         pulls, prior = memberships * LAW.pull(squared, self.width), PRIOR_ROWS * self.width
         sizes = self.rows * self.components.shares[:, None]
@@ -162,11 +167,17 @@ class Density:
     def _predictors(self) -> list[Predictor]:
         return [Predictor(each.mean, each._covariance) for each in self.components.gaussians]
 
+    @cached_property
+    def _kernel(self) -> tuple[int, Floats]:
+        """Twice the Student kernel's power, and the heights as factors of its bases."""
+        twice_power = int(LAW.freedom) + self.width
+        return twice_power, np.exp(-2 / twice_power * self.log_heights)[:, None]
+
     def _soften(self, squared: Floats) -> tuple[Floats, Floats]:
         """The scores, and each component's term of the sum as a part of the largest."""
-        twice_power = int(LAW.freedom) + self.width
+        twice_power, factors = self._kernel
         bases = squared + LAW.freedom
-        bases *= np.exp(-2 / twice_power * self.log_heights)[:, None]
+        bases *= factors
         least = bases.min(axis=0)
         odds = _half_power(np.divide(least, bases, out=bases), twice_power)
         return least * odds.sum(axis=0) ** (-2 / twice_power) - LAW.freedom, odds
@@ -231,6 +242,8 @@ def _log_sum(logs: Floats) -> Floats:
 
 def _half_power(bases: Floats, twice: int) -> Floats:
     """By repeated squaring, which is many times quicker than `**`. The bases are used up."""
+    if bases.size < _FEWEST_SQUARED:
+        return bases ** (twice / 2)
     result = np.sqrt(bases) if twice % 2 else np.ones_like(bases)
     while twice := twice // 2:
         if twice % 2:

@@ -38,7 +38,7 @@ class Indicators:
         found: list[tuple[int, int, float, float]] = []
         for column in range(table.width) if order is None else order.tolist():
             if column in schema.levels:
-                cells, count = table.select([column]).to_host()[:, 0], len(schema.levels[column])
+                cells, count = table.column(column), len(schema.levels[column])
                 known = cells < count
                 weights = None if table.weights is None else table.weights[known]
                 sizes = np.bincount(cells[known].astype(np.intp), weights, count)

@@ -4,6 +4,7 @@ A value that is 100 times too small can lie near the other values, though its lo
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -11,7 +12,7 @@ import scipy
 from mahalo.model.laws import Student
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
 from mahalo.sketch.profile import Profile
 
 # The law of a logarithm's distance below the median. It lies between those of log-normal and of
@@ -79,9 +80,11 @@ class NearZero:
 
     def unusual(self, table: Table) -> Indices:
         """The rows that have a cell beyond twice the usual square. This takes no logarithm."""
-        found = np.zeros(table.count, bool)
-        bounds = self.middles * np.exp(-self.spreads * (2 * USUAL_SQUARE) ** 0.5)
-        for column, bound in zip(self.columns.tolist(), bounds.tolist(), strict=True):
-            cells = table.select([column]).to_host()[:, 0]
-            found |= cells < bound if bound > 0 else cells > bound
-        return np.flatnonzero(found)
+        signs, bounds = self._bounds
+        found: Mask = any_in_row(table.to_host()[:, self.columns] * signs < bounds)
+        return found.nonzero()[0]
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        sizes = np.abs(self.middles) * np.exp(-self.spreads * (2 * USUAL_SQUARE) ** 0.5)
+        return np.sign(self.middles), sizes

@@ -72,7 +72,7 @@ class Scorer:
         self, block: Table, out: Array, densities: bool = False
     ) -> OddRows | None:
         """Fill `out`. Return the rows that may be incomplete or overflowed, with their scores."""
-        covariance = self.covariance
+        block, covariance = self._seen(block), self.covariance
         odd: Mask | slice = slice(None)
         if not (covariance.prefers_marginals and block.looks_gappy()):
             if self.whitening.squared_norms(block, out):
@@ -88,8 +88,16 @@ class Scorer:
         put(out, odd, checked(found, values, block).squared[0])
         return odd, found
 
+    def _seen(self, block: Table) -> Table:
+        """The rows as the covariance describes them."""
+        return block
+
     def with_ranks(self, table: Table) -> tuple[Floats, Floats]:
         """On the host: squared distances, and how many dimensions each was measured in."""
+        if table.is_few and self.covariance.prefers_marginals:
+            values = self._seen(table).to_host()
+            found = self.covariance.marginals.measure(values, self.origin[None])
+            return checked(found, values, table).squared[0], found.ranks
         ranks = np.full(table.count, float(self.covariance.rank))
 
         def fill(block: Table, out: Array) -> None:
@@ -179,10 +187,8 @@ class WarpedScorer(Scorer):
     def of_one_row(self, row: Floats, formula: Formula) -> None:
         return None
 
-    def squared_distances(
-        self, block: Table, out: Array, densities: bool = False
-    ) -> OddRows | None:
-        return super().squared_distances(self._warps.apply(block), out, densities)
+    def _seen(self, block: Table) -> Table:
+        return self._warps.apply(block)
 
     def log_densities(
         self, block: Table, out: Array, log_share: float = 0.0, law: Law = CHI_SQUARED

@@ -1,5 +1,6 @@
 """Monotone warps, which bend some columns before a Gaussian describes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -47,7 +48,7 @@ class Warps:
         """The same rows, warped, in float64."""
         cells = _by_column(block.values)
         warped = self._logs(self._picked(cells))
-        scale, shift = _beside(cells, self._scale, self._shift)
+        scale, shift = _beside(cells, self._line)
         warped *= scale
         warped += shift
         return block.with_values(self._replaced(cells, warped))
@@ -55,7 +56,9 @@ class Warps:
     def undo(self, values: Array) -> Array:
         """The rows that warp to these, in float64."""
         cells = _by_column(values)
-        return self._replaced(cells, _undone(self._picked(cells), *_beside(cells, *self._inverse)))
+        return self._replaced(
+            cells, _undone(self._picked(cells), *_beside(cells, tuple(self._inverse[:, :, None])))
+        )
 
     def undo_cells(self, columns: Indices, cells: Floats, width: int) -> Floats:
         """`undo` for host cells that each belong to one of `width` columns."""
@@ -73,7 +76,7 @@ class Warps:
         xp, cells = block.xp, self._picked(_by_column(block.values))
         ratios, beyond = self._ratios(cells)
         ratios = xp.where(beyond == 0, ratios, xp.clip(ratios, 1.0, None))
-        logs = xp.log(ratios * _beside(cells, self.usual / self._scale)[0])
+        logs = xp.log(ratios * _beside(cells, ((self.usual / self._scale)[:, None],))[0])
         return -xp.where(xp.isnan(logs), xp.zeros_like(logs), logs)
 
     def rows(self, rows: Rows) -> Rows:
@@ -112,6 +115,14 @@ class Warps:
         return np.asarray(self.centre - self._scale * self._logs(self.centre[:, None].copy())[:, 0])
 
     @cached_property
+    def _line(self) -> tuple[Floats, ...]:
+        return self._scale[:, None], self._shift[:, None]
+
+    @cached_property
+    def _bends(self) -> tuple[Floats, ...]:
+        return tuple(each[:, None] for each in (self.pole, self.low, self.high, self.usual))
+
+    @cached_property
     def _inverse(self) -> Floats:
         """The arguments of `_undone`, for each warped column."""
         ends = np.sort(np.log((np.array([self.low, self.high]) - self.pole) / self.usual), axis=0)
@@ -122,7 +133,7 @@ class Warps:
         xp, (ratios, beyond) = namespace(cells), self._ratios(cells)
         logs = xp.log(ratios)
         if np.count_nonzero(beyond) if xp is np else xp.any(beyond != 0):
-            logs += beyond / _beside(cells, self.usual)[0] / xp.clip(ratios, 1.0, None)
+            logs += beyond / _beside(cells, self._bends)[-1] / xp.clip(ratios, 1.0, None)
         return logs
 
     def _ratios(self, cells: Array) -> tuple[Array, Array]:
@@ -130,7 +141,7 @@ class Warps:
 
         In NumPy, the latter is written over the cells.
         """
-        pole, low, high, usual = _beside(cells, self.pole, self.low, self.high, self.usual)
+        pole, low, high, usual = _beside(cells, self._bends)
         xp = namespace(cells)
         ratios = np.minimum(np.maximum(cells, low), high) if xp is np else xp.clip(cells, low, high)
         beyond = np.subtract(cells, ratios, out=cells) if xp is np else cells - ratios
@@ -139,6 +150,8 @@ class Warps:
         return ratios, beyond
 
     def _picked(self, cells: Array) -> Array:
+        if type(cells) is np.ndarray:
+            return cells.take(self.columns, axis=0)
         return namespace(cells).take(cells, to_device(self.columns, cells), axis=0)
 
     def _replaced(self, cells: Array, picked: Array) -> Array:
@@ -196,9 +209,11 @@ def _undone(
     return pole + usual * (ratios + xp.clip(ratios, 1.0, None) * (logs - inside))
 
 
-def _beside(cells: Array, *numbers: Floats) -> list[Array]:
-    """Numbers for each warped column, in the shape and on the device of the transposed cells."""
-    return [to_device(each[:, None], cells, cells.dtype) for each in numbers]
+def _beside(cells: Array, numbers: tuple[Floats, ...]) -> Sequence[Array]:
+    """Columns of a number for each warp, on the device of the transposed cells."""
+    if type(cells) is np.ndarray:
+        return numbers
+    return [to_device(each, cells, cells.dtype) for each in numbers]
 
 
 def _by_column(values: Array) -> Array:

@@ -119,16 +119,20 @@ def precision_of(values: Array) -> float:
 
 def any_in_row(mask: Array) -> Array:
     """`any(axis=1)`, which NumPy is slow at when the rows are short."""
-    if isinstance(mask, np.ndarray) and 0 < mask.shape[1] < min(24, len(mask) // 64):
+    if not isinstance(mask, np.ndarray):
+        return namespace(mask).any(mask, axis=1)
+    if 0 < mask.shape[1] < min(24, len(mask) // 64):
         return functools.reduce(np.logical_or, mask.T)
-    return namespace(mask).any(mask, axis=1)
+    return np.logical_or.reduce(mask, axis=1)
 
 
 def first_largest(scores: Array) -> Array:
     """`argmax(axis=0)`, which NumPy is slow at over few scores. With NaN, it is any position."""
     xp = namespace(scores)
-    if xp is not np or len(scores) > np.iinfo(np.uint8).max or scores.shape[1] < 512:
+    if xp is not np:
         return xp.argmax(scores, axis=0)
+    if scores.shape[1] < 512 or len(scores) > np.iinfo(np.uint8).max:
+        return scores.argmax(axis=0)
     # Number the positions backwards: of those with the top score, the highest number is the first.
     marks = np.arange(len(scores), dtype=np.uint8)[::-1, None]
     largest = ((scores == scores.max(axis=0)).view(np.uint8) * marks).max(axis=0)

@@ -17,7 +17,8 @@ class Columns:
         self.first = 0
         self.shape = (len(arrays[0]), len(arrays))
         types = {array.dtype for array in arrays}
-        self.uniform = len(types) == 1 and all(array.flags.aligned for array in arrays)
+        # Whether a compiled loop can read all cells as they lie.
+        self.uniform = len(types) == 1 and all(a.flags.aligned and a.dtype.isnative for a in arrays)
         # Integers make the results float64, so float32 beside them must not set the arithmetic.
         mixed = len({dtype.kind == "f" for dtype in types}) > 1
         self.dtype = DOUBLE if mixed else np.result_type(*types)

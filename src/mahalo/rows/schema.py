@@ -45,10 +45,10 @@ class Schema:
 
     def select(self, columns: Sequence[int] | Indices) -> "Schema":
         """That of a table of these columns alone."""
-        if not self:
+        if not self.levels:
             return self
-        kept = ((new, old) for new, old in enumerate(columns) if old in self.levels)
-        return Schema({new: self.levels[old] for new, old in kept})
+        places = enumerate(np.asarray(columns).tolist())
+        return Schema({new: self.levels[old] for new, old in places if old in self.levels})
 
 
 NUMBERS = Schema()
@@ -70,7 +70,7 @@ def recoded(codes: Floats, own: Levels, wanted: Levels) -> Floats:
         return codes
     place = {spelling(level): index for index, level in enumerate(wanted)}
     new = [place.get(spelling(level), len(wanted)) for level in own]
-    places = np.nan_to_num(codes, nan=-1).astype(np.intp)
+    places = np.fmax(codes, -1).astype(np.intp)
     return np.array([*new, len(wanted), np.nan])[places]
 
 

@@ -36,6 +36,8 @@ _BLOCK_CELLS = 1 << 20
 _DEVICE_BLOCK_CELLS = 1 << 30
 # Below this many cells, handing work to a thread costs more than it saves.
 _SHARED_CELLS = 1 << 16
+# Up to so many rows, the number of calls sets the time, and not the arithmetic.
+_FEW_ROWS = 16
 _FEWEST_PROBED, _PROBED_ROWS, _GAPPY_SHARE = 1024, 32, 0.25
 
 
@@ -55,6 +57,11 @@ def _without_warnings(
 @functools.lru_cache(maxsize=64)
 def _each(width: int, precision: float) -> Floats:
     return frozen(np.full(width, precision))
+
+
+@functools.lru_cache(maxsize=64)
+def _in_order(width: int) -> bytes:
+    return np.arange(width, dtype=np.intp).tobytes()
 
 
 class Rows(ABC):
@@ -176,19 +183,30 @@ class Table(Rows):
 
         `cells_per_row` is the room that `compute` needs, where that is more than the input's.
         """
-        out, room = self.empty(width, dtype), max(self.width, cells_per_row)
+        self.visit(compute, out := self.empty(width, dtype), cells_per_row)
+        return out
 
-        def fill_block(span: slice) -> None:
-            _without_warnings(compute, self.block(span), out[span, ...])
-
+    def visit(
+        self, compute: Callable[["Table", Array], object], out: Array, cells_per_row: int = 1
+    ) -> None:
+        """As `fill`, but into an array that is at hand, and may be on the host."""
+        room = max(self.width, cells_per_row)
         if 0 < self.count * room < _SHARED_CELLS:
             _without_warnings(compute, self, out)
         elif self.count:
+
+            def fill_block(span: slice) -> None:
+                _without_warnings(compute, self.block(span), out[span, ...])
+
             # Wide blocks get more rows, so that reading a d×d matrix for each is a small part.
             rows = _BLOCK_CELLS // room
             ranges = self._ranges(max(rows, min(8 * self.width, 4096, 8 * rows)), cells_per_row)
             threads.run(fill_block, [span for spans in ranges for span in spans], self.xp is np)
-        return out
+
+    @property
+    def is_few(self) -> bool:
+        """Whether these are a few rows on the host, as in one request to a service."""
+        return self.count <= _FEW_ROWS and self.xp is np
 
     def empty(self, width: int | None = None, dtype: DType | None = None) -> Array:
         """An unfilled array with as many rows, on the same device."""
@@ -233,6 +251,17 @@ class Table(Rows):
     def with_schema(self, schema: Schema) -> Self:
         return self._with(schema=schema)
 
+    def copy(self) -> "Table":
+        """Host rows without weights, which later changes to the caller's container do not reach."""
+        return Table(
+            np.array(self.values),
+            self.columns,
+            labels=None if self.labels is None else self.labels.copy(),
+            start=self.start,
+            precision=self.precision,
+            schema=self.schema,
+        )
+
     def _with(self, **changes: object) -> Self:
         table = object.__new__(type(self))
         table.__dict__.update(self.__dict__, **changes)
@@ -273,21 +302,31 @@ class Table(Rows):
         )
 
     def select(self, indices: Sequence[int] | Indices) -> Self:
-        """These columns, in this order. NumPy's cells are not copied."""
-        if np.array_equal(indices, np.arange(self.width)):
+        """These columns, in this order. NumPy's cells are not copied, unless they are few."""
+        indices = np.asarray(indices, np.intp)
+        if len(indices) == self.width and indices.tobytes() == _in_order(self.width):
             return self
-        if self.xp is np:
+        values: Array
+        if type(self.values) is np.ndarray and self.count <= _FEW_ROWS:
+            values = self.values.take(indices, axis=1)
+        elif self.xp is np:
             views = self.values.views() if isinstance(self.values, Columns) else self.values.T
             values = Columns([views[index] for index in indices])
         else:
-            values = self.xp.take(self.values, to_device(np.asarray(indices), self.values), axis=1)
+            values = self.xp.take(self.values, to_device(indices, self.values), axis=1)
         return self._with(
             values=values,
             width=len(indices),
-            columns=self.columns and tuple(self.columns[index] for index in indices),
-            precision=self.precision[list(indices)],
+            columns=self.columns and tuple([self.columns[j] for j in indices.tolist()]),
+            precision=self.precision[indices],
             schema=self.schema.select(indices),
         )
+
+    def column(self, index: int) -> Floats:
+        """One column's cells as NumPy float64. This may be a view: do not write to it."""
+        values = self.values
+        cells = values.views()[index] if isinstance(values, Columns) else to_host(values[:, index])
+        return cells.astype(DOUBLE, copy=False)
 
     def on_host(self) -> "Table":
         """The same rows in NumPy, in their own type."""
@@ -295,7 +334,7 @@ class Table(Rows):
 
     def to_host(self) -> Floats:
         """The cells as NumPy float64. This may be the caller's own array: do not write to it."""
-        return to_host(self.values).astype(DOUBLE, copy=False)
+        return np.asarray(self.values if self.xp is np else to_host(self.values), DOUBLE)
 
     def few(self, count: int) -> Floats:
         """A float64 host copy of evenly spaced rows: `count` or up to twice as many, or all."""
@@ -315,6 +354,8 @@ class Table(Rows):
 
         `take` loses the rows' numbers, so call this on the table that they were taken from.
         """
+        if self.is_few and not np.count_nonzero(np.isinf(self.values)):
+            return
         self.fill(lambda block, _: block._refuse_infinite(block._cells()), 0)
 
     def missing(self) -> Array:

@@ -68,7 +68,7 @@ class Code(Error):
         return (self.column,)
 
     def marks(self, table: Table) -> Mask:
-        cells = table.select([self.column]).to_host()[:, 0]
+        cells = table.column(self.column)
         return np.asarray(np.abs(cells - self.value) <= 1e-6 * self.step)
 
 

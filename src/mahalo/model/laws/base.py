@@ -65,8 +65,8 @@ class FormulaLaw(Law):
         return True
 
     def p_value(self, squared: Floats, rank: Ranks) -> Floats:
-        usual = float(np.max(rank, initial=0))
-        if len(squared) < _FEWEST_INTERPOLATED or not usual or not self.is_smooth(usual):
+        usual = float(np.max(rank, initial=0)) if len(squared) >= _FEWEST_INTERPOLATED else 0
+        if not usual or not self.is_smooth(usual):
             return self.tail(squared, rank)
         first, cubics = _table(self, usual)
         places = np.sqrt(squared) * _STEPS - first
@@ -84,11 +84,12 @@ class FormulaLaw(Law):
 
     def log_p_value(self, squared: Floats, rank: Ranks, p_values: Floats | None = None) -> Floats:
         p_values = self.p_value(squared, rank) if p_values is None else p_values
+        if not len(far := (p_values < _SMALLEST_P).ravel().nonzero()[0]):
+            return np.log(p_values)
         with np.errstate(divide="ignore"):
             logs: Floats = np.log(p_values)
-        if len(far := np.flatnonzero(p_values < _SMALLEST_P)):
-            far = far[squared[far] < np.inf]
-            logs[far] = self.log_far_tail(squared[far], np.broadcast_to(rank, len(squared))[far])
+        far = far[squared[far] < np.inf]
+        logs[far] = self.log_far_tail(squared[far], np.broadcast_to(rank, len(squared))[far])
         return logs
 
 

@@ -111,7 +111,7 @@ class EmpiricalLaw(Law):
         return np.asarray(np.exp(self.log_p_value(squared, rank)))
 
     def log_p_value(self, squared: Floats, rank: Ranks, p_values: Floats | None = None) -> Floats:
-        if p_values is not None and (p_values > _TINY).all():
+        if p_values is not None and np.count_nonzero(p_values > _TINY) == len(p_values):
             return np.log(p_values)
         return self.ranking.log_p_value(-self.guide.log_p_value(squared, rank))
 

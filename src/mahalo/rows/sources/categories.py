@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mahalo.errors import DataError, name_columns, warn
-from mahalo.rows.arrays import AnyArray, Floats, Indices, to_host
+from mahalo.rows.arrays import DOUBLE, AnyArray, Floats, Indices, to_host
 from mahalo.rows.columns import Columns
 from mahalo.rows.labels import Label
 from mahalo.rows.schema import Levels, Schema, coded, recoded, spelling
@@ -161,17 +161,22 @@ def _conform(kept: Indices, schema: Schema, table: Table) -> Table:
         raise DataError(
             f"Earlier rows had numbers in {name_columns(text, table.columns)}, but these have none."
         )
-    cells = _views(table)
+    # Describing each column by itself would take longer than all else that is done to a few rows.
+    few = table.is_few and table.values.dtype == DOUBLE
+    cells = np.array(table.values).T if few else _views(table)
     for column, levels in schema.levels.items():
         cells[column] = recoded(*column_codes(table, column), levels)
-    return table._with(values=Columns(cells), schema=schema, xp=np)
+    values = cells.T if isinstance(cells, np.ndarray) else Columns(cells)
+    return table._with(values=values, schema=schema, xp=np)
 
 
 def column_codes(table: Table, column: int) -> tuple[Floats, Levels]:
     """A column's cells as codes of its own levels, which for numbers are their values."""
-    cells = table.select([column]).to_host()[:, 0]
+    cells = table.column(column)
     if column in table.schema.levels:
         return cells, table.schema.levels[column]
+    if len(cells) == 1:
+        return coded(cells.tolist(), np.zeros(1, np.intp))
     distinct, places = np.unique(cells, return_inverse=True)
     return coded(distinct.tolist(), places)
 

@@ -59,6 +59,8 @@ def read_frame(
     data: Native, selection: Selection, start: int
 ) -> tuple[Table, PerRow | None, PerRow | None]:
     """A frame's measurements, without copying them where possible, and its weights and labels."""
+    if (request := _request(data, selection, start)) is not None:
+        return request, selection.weights, selection.labels
     data = _native(data)
     frame = _wrap(data, selection)
     keys = frame.columns
@@ -75,7 +77,7 @@ def read_frame(
         if not chosen:
             raise DataError("The data has no columns of measurements.")
         names = [available[index] for index in chosen]
-        if selection.categories or (few := _few_numbers(frame, chosen)) is None:
+        if selection.categories or (few := _few_numbers(frame.to_native(), chosen)) is None:
             cells, schema = _cells([frame.get_column(keys[i]) for i in chosen], names, selection)
         else:
             cells = few
@@ -132,8 +134,11 @@ def _like_vectors(given: Native, column: Column, values: Floats, names: Sequence
     return frame.lazy() if dependencies.is_polars_lazyframe(given) else frame
 
 
-def _like_frame(given: Native, frame: Frame, values: Floats, names: Sequence[str]) -> Native:
+def _like_frame(
+    given: Native, frame: "Frame | None", values: Floats, names: Sequence[str]
+) -> Native:
     """Put results into a frame of the same library, with the same index."""
+    frame = _wrap(given, Selection()) if frame is None else frame
     own = frame.columns
     key_of = {str(key): key for key in own}
     keys = [key_of.get(name, name) for name in names]
@@ -193,14 +198,25 @@ def _wrap(data: Native, selection: Selection) -> Frame:
     return frame
 
 
-def _few_numbers(frame: Frame, chosen: list[int]) -> Floats | None:
+def _request(data: Native, selection: Selection, start: int) -> Table | None:
+    """A few plain rows from pandas that have just a model's columns, which need no narwhals."""
+    names = selection.columns
+    if not names or selection.categories or selection.extra_columns or not _is_few(data):
+        return None
+    if tuple(data.columns.tolist()) != names or (cells := _few_numbers(data, slice(None))) is None:
+        return None
+    return WrappedTable(cells, names, start, functools.partial(_like_frame, data, None))
+
+
+def _is_few(data: Native) -> bool:
+    return is_instance(data, "pandas", "DataFrame") and 0 < len(data) <= _FEW_ROWS
+
+
+def _few_numbers(data: Native, chosen: list[int] | slice) -> Floats | None:
     """A copy of a few plain rows from pandas, which takes as long to give one column as all."""
-    if not frame.implementation.is_pandas() or not 0 < len(frame) <= _FEW_ROWS:
+    if not _is_few(data) or not set(data.dtypes.to_numpy()[chosen]) <= {DOUBLE, np.dtype(np.int64)}:
         return None
-    native = frame.to_native()
-    if not set(native.dtypes.to_numpy()[chosen]) <= {DOUBLE, np.dtype(np.int64)}:
-        return None
-    return np.asarray(native.to_numpy()[:, chosen].real, DOUBLE)
+    return np.array(data.to_numpy()[:, chosen].real, DOUBLE)
 
 
 def _cells(

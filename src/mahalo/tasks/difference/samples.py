@@ -182,7 +182,7 @@ def _sums(table: Table) -> Groups:
     """Categories' codes are summed too, but as zeros, so that their gaps cost no rows."""
     table = table.with_columns(None)
     if table.schema:
-        cells = [table.select([column]).to_host()[:, 0] for column in range(table.width)]
+        cells = [table.column(column) for column in range(table.width)]
         for column in table.schema.levels:
             cells[column] = np.zeros(table.count)
         table = Table(Columns(cells), labels=table.labels, precision=table.precision)

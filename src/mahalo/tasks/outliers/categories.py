@@ -75,11 +75,12 @@ class Effects:
         total, unknown = np.zeros(points.shape), np.zeros(table.count, bool)
         holes = []
         for column, (effects, says_nothing) in self._by_code.items():
-            cells = table.select([column]).to_host()[:, 0]
+            cells = table.column(column)
             codes, missing = np.fmin(cells, len(effects) - 1).astype(np.intp), np.isnan(cells)
             total += effects.take(codes, axis=0)
             unknown |= says_nothing[codes] & ~missing
-            holes.append((np.flatnonzero(missing), effects[~says_nothing]))
+            if np.count_nonzero(missing):
+                holes.append((np.flatnonzero(missing), effects[~says_nothing]))
         for rows, effects in holes:
             rest, scaled = np.nan_to_num(points[rows] - total[rows]), effects / self.spreads**2
             total[rows] += effects[

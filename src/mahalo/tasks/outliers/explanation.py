@@ -17,10 +17,6 @@ def record_drivers(
     out["driver"] = np.where(np.isnan(observed), -1, used[drivers])
 
 
-def record_no_drivers(out: Verdicts) -> None:
-    out["driver"], out["observed"], out["expected"] = -1, np.nan, np.nan
-
-
 def record_breaches(
     gaussian: Gaussian, used: Indices, cells: Table, broken: Indices, out: Verdicts
 ) -> None:

@@ -14,13 +14,8 @@ from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices, Mask, to_host
 from mahalo.tasks.outliers.base import OutlierTest
-from mahalo.tasks.outliers.explanation import (
-    mark_impossible,
-    record_breaches,
-    record_drivers,
-    record_no_drivers,
-)
-from mahalo.tasks.outliers.verdicts import VERDICT, Verdicts
+from mahalo.tasks.outliers.explanation import mark_impossible, record_breaches, record_drivers
+from mahalo.tasks.outliers.verdicts import Verdicts, unjudged
 
 _MOST_LEFT_OUT = 0.05  # Of Gaussian rows; a fit that leaves out more has met outliers.
 
@@ -65,11 +60,10 @@ class GaussianTest(OutlierTest):
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
         if self.two_valued:
             table.refuse_infinity()  # The kernels would miss it in the columns left out.
-        scorer, out = self.gaussian._scorer, np.zeros(table.count, VERDICT)
+        scorer, out = self.gaussian._scorer, unjudged(table.count)
 
-        def fill(block: Table, _: object) -> None:
-            rows = slice(block.start - table.start, block.start - table.start + block.count)
-            part, cells = out[rows], block.select(self.used)
+        def fill(block: Table, part: Verdicts) -> None:
+            cells = block.select(self.used)
             part["squared"], part["df"] = squared, ranks = scorer.with_ranks(cells)
             part["p_value"], part["log_p_value"] = self._tails(block, squared, ranks, fitted)
             if explain:
@@ -79,14 +73,10 @@ class GaussianTest(OutlierTest):
                 )
                 expected = values[np.arange(cells.count), drivers] - residuals
                 record_drivers(values, drivers, expected, self.used, part)
-            else:
-                record_no_drivers(part)
 
-        table.fill(fill, 0, cells_per_row=max(2 * table.width, 32))
+        table.visit(fill, out, max(2 * table.width, 32))
         measured = table.select(self.used)
-        if (
-            broken := scorer.off_support(measured, off_support, names=self.used.tolist())
-        ) is not None:
+        if (broken := scorer.off_support(measured, off_support, names=self._names)) is not None:
             record_breaches(self.gaussian, self.used, measured, broken, out)
         if off_support != "ignore":
             self._flag_third_values(table, out)
@@ -123,24 +113,33 @@ class GaussianTest(OutlierTest):
         return np.asarray(np.maximum(inside, tail.clip(0, left_out)))
 
     @cached_property
+    def _names(self) -> list[int]:
+        return list(self.used.tolist())
+
+    @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.gaussian.mean, self.gaussian._covariance)
 
-    def _tails(self, block: Table, squared: Floats, ranks: Floats, fitted: bool) -> Floats:
-        """The p-values in the first row, and their logarithms in the second."""
-        tails = np.full((2, block.count), np.nan)
-        parts: list[tuple[Mask | slice, Law]] = [(slice(None), self.law)] if self.law else []
+    def _tails(
+        self, block: Table, squared: Floats, ranks: Floats, fitted: bool
+    ) -> tuple[Floats, Floats]:
+        """The p-values, and their logarithms."""
+        if self.law and not (fitted and self.fitted_laws):
+            p_values = self.law.p_value(squared, ranks)
+            logs = self.law.log_p_value(squared, ranks, p_values)
+        else:
+            p_values, logs = np.full((2, block.count), np.nan)
         if fitted and (laws := self.fitted_laws):
             inside = laws.took_part(block)
-            parts = [(inside, laws.inside), (~inside, laws.outside)]
-        for rows, law in parts:
-            own, own_ranks = squared[rows], ranks[rows]
-            tails[0][rows] = p_values = law.p_value(own, own_ranks)
-            tails[1][rows] = law.log_p_value(own, own_ranks, p_values)
-        if len(odd := np.flatnonzero((ranks == 0) | ~np.isfinite(squared))):
-            tails[0, odd] = np.where(np.isnan(squared[odd]), np.nan, np.isfinite(squared[odd]))
-            tails[1, odd] = np.log(tails[0, odd])
-        return tails
+            for rows, law in ((inside, laws.inside), (~inside, laws.outside)):
+                own, own_ranks = squared[rows], ranks[rows]
+                p_values[rows] = found = law.p_value(own, own_ranks)
+                logs[rows] = law.log_p_value(own, own_ranks, found)
+        # The ratio is not finite also for a row that was measured in no dimension.
+        if len(odd := (~np.isfinite(squared / ranks)).nonzero()[0]):
+            p_values[odd] = np.where(np.isnan(squared[odd]), np.nan, np.isfinite(squared[odd]))
+            logs[odd] = np.log(p_values[odd])
+        return p_values, logs
 
     def _flag_third_values(self, table: Table, out: Verdicts) -> None:
         """Any other value in a two-valued column is off the support."""

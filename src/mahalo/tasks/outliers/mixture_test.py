@@ -13,8 +13,8 @@ from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.tasks.outliers.base import OutlierTest
-from mahalo.tasks.outliers.explanation import record_breaches, record_drivers, record_no_drivers
-from mahalo.tasks.outliers.verdicts import VERDICT, Verdicts
+from mahalo.tasks.outliers.explanation import record_breaches, record_drivers
+from mahalo.tasks.outliers.verdicts import Verdicts, unjudged
 
 # P-values under this come from the tail's law, and larger ones are ranks.
 EDGE = 0.02
@@ -70,15 +70,14 @@ class MixtureTest(OutlierTest):
         return replace(self, depths=np.quantile(np.append(0, depths[depths > 0]), shares))
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
-        out = np.zeros(table.count, VERDICT)
+        out = unjudged(table.count)
         if len(self.measured) < table.width:
             table.refuse_infinity()  # The kernels would miss it in the columns left out.
 
-        def fill(block: Table, _: object) -> None:
-            part = out[block.start - table.start :][: block.count]
+        def fill(block: Table, part: Verdicts) -> None:
             self._judge(block.on_host().select(self.measured), self.drawn * fitted, explain, part)
 
-        table.fill(fill, 0, cells_per_row=2 * table.width + len(self.density.components))
+        table.visit(fill, out, 2 * table.width + len(self.density.components))
         broken = self.gaussian._scorer.off_support(table, off_support if self.strict else "ignore")
         if broken is not None:
             record_breaches(self.gaussian, self.used, table, broken, out)
@@ -89,22 +88,28 @@ class MixtureTest(OutlierTest):
 
     def _judge(self, cells: Table, own: float, explain: bool, out: Verdicts) -> None:
         warped = self.density.components.warped(cells)
-        scores, nearest, out["squared"], out["df"] = self.density.score(warped, own)
+        scores, nearest, squared, ranks = self.density.score(warped, own)
         depths = self._depth(cells, scores)
-        p_values = np.interp(depths, self.depths, np.linspace(EDGE, 1, len(self.depths)))
-        logs, far = np.log(p_values), np.flatnonzero(depths == 0)
-        logs[far] = np.minimum(self.tail.log_p_value(scores[far], cells.width), np.log(EDGE))
-        p_values[far] = np.exp(logs[far])
-        empty = np.isnan(out["squared"])
-        p_values[empty] = logs[empty] = np.nan
-        out["p_value"], out["log_p_value"] = p_values, logs
+        p_values = np.interp(depths, self.depths, self._levels)
+        logs = np.log(p_values)
+        if np.count_nonzero(depths) < len(depths):
+            far = np.flatnonzero(depths == 0)
+            logs[far] = np.minimum(self.tail.log_p_value(scores[far], cells.width), np.log(EDGE))
+            p_values[far] = np.exp(logs[far])
+            # An empty row has the largest score.
+            empty = far[np.isnan(squared[far])]
+            p_values[empty] = logs[empty] = np.nan
+        out["squared"], out["df"], out["p_value"], out["log_p_value"] = (
+            squared,
+            ranks,
+            p_values,
+            logs,
+        )
         if self.populations is not None:
             out["finding"] = self.populations[nearest] + 1
         if explain:
             explained = self.density.drivers(warped, nearest)
             record_drivers(np.asarray(cells.values), *explained, self.measured, out)
-        else:
-            record_no_drivers(out)
 
     def _depth(self, cells: Table, scores: Floats) -> Floats:
         """How ordinary each row is: 0 at the edge and beyond, and larger within it.
@@ -112,13 +117,18 @@ class MixtureTest(OutlierTest):
         A group of anomalies can have a component of its own, and still lie far from the core. So
         the core helps to rank these rows, though it flags none.
         """
-        room: Floats = np.log(self.edge / np.clip(scores, 1e-12, self.edge))
+        room: Floats = np.log(self.edge / np.minimum(np.maximum(scores, 1e-12), self.edge))
         if self.clean:
             return room
         squared, ranks = self._core.with_ranks(cells)
-        squared = np.clip(np.nan_to_num(squared) + cells.width - ranks, 1e-9, 1e70)
+        squared = np.minimum(np.fmax(squared + (cells.width - ranks), 1e-9), 1e70)
         squared *= squared
         return np.asarray(room / (squared * squared))
+
+    @cached_property
+    def _levels(self) -> Floats:
+        """The p-values that the `depths` have."""
+        return np.linspace(EDGE, 1, len(self.depths))
 
     @cached_property
     def _core(self) -> Scorer:

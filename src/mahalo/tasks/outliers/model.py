@@ -1,6 +1,5 @@
 """A fitted outlier test, which can be saved and applied to new rows, and what it finds."""
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -9,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from mahalo.display import Printable, Summary, counted
-from mahalo.errors import DataError, Remedy, warn
+from mahalo.errors import DataError, Remedy, quietly, warn
 from mahalo.model.findings import Finding
 from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
 from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import AnyArray, Array, DType, Floats, Indices
-from mahalo.rows.labels import Label, group_rows
+from mahalo.rows.labels import Label, group_rows, plain_label
 from mahalo.rows.schema import NUMBERS, Schema
 from mahalo.rows.sources.categories import as_rows_like
 from mahalo.rows.types import Data, PerRow
@@ -111,9 +110,15 @@ class OutlierModel(Printable):
         if after is not None and getattr(after, "model", None) is not self:
             raise DataError("after must be the Outliers that this same model gave.")
         start = self if after is None else after._next
-        return self._judge(self._rows(X, groups), False, off_support, start=start)
+        rows = self._rows(X, groups)
+        if not (isinstance(rows, Table) and rows.is_few):
+            return self._judge(rows, False, off_support, start=start)
+        # Drivers take longer than all the rest, and a service seldom asks for an ordinary row's.
+        found = self._judge(rows := rows.copy(), False, off_support, None, False, start)
+        found._explain = functools.partial(start._verdicts, rows, False, off_support, True)
+        return found
 
-    @property
+    @functools.cached_property
     def _ordered(self) -> bool:
         return next(iter(self._tests.values())).ordered
 
@@ -182,7 +187,8 @@ class OutlierModel(Printable):
         }
 
     def _after(self, stretches: dict[Label, Stretch]) -> "OutlierModel":
-        model = copy.copy(self)
+        model = object.__new__(OutlierModel)
+        vars(model).update(vars(self))
         model._tests = {
             label: test.after(stretches.get(label, Stretch()))
             for label, test in self._tests.items()
@@ -217,6 +223,12 @@ class OutlierModel(Printable):
             label: [each._of_group(label) for each in test.findings(names)]
             for label, test in self._tests.items()
         }
+
+    @functools.cached_property
+    def _places(self) -> dict[Label, tuple[int, int]]:
+        """Each group's place among the tests, and the number of findings before its own."""
+        before = itertools.accumulate(map(len, self._findings.values()), initial=0)
+        return dict(zip(self._tests, enumerate(before), strict=False))
 
     def _remarks(
         self, tally: Tally, findings: list[Finding], threshold: float, fitted: bool
@@ -258,6 +270,13 @@ class OutlierModel(Printable):
                 "This model judges each row within its group.",
                 Remedy("give the rows' {}", groups=...),
             )
+        if (
+            table.count == 1
+            and table.labels.dtype.kind not in "mM"
+            and (label := plain_label(table.labels[0])) in self._tests
+        ):
+            yield label, slice(None), table
+            return
         table.refuse_infinity()
         for label, rows in group_rows(table.labels):
             yield label, rows, table.take(rows)
@@ -266,16 +285,16 @@ class OutlierModel(Printable):
         if not self._grouped:
             out = self._tests[None].verdicts(table, fitted, off_support, explain)
             return in_series(out) if self._ordered else out
-        out, series = unjudged(table.count), np.full(table.count, -1)
-        places = {label: place for place, label in enumerate(self._tests)}
-        before = list(itertools.accumulate(map(len, self._findings.values()), initial=0))
+        out, series, strangers = unjudged(table.count), np.full(table.count, -1), table.count
         for label, rows, own in self._parts(table):
             if test := self._tests.get(label):
                 part = test.verdicts(own, fitted, off_support, explain)
-                part["finding"][part["finding"] > 0] += before[places[label]]
+                series[rows], before = self._places[label]
+                if before:
+                    part["finding"][part["finding"] > 0] += before
                 out[rows] = part
-                series[rows] = places[label]
-        if strangers := int((series < 0).sum()):
+                strangers -= own.count
+        if strangers:
             warn(
                 f"Could not judge {counted(strangers, 'row')} whose group is missing or has no fit."
             )
@@ -316,9 +335,6 @@ class Outliers(Printable):
         Whether the p-value is at most `threshold`.
     threshold : float
         `alpha` or, with `fdr`, the p-value that keeps to that rate.
-    observed, expected : array
-        The driver's value, and the value that the row's sound cells predict for it or, if its
-        error can be undone, that it had.
     model : OutlierModel
     """
 
@@ -326,16 +342,37 @@ class Outliers(Printable):
         self, model: OutlierModel, verdicts: Array, threshold: float, fitted: bool
     ) -> None:
         self.model, self.threshold = model, threshold
-        self._verdicts, self._fitted = verdicts, fitted
+        self._found, self._fitted = verdicts, fitted
         self._next, self._serial = model, False
+        # What judges the rows again, if their drivers have yet to be found.
+        self._explain: Callable[[], Verdicts] | None = None
         self.squared_distance: Array = verdicts["squared"]
         self.distance: Array = self.squared_distance**0.5
         self.df: Array = verdicts["df"]
         self.p_value: Array = verdicts["p_value"]
         self.log_p_value: Array = verdicts["log_p_value"]
         self.outlier: Array = self.p_value <= threshold
-        self.observed: Array = verdicts["observed"]
-        self.expected: Array = verdicts["expected"]
+
+    @property
+    def _verdicts(self) -> Array:
+        if explain := self._explain:
+            with quietly():
+                explained = explain()
+            for name in ("driver", "observed", "expected"):
+                self._found[name] = explained[name]
+            self._explain = None
+        return self._found
+
+    @property
+    def observed(self) -> Array:
+        """The driver's value."""
+        return self._verdicts["observed"]
+
+    @property
+    def expected(self) -> Array:
+        """What the row's sound cells predict for the driver or, if its error can be undone, what
+        it had."""
+        return self._verdicts["expected"]
 
     @property
     def driver(self) -> Array:
@@ -346,7 +383,7 @@ class Outliers(Printable):
     @property
     def reason(self) -> Array:
         """For a flagged row, any cause that the model can name beyond the driver; else None."""
-        codes = self._verdicts["reason"] * self.outlier
+        codes = self._found["reason"] * self.outlier
         return _looked_up(np.array(REASONS, object), codes)
 
     @functools.cached_property

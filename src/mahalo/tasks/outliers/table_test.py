@@ -16,7 +16,7 @@ from mahalo.sketch.profile import WILD_GAP, Profile
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.categories import Effects
 from mahalo.tasks.outliers.explanation import record_drivers
-from mahalo.tasks.outliers.verdicts import OFF_A_CURVE, TOO_SMALL, VERDICT, Verdicts
+from mahalo.tasks.outliers.verdicts import OFF_A_CURVE, TOO_SMALL, Verdicts, unjudged
 
 # Rows under this p-value are searched for more than one wrong cell.
 _EXPLAINED = 0.002
@@ -101,11 +101,8 @@ class TableTest(OutlierTest):
         else:
             out = self._by_numbers(table, fitted, off_support, explain)
 
-        def fill(block: Table, _: object) -> None:
-            part, cells = (
-                out[block.start - table.start :][: block.count],
-                block.select(self.measured),
-            )
+        def fill(block: Table, part: Verdicts) -> None:
+            cells = block.select(self.measured)
             self._check_smallness(cells, part, explain)
             if self.curves:
                 values = cells.to_host()
@@ -113,7 +110,7 @@ class TableTest(OutlierTest):
             self._explain(cells, part, explain)
 
         if self.errors:
-            table.fill(fill, 0)
+            table.visit(fill, out)
         if len(self.guarded) and off_support != "ignore":
             self._guard(table.select(self.guarded).to_host(), out)
         return out
@@ -155,11 +152,11 @@ class TableTest(OutlierTest):
                     cells, drivers, density.cell_values(drivers, moved), self.measured, out
                 )
 
-        table.select(self.numbers).refuse_infinity()
-        out: Verdicts = table.fill(fill, None, VERDICT, 4 * table.width)
+        table.refuse_infinity()
+        table.visit(fill, out := unjudged(table.count), 4 * table.width)
         # Populations and exact relations are those of the numbers alone.
         every = self.gaussian._covariance.support or self._populations
-        if len(rows := np.flatnonzero(unknown | bool(every))):
+        if len(rows := np.arange(table.count) if every else unknown.nonzero()[0]):
             plain = self._by_numbers(table.take(rows), fitted, off_support, explain)
             milder = unknown[rows] & (plain["log_p_value"] > out["log_p_value"][rows])
             taken = milder | np.isinf(plain["squared"])
@@ -193,9 +190,13 @@ class TableTest(OutlierTest):
     def _explain(self, block: Table, out: Verdicts, explain: bool) -> None:
         """Weigh the errors against the rows' being clean, and predict odd cells from sound ones."""
         assert self.errors
+        if not (explain or self.errors.errors):
+            return
         suspect = out["p_value"] <= max(self.suspect, _EXPLAINED if explain else -1)
         for error in self.errors.errors:
             suspect |= error.marks(block)
+        if not np.count_nonzero(suspect):
+            return
         rows = np.flatnonzero(suspect & np.isfinite(out["squared"]))
         for span in spans(len(rows), _BLOCK_CELLS // (8 * len(self.measured))):
             cells, part = block.take(rows[span]).to_host(), out[rows[span]]

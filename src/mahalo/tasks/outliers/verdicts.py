@@ -28,16 +28,18 @@ VERDICT = np.dtype(
 )
 # For rows in time order: the place of the row's group among the model's tests, or -1.
 SERIES_VERDICT = np.dtype([*VERDICT.descr, ("series", np.int64)])
+_LEADING = np.dtype([("verdict", VERDICT), ("series", np.int64)])
 Verdicts: TypeAlias = NDArray[np.void]
+_UNJUDGED = np.array((*[np.nan] * 6, -1, 0, 0), VERDICT)
 
 
 def unjudged(count: int) -> Verdicts:
-    return np.full(count, np.array((*[np.nan] * 6, -1, 0, 0), VERDICT))
+    return _UNJUDGED.repeat(count)
 
 
 def in_series(verdicts: Verdicts, series: Indices | int = 0) -> Verdicts:
     out = np.empty(len(verdicts), SERIES_VERDICT)
-    out[list(VERDICT.names or ())], out["series"] = verdicts, series
+    out.view(_LEADING)["verdict"], out["series"] = verdicts, series
     return out
 
 

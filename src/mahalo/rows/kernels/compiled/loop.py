@@ -39,10 +39,18 @@ _IN_ANOTHER_PROCESS = (
 )
 
 
-class _Linked(NamedTuple):
+class Linked(NamedTuple):
+    name: str
     entry: Callable[..., int]
     frame: struct.Struct
     engine: object  # It owns the code's memory.
+
+    def run(self, *words: object) -> bool:
+        """Each word is a number, or the `id` of an array. Nothing checks their kinds."""
+        result = _Word()  # After an error, it points to that.
+        if self.entry(result, result, self.frame.pack(*words)):
+            raise RuntimeError(f"The compiled loop {self.name} failed.")
+        return bool(result[0])
 
 
 class Loop:
@@ -54,19 +62,19 @@ class Loop:
 
     def __init__(self, name: str, waits: bool = False) -> None:
         self._name, self._waits = name, waits
-        self._linked: dict[Kinds, _Linked] = {}
+        self._linked: dict[Kinds, Linked] = {}
 
     def __call__(self, *arguments: object) -> bool:
-        kinds: list[object] = []
         words: list[object] = []
-        _flatten(arguments, kinds, words)
-        entry, frame, _ = self._linked.get(key := tuple(kinds)) or self._link(key)
-        result = _Word()  # After an error, it points to that.
-        if entry(result, result, frame.pack(*words)):
-            raise RuntimeError(f"The compiled loop {self._name} failed.")
-        return bool(result[0])
+        return self.linked(arguments, words).run(*words)
 
-    def _link(self, kinds: Kinds) -> _Linked:
+    def linked(self, arguments: tuple[object, ...], words: list[object]) -> Linked:
+        """The code for such arguments, which are added to `words` as it takes them."""
+        kinds: list[object] = []
+        _flatten(arguments, kinds, words)
+        return self._linked.get(key := tuple(kinds)) or self._link(key)
+
+    def _link(self, kinds: Kinds) -> Linked:
         with _lock:
             if kinds not in self._linked:
                 symbol, _, code = _code(self._name, kinds, self._waits).partition(b"\0")
@@ -79,7 +87,9 @@ class Loop:
                 engine.finalize_object()
                 words = ("d" if kind == "d" else "q" for kind in kinds if not isinstance(kind, int))
                 entry = _ENTRY(engine.get_function_address(symbol.decode()))
-                self._linked[kinds] = _Linked(entry, struct.Struct("".join(words)), engine)
+                self._linked[kinds] = Linked(
+                    self._name, entry, struct.Struct("".join(words)), engine
+                )
             return self._linked[kinds]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mahalo.rows.arrays import Floats, Mask
-from mahalo.rows.kernels.compiled.loop import Loop
+from mahalo.rows.kernels.compiled.loop import Linked, Loop
 from mahalo.rows.kernels.compiled.memory import REGISTER_BYTES, aligned_zeros
 
 _LANES = REGISTER_BYTES // 8
@@ -11,6 +11,8 @@ _LANES = REGISTER_BYTES // 8
 _TILE_CELLS, _FEWEST_ROWS = 1 << 12, 16 * _LANES
 _NO_ROWS, _NO_WEIGHTS = np.empty((0, 0)), np.empty(0)
 _measure = Loop("marginals.measure")
+# Looking at the kinds of all arguments would take longer than one row does.
+_by_layout: dict[bool, Linked] = {}
 
 
 class PackedGaussians:
@@ -45,15 +47,18 @@ class PackedGaussians:
         drivers: Floats | None,
         uncertainty: tuple[Floats, Floats] | None,
     ) -> bool:
-        """See `Marginals._measure`. This may raise `NotCompiled`."""
+        """See `Marginals.measure`. This may raise `NotCompiled`.
+
+        All arrays are float64, and all but the `values` are contiguous.
+        """
         line, count = self._line, len(origins)
         height = min(max(_TILE_CELLS // line, _FEWEST_ROWS), len(values))
         room = np.empty((height + count + 3 * _LANES + (line + 1) * _LANES // 2 + 1) * line)
         places = np.empty((height + _LANES + 2) * line + height, np.intp)
-        wanted = (
-            _NO_ROWS if filled is None else filled,
-            _NO_ROWS if drivers is None else drivers,
-            *(uncertainty or (_NO_WEIGHTS, _NO_ROWS)),
-        )
-        arguments = self._models, self._reach, room, places, out, wanted, line, height
-        return _measure(values, origins, *arguments)
+        filled = _NO_ROWS if filled is None else filled
+        drivers = _NO_ROWS if drivers is None else drivers
+        results = out, filled, drivers, *(uncertainty or (_NO_WEIGHTS, _NO_ROWS))
+        arrays = values, origins, self._models, self._reach, room, places, *results
+        if (layout := values.flags.c_contiguous) not in _by_layout:
+            _by_layout[layout] = _measure.linked((*arrays, line, height), [])
+        return _by_layout[layout].run(*map(id, arrays), line, height)

@@ -146,16 +146,18 @@ def measure(
     room: Floats,
     places: Indices,
     out: Floats,
-    wanted: tuple[Floats, Floats, Floats, Floats],
+    filled: Floats,
+    drivers: Floats,
+    weights: Floats,
+    uncertainty: Floats,
     line: int,
     height: int,
 ) -> bool:
     """`out` gets the rows' ranks, their D² from each origin and, if it has room, the changes of
-    ln det. Of what else may be `wanted` of a single Gaussian, an empty array is not.
+    ln det. The next four arrays are for a single Gaussian, and are empty if they are not wanted.
 
     Return whether no row is empty or infinitely far.
     """
-    filled, drivers, weights, uncertainty = wanted
     (rows, width), count, n = values.shape, len(origins), lanes(room)
     diagonal, inverse_scale = (2 * width + 1) * line, (2 * width + 2) * line
     scale, log_scale, counted = (
