@@ -177,8 +177,6 @@ def run(folder):
         repeated, unforeseen = (list(cases(tables, kinds)) for kinds in (MODELLED, UNFORESEEN))
         # A quarter of these, as there are many kinds.
         unforeseen = unforeseen[::4]
-        print(
-            f"\n{len(tables)} {section} tables, {len(repeated)} + {len(unforeseen)} repeated cases.\n"
-        )
+        print(f"\n{len(tables)} {section} tables, {len(repeated)} + {len(unforeseen)} cases.\n")
         quick = {name: PEERS[name] for name in ("classical fit", "LOF on z-scores")}
         report(on_tables, quick, tables, repeated, unforeseen)
