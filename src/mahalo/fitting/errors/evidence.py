@@ -19,8 +19,8 @@ from mahalo.rows.arrays import Floats, Mask
 from mahalo.sketch.profile import Profile
 
 # The `separation` that an error needs, by the nats a row that it gives up to a component of the
-# rows' own. A mechanism has fewer parameters than other kinds, so its fit counts for more.
-_LOSSES, _NEEDED, _NEEDED_BY_A_MECHANISM = (-1.5, 0.0, 3.0), (1.5, 2.0, 6.0), (0.8, 1.5, 7.0)
+# rows' own. A familiar mechanism has no parameter to fit, so its fit counts for more.
+_LOSSES, _NEEDED, _NEEDED_IF_FAMILIAR = (-1.5, 0.0, 3.0), (1.5, 2.0, 6.0), (0.8, 1.5, 7.0)
 # Answers at random and zeros for "missing" lie among the other rows, and need only so much if they
 # give up nothing. More zeros than this share are values of their column.
 _NEEDED_IF_RANDOM, _NEEDED_BY_ZEROS, _MOST_ZEROS = 0.7, 0.3, 0.1
@@ -110,10 +110,14 @@ class Case:
             return True
         return isinstance(self.error, FarGroup) and self._gaps > _GAPS
 
+    @property
+    def is_glaring(self) -> bool:
+        return separation(self.scores, self.taken, self.others, _NEARER) > _NEEDED[-1]
+
     def is_convincing(self, share: float) -> bool:
         """`share` of the table's rows would then be errors."""
         error, count, fits = self.error, len(self.taken), self._fits
-        ladder = _NEEDED_BY_A_MECHANISM if error.mechanism else _NEEDED
+        ladder = _NEEDED_IF_FAMILIAR if self._is_familiar else _NEEDED
         needed = float(np.exp(np.interp(self._loss, _LOSSES, np.log(ladder))))
         if self._loss < 0 and isinstance(error, RandomRows):
             needed = _NEEDED_IF_RANDOM
@@ -153,11 +157,7 @@ class Case:
 
         One site can have the wrong unit or form, so a mechanism stands if it is a familiar one.
         """
-        error = self.error
-        familiar = (
-            error.exact != error.factor if isinstance(error, WrongFactor) else error.mechanism
-        )
-        if (familiar and self._loss < 0) or self.taken.sum() < 3:
+        if (self._is_familiar and self._loss < 0) or self.taken.sum() < 3:
             return False
         for levels in np.nan_to_num(codes.T + 1).astype(np.intp):
             inside = np.bincount(levels, self.taken)
@@ -165,6 +165,11 @@ class Case:
             if inside[1:][filled[1:]].sum() > _MOST_OF_A_LEVEL * self.taken.sum():
                 return True
         return False
+
+    @property
+    def _is_familiar(self) -> bool:
+        error = self.error
+        return error.exact != error.factor if isinstance(error, WrongFactor) else error.mechanism
 
     @property
     def _fits(self) -> bool:

@@ -45,7 +45,11 @@ class Code(Error):
                 continue
             values, counts = np.unique(cells, return_counts=True)
             for value, own in ((values[0], counts), (values[-1], counts[::-1])):
-                spike = suspects.fine[column] and own[0] > _SPIKE * np.mean(own[1:][:_NEIGHBOURS])
+                spike = (
+                    suspects.fine[column]
+                    and len(own) > 1
+                    and own[0] > _SPIKE * np.mean(own[1:][:_NEIGHBOURS])
+                )
                 if own[0] > 1 and (spike or not low <= value <= high):
                     yield cls(column, float(value), float(profile.steps[column]) or abs(value))
 

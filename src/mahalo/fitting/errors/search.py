@@ -66,11 +66,15 @@ class Explanation:
 
 
 class _Trial(NamedTuple):
-    """An error with the nats that it gains, and the rows that it takes."""
+    """An error with the nats that it gains, and the rows that it takes.
+
+    One that is `glaring` gets a trial even after others have used up theirs.
+    """
 
     gain: float
     error: Error
     rows: Mask
+    glaring: bool = False
 
 
 def explain(
@@ -126,8 +130,8 @@ class _ErrorSearch:
         """Try the proposals that gain most, until one stands or too many have been refused."""
         trials = sorted(self._proposals(), key=lambda trial: -trial.gain)
         for trial in trials:
-            if len(self._refused) >= _MOST_REFUSALS:
-                break
+            if len(self._refused) >= _MOST_REFUSALS + trial.glaring:
+                continue
             if not any(_overlap(trial.rows, rows) > 1 - _SAME_ROWS for rows in self._refused):
                 rivals = [each for each in trials if _overlap(each.rows, trial.rows) > _SAME_ROWS]
                 if self._accept(trial.rows, [each.error for each in rivals]):
@@ -171,7 +175,7 @@ class _ErrorSearch:
                     trial.error, every, trial.rows, others & ~trial.rows, scores, self._profile
                 )
                 if trial.gain > 0 and case.is_promising:
-                    trials.append(trial)
+                    trials.append(trial._replace(glaring=case.is_glaring))
         return trials
 
     def _tried(self, error: Error, rows: Likelihoods, refit: bool) -> _Trial:
@@ -197,7 +201,7 @@ class _ErrorSearch:
                 break
             taken = trials[0].rows
         scores = density.scores(self._cells, 1.0 * fitted)
-        for gain, error, taken in trials:
+        for gain, error, taken, _ in trials:
             if gain < _LEAST_GAIN:
                 break
             case = Case(error, rows, taken, fitted & ~taken, scores, self._profile)
