@@ -63,6 +63,12 @@ def test_a_repeated_error_is_flagged_and_named(name, share):
     assert found > 0.95 and false_alarms < 0.005 and named >= 0.75
 
 
+def test_a_familiar_unit_is_found_in_a_quarter_of_the_rows(rng):
+    frame, wrong, _ = spoilt(rng, ERRORS["pounds"][0], 0.25)
+    found = mahalo.outliers(frame)
+    assert found.findings[0].kind == "factor" and found.outlier[wrong].mean() > 0.95
+
+
 def test_a_factor_is_estimated_and_not_taken_from_a_list(rng):
     frame, wrong, clean = spoilt(rng, lambda X, _: X.assign(height=X.height * 1.4), 0.05)
     found = mahalo.outliers(frame)
@@ -210,6 +216,7 @@ def a_wage_and_its_logarithm(rng):
         with_column(lambda rng: rng.choice([1990, 1991, 1992, 1993, 2010], 500)),
         with_column(lambda rng: (rng.random(500) < 0.1) * rng.exponential(3, 500).round(1)),
         yes_no_with_filled_cells,
+        lambda rng: (rng.random((1000, 4)) < 0.03) * rng.lognormal(0, 0.5, (1000, 4)),
         a_switch,
         a_wage_and_its_logarithm,
     ],

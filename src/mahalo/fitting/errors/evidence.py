@@ -35,9 +35,10 @@ _EVIDENT = 5.0
 # A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
 # A range leaves out one row in so many at each end, for the others and for the group.
 _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
-# The evidence needed doubles at this share of the rows, and then grows with its fourth power, as
-# flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse.
-_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.14, 0.2, 0.35
+# The evidence needed doubles at this share of the rows, and then grows with its sixth power, as
+# flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse,
+# stuck, or a copy of the others in a familiar unit.
+_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.12, 0.18, 0.33
 _MISSED = 0.2
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 20
@@ -83,7 +84,7 @@ def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
 
 def _caution(bulk: float, count: int) -> float:
     """The factor on the evidence needed, in a table of so many rows."""
-    return float(1 + _FEW_ROWS / count + bulk**4 * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5))
+    return float(1 + _FEW_ROWS / count + bulk**6 * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5))
 
 
 def _is_zero(error: Error) -> bool:
@@ -124,7 +125,8 @@ class Case:
         elif self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
             needed = _NEEDED_BY_ZEROS
         stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
-        bulk = _DIFFUSE_BULK if fits and (error.diffuse or stuck) else _BULK
+        copied = self._is_familiar and self._loss < 0
+        bulk = _DIFFUSE_BULK if fits and (error.diffuse or stuck or copied) else _BULK
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))

@@ -113,7 +113,17 @@ class Exchange(Error):
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
         columns = suspects.worst_columns(suspects.blame + suspects.rows.points**2)
-        return itertools.starmap(cls, itertools.combinations(sorted(columns), 2))
+        pairs, profile = set(itertools.combinations(sorted(columns), 2)), suspects.profile
+        # Or the partner is the column that the worst cell suits, and whose own cell suits this one.
+        for column in columns[:2]:
+            row = suspects.rows.cells[suspects.blame[:, column].argmax()]
+            here = np.abs(row - profile.centre[column]) / profile.scale[column]
+            steps = here + np.abs(row[column] - profile.centre) / profile.scale
+            partner = int(
+                np.where(suspects.fine, np.nan_to_num(steps, nan=np.inf), np.inf).argmin()
+            )
+            pairs |= {(min(column, partner), max(column, partner))} - {(column, column)}
+        return itertools.starmap(cls, sorted(pairs))
 
     def log_density(self, rows: Likelihoods) -> Floats:
         shows = ~np.isnan(rows.cells[:, self.columns]).any(axis=1)

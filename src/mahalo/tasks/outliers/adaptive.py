@@ -286,7 +286,9 @@ class _TableFit:
             core = fit_core(clean, steps, warp=False)
             scores = density.scores(clean, 1.0)
         width = cells.shape[1]
-        tail = FittedTail.of(scores, self.novelty, width)
+        # Coarse steps shorten distances too, but there the next step out must not seem far.
+        fine = (steps < np.nanstd(clean, axis=0)).all()
+        tail = FittedTail.of(scores, self.novelty, width if fine else None)
         edge = float(tail.radius(np.array(1 - EDGE), width)) ** 2
         facts = (_described(density), round(self.sketch.total), share * (not self.novelty))
         gaussian = core.components.gaussians[0]
