@@ -90,15 +90,15 @@ class _Columns:
         return Density(components, float(sizes.sum()), heights)
 
 
-def fit_core(cells: Floats, steps: Floats, warp: bool) -> Density:
+def fit_core(cells: Floats, steps: Floats, warp: bool, share: float = CORE_SHARE) -> Density:
     """One component, of the rows nearest to it. `steps` are those of the whole table's columns."""
     whole = Profile.of(cells)
     columns = _Columns.of(whole, steps, False)
     points = columns.points(cells)
-    reach = np.quantile(np.nan_to_num(np.abs(points)), CORE_SHARE, axis=0)
+    reach = np.quantile(np.nan_to_num(np.abs(points)), share, axis=0)
     squared = np.nanmean((points / (reach + np.sqrt(12 * columns.floor))) ** 2, axis=1)
     for step in range(_CORE_STEPS):
-        near = squared <= np.partition(squared, last := int(CORE_SHARE * len(cells)))[last] + 1e-9
+        near = squared <= np.partition(squared, last := int(share * len(cells)))[last] + 1e-9
         if warp and step == _CORE_STEPS // 2:
             columns = _Columns.of(Profile.of(cells[near]), steps, True)
             points = columns.points(cells)
@@ -106,7 +106,7 @@ def fit_core(cells: Floats, steps: Floats, warp: bool) -> Density:
         fit = improve(points[near], np.ones(near.sum()), Start(np.ones((1, 1))), design, 1)
         given = Conditionals(fit.gaussians, points)
         squared = given.squared[:, 0] + given.holes.counts
-    core = columns.density(fit.gaussians, fit.sizes, truncation_factor(CORE_SHARE, len(steps)))
+    core = columns.density(fit.gaussians, fit.sizes, truncation_factor(share, len(steps)))
     return replace(core, near_zero=NearZero.of(cells, whole, _SMALL_ERRORS) if warp else None)
 
 

@@ -22,6 +22,8 @@ _LAW = Student(10.0)
 USUAL_SQUARE = 5.4
 # A value counts as no smaller than this part of the first percentile, so that 0 has a logarithm.
 _LEAST = 0.01
+# A value is not far too small unless it is several times too small.
+_LEAST_SPREAD = 0.35
 # Where 0 lies more deviations than this from the median, the values show all by themselves.
 _MOST_DEVIATIONS = 8
 
@@ -59,6 +61,7 @@ class NearZero:
         if not (usable := (ratios[1] > 0) & (low > steps) & (low < 1)).any():
             return None
         spreads = np.log(low[usable]) / scipy.special.ndtri((places + 1) / (counts + 1))[usable]
+        spreads = np.maximum(spreads, _LEAST_SPREAD)
         least = np.maximum(_LEAST * np.exp(-spreads * USUAL_SQUARE**0.5), steps[usable] / 2)
         return cls(near[usable], middles[near[usable]], spreads, least)
 

@@ -50,7 +50,9 @@ class Curves:
                     [np.median(each, axis=0) for each in np.array_split(both, _SLICES)]
                 ).T
                 on_it = cls(np.array([[0, 1]]), own[None]).strays(both)[0] <= 1
-                if _concordance(both[on_it]) > _CONCORDANT:
+                # A mass of zeros often has a value of its own, as 0 has no logarithm.
+                untied = (own[:, [0, -1]] != own[:, [1, -2]]).all()
+                if untied and _concordance(both[on_it]) > _CONCORDANT:
                     pairs.append(fine[list(pair)])
                     knots.append(own)
         return cls(np.array(pairs), np.array(knots)) if pairs else None

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from mahalo.fitting.errors.base import Error, log_ratios
-from mahalo.fitting.errors.mechanisms import RandomRows, WrongFactor
+from mahalo.fitting.errors.mechanisms import WrongFactor
 from mahalo.fitting.errors.odd_cells import Code, FarGroup, WildCells
 from mahalo.model.density import Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
@@ -21,9 +21,9 @@ from mahalo.sketch.profile import Profile
 # The `separation` that an error needs, by the nats a row that it gives up to a component of the
 # rows' own. A familiar mechanism has no parameter to fit, so its fit counts for more.
 _LOSSES, _NEEDED, _NEEDED_IF_FAMILIAR = (-1.5, 0.0, 3.0), (1.5, 2.0, 6.0), (0.8, 1.5, 7.0)
-# Answers at random and zeros for "missing" lie among the other rows, and need only so much if they
-# give up nothing. More zeros than this share are values of their column.
-_NEEDED_IF_RANDOM, _NEEDED_BY_ZEROS, _MOST_ZEROS = 0.7, 0.3, 0.1
+# Zeros for "missing" lie among the other rows, and need only so much if they give up nothing. More
+# zeros than this share are values of their column.
+_NEEDED_BY_ZEROS, _MOST_ZEROS = 0.3, 0.1
 # An error is named if it gives up fewer nats a row than the first. One that only says which cells
 # are odd may also give up this part of what it gains.
 _SLACK, _DESCRIPTIVE_SLACK = 0.5, 0.15
@@ -36,12 +36,12 @@ _EVIDENT = 5.0
 # A range leaves out one row in so many at each end, for the others and for the group.
 _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
 # The evidence needed doubles at this share of the rows, and then grows with its sixth power, as
-# flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse,
-# stuck, or a copy of the others in a familiar unit.
+# flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse
+# or a copy of the others in a familiar unit. A wild, stuck value can fill half of the rows.
 _BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.12, 0.18, 0.33
 _MISSED = 0.2
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
-_FEW_ROWS = 20
+_FEW_ROWS = 30
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
 _FEW_ROWS_FOR_BULK = 200
 # Rows are those of some levels if both this share of them has those, and they fill as much of them.
@@ -120,13 +120,12 @@ class Case:
         error, count, fits = self.error, len(self.taken), self._fits
         ladder = _NEEDED_IF_FAMILIAR if self._is_familiar else _NEEDED
         needed = float(np.exp(np.interp(self._loss, _LOSSES, np.log(ladder))))
-        if self._loss < 0 and isinstance(error, RandomRows):
-            needed = _NEEDED_IF_RANDOM
-        elif self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
+        if self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
             needed = _NEEDED_BY_ZEROS
         stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
-        copied = self._is_familiar and self._loss < 0
-        bulk = _DIFFUSE_BULK if fits and (error.diffuse or stuck or copied) else _BULK
+        copied = self._is_familiar and self.taken.sum() >= _FEW_ROWS
+        bulk = _DIFFUSE_BULK if fits and (error.diffuse or copied) else _BULK
+        bulk = 0.5 if fits and stuck else bulk
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))
@@ -175,7 +174,7 @@ class Case:
 
     @property
     def _fits(self) -> bool:
-        return self._loss <= _SLACK * self.error.mechanism
+        return self._loss <= _SLACK * (self.error.mechanism or isinstance(self.error, Code))
 
     @property
     def _gaps(self) -> float:

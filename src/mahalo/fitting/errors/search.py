@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.fitting.densities import fit_core, fit_robustly
+from mahalo.fitting.densities import CORE_SHARE, fit_core, fit_robustly
 from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, log_ratios
 from mahalo.fitting.errors.evidence import Case
 from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, WrongFactor
@@ -31,7 +31,6 @@ KINDS: tuple[type[Error], ...] = (
 # An error that is too rare to show among so many rows hides nothing.
 _SEARCHED_ROWS = 1500
 _MOST_ERRORS, _MOST_REFUSALS = 4, 2
-_SUSPECT_SHARE = 0.25
 # The nats that an error must gain, beyond the price of its parameters.
 _LEAST_GAIN = 1
 # Proposals are rivals for the same rows if they have this share of their rows in common.
@@ -83,10 +82,14 @@ def explain(
     steps: Floats,
     codes: Floats,
     kinds: tuple[type[Error], ...] = KINDS,
+    core: float = CORE_SHARE,
 ) -> Explanation:
-    """The first few rows must be a fair sample. `codes` are their categories, if they have any."""
+    """The first few rows must be a fair sample. `codes` are their categories, if they have any.
+
+    The `core` is the share of the rows that proposals take for clean.
+    """
     first, wild = slice(_SEARCHED_ROWS), any_in_row(profile.wild(cells))
-    search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds)
+    search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds, core)
     while len(search.errors) < _MOST_ERRORS and search.find_one():
         pass
     errors, causes, groups = tuple(search.errors), search.causes, search.groups
@@ -116,9 +119,10 @@ class _ErrorSearch:
         codes: Floats,
         wild: Mask,
         kinds: tuple[type[Error], ...],
+        core: float,
     ) -> None:
         self._cells, self._profile, self._steps, self._codes = cells, profile, steps, codes
-        self._kinds = kinds
+        self._kinds, self._core = kinds, core
         self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
         self._refused: list[Mask] = []
         self.errors: list[Error] = []
@@ -152,13 +156,13 @@ class _ErrorSearch:
     def _proposals(self) -> list[_Trial]:
         """The best of each kind, if it parts some rows from the others."""
         others, count = self._open & self._tame, int(self._open.sum())
-        core = fit_core(self._cells[others], self._steps, warp=True)
+        core = fit_core(self._cells[others], self._steps, warp=True, share=self._core)
         scores = np.maximum(
             core.scores(self._cells), 2 * (core.smallness(self._cells) - USUAL_SQUARE)
         )
         scores *= self._open
         farthest = np.argsort(-scores, kind="stable")
-        top = farthest[: max(int(_SUSPECT_SHARE * count), count - others.sum() + 2)]
+        top = farthest[: max(int((1 - self._core) * count), count - others.sum() + 2)]
         outer = Likelihoods(core, self._cells[top])
         suspects, trials = Suspects(outer, self._cells[self._open], self._profile), []
         every = Likelihoods(core, self._cells)

@@ -23,6 +23,7 @@ from mahalo.errors import DataError, name_columns
 from mahalo.fitting.cross_fitting import cross_fit
 from mahalo.fitting.densities import fit_closely, fit_core, fit_robustly
 from mahalo.fitting.errors import ErrorModel, Explanation, explain
+from mahalo.fitting.errors.mechanisms import WrongFactor
 from mahalo.fitting.errors.odd_cells import FarGroup, WildCells
 from mahalo.fitting.estimate import estimator_for
 from mahalo.fitting.estimate.base import warn_of_rank
@@ -60,6 +61,8 @@ _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 _SURELY_GAUSSIAN = 200
 # A Gaussian row lies beyond the rows that enter its estimate with this chance.
 _TRIMMED = 1e-7
+# A core of the first share of the rows is tried against copies that fill over the second.
+_MAJORITY, _LARGE_COPY = 0.55, 0.15
 # The range of p-values under which a row may have an error that was found.
 _SUSPECT = 0.01, 0.1
 # With more columns than this in which one row alone differs, a table is sparse, and its constant
@@ -188,6 +191,12 @@ class _TableFit:
         if not self.novelty and (usual is None or len(usual) < count):
             found = explain(cells, profile, steps, self._codes)
             usual = None if found.groups.any() else self._gaussian_rows(cells[found.kept])
+        mixture = self._mixture_test(cells, steps, found) if usual is None else None
+        if mixture and not self.novelty and populations(mixture.density) is not None:
+            # A population too large to lie outside the core may be a copy of the main body.
+            copies = explain(cells, profile, steps, self._codes, (WrongFactor,), _MAJORITY)
+            if copies.shares.sum() > found.shares.sum() + _LARGE_COPY:
+                found, mixture = copies, self._mixture_test(cells, steps, copies)
         plain: OutlierTest
         if usual is not None:
             numeric, columns = (
@@ -199,7 +208,8 @@ class _TableFit:
             if not any(error.columns for error in found.errors):
                 density = replace(density, near_zero=None)  # It would spoil the exact laws.
         else:
-            plain = mixture = self._on_support(self._mixture_test(cells, steps, found))
+            assert mixture is not None
+            plain = mixture = self._on_support(mixture)
             density, owners = mixture.density, mixture.populations
         errors = ErrorModel(density, found.errors, found.shares)
 
