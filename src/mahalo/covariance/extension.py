@@ -1,9 +1,10 @@
-"""Give a group's covariance the support that all groups share."""
+"""Give a group's mean and covariance the support that all groups share."""
 
 import numpy as np
 
 from mahalo.covariance.base import Covariance
 from mahalo.covariance.full import Full
+from mahalo.rows.arrays import Floats
 
 
 def extended(part: Covariance, whole: Covariance) -> Covariance:
@@ -16,3 +17,14 @@ def extended(part: Covariance, whole: Covariance) -> Covariance:
     slopes = whole.colour(whole.whiten(np.eye(len(whole.variances))[whole.kept]))
     slopes[:, whole.kept] = np.eye(whole.rank)
     return Full(slopes.T @ part.dense() @ slopes, whole.noise, independent=whole.kept)
+
+
+def lifted(kept: Floats, whole: Covariance, anchor: Floats) -> Floats:
+    """Points in all columns, from those that `whole` keeps. The `anchor` is on its support."""
+    if whole.support is None:
+        return kept
+    steps = np.zeros((len(kept), len(anchor)))
+    steps[:, whole.kept] = kept - anchor[whole.kept]
+    points = anchor + whole.colour(whole.whiten(steps))
+    points[:, whole.kept] = kept
+    return points

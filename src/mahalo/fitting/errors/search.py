@@ -151,7 +151,8 @@ class _ErrorSearch:
     @property
     def _in_groups(self) -> Mask:
         """The rows that errors have taken which might yet be a population."""
-        return np.array([*(not each.diffuse for each in self.errors), False])[self.causes]
+        grouped: Mask = np.array([*(not each.diffuse for each in self.errors), False])
+        return grouped[self.causes]
 
     def _proposals(self) -> list[_Trial]:
         """The best of each kind, if it parts some rows from the others."""

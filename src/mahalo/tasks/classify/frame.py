@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mahalo.covariance import DIAGONAL, Covariance, Full
-from mahalo.covariance.extension import extended
+from mahalo.covariance.extension import extended, lifted
 from mahalo.errors import DataError, warn
 from mahalo.model.encoding import Encoding
 from mahalo.rows.arrays import Floats, Indices
@@ -67,13 +67,7 @@ class Frame:
 
     def lifted(self, kept: Floats) -> Floats:
         """Points in all columns, from their kept ones."""
-        if not (support := self.support).support:
-            return kept
-        steps = np.zeros((len(kept), len(self.anchor)))
-        steps[:, support.kept] = kept - self.anchor[support.kept]
-        points = self.anchor + support.colour(support.whiten(steps))
-        points[:, support.kept] = kept
-        return points
+        return lifted(kept, self.support, self.anchor)
 
     def covariance(
         self, parts: ClassParts, index: int, move: float, lean: float

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mahalo.covariance import DIAGONAL, FULL, Covariance, Family, Stack
-from mahalo.covariance.extension import extended
+from mahalo.covariance.extension import extended, lifted
 from mahalo.covariance.support import Support
 from mahalo.errors import DataError, warn
 from mahalo.fitting.mixtures import Design, Effort, MixtureFit, Search
@@ -260,18 +260,11 @@ class Sampled:
         self, means: Floats, covariances: list[Covariance]
     ) -> tuple[Floats, list[Covariance]]:
         """In all the columns of numbers."""
-        places, support = self.numbers.searchsorted(self.kept), self.support
-        kept, whole = (
-            means * self.scale + self.profile.centre,
-            np.zeros((len(means), len(self.numbers))),
-        )
-        if support and support.support:
-            whole[:, places] = kept - self.anchor[places]
-            whole = self.anchor + support.colour(support.whiten(whole))
-            widened = {id(each): extended(each, support) for each in covariances}
-            covariances = [widened[id(each)] for each in covariances]
-        whole[:, places] = kept
-        return whole, covariances
+        means = (means * self.scale + self.profile.centre)[:, self.kept.argsort()]
+        if not (support := self.support):
+            return means, covariances
+        widened = {id(each): extended(each, support) for each in covariances}
+        return lifted(means, support, self.anchor), [widened[id(each)] for each in covariances]
 
 
 def wild_rows(fences: Floats | None, table: Table) -> Mask:

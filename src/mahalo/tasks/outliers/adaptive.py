@@ -9,14 +9,13 @@ A table with too few rows for its covariance gets the test along and off a few a
 """
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mahalo.covariance import Covariance, Full
-from mahalo.covariance.extension import extended
+from mahalo.covariance import Covariance
+from mahalo.covariance.extension import extended, lifted
 from mahalo.covariance.support import Support
 from mahalo.display import counted
 from mahalo.errors import DataError, name_columns
@@ -25,32 +24,28 @@ from mahalo.fitting.densities import fit_closely, fit_core, fit_robustly
 from mahalo.fitting.errors import ErrorModel, Explanation, explain
 from mahalo.fitting.errors.mechanisms import WrongFactor
 from mahalo.fitting.errors.odd_cells import FarGroup, WildCells
-from mahalo.fitting.estimate import estimator_for
 from mahalo.fitting.estimate.base import warn_of_rank
 from mahalo.fitting.estimate.robust import MOST_ROBUST_COLUMNS, TooFewRows
-from mahalo.fitting.normality import FEWEST_TESTED, gaussian_rows
+from mahalo.fitting.normality import FEWEST_TESTED
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.density import Density
-from mahalo.model.findings import Finding
 from mahalo.model.gaussian import Gaussian
-from mahalo.model.laws import CHI_SQUARED
 from mahalo.model.laws.fitted_tail import FittedTail
-from mahalo.model.scoring import Scorer
-from mahalo.model.traits import traits
-from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, threads
-from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
+from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.sampling import Sample
-from mahalo.rows.sources.view import Blocks, View, selected
+from mahalo.rows.sources.view import View, selected
 from mahalo.sketch import Profile, Sketch
 from mahalo.sketch.curves import Curves
-from mahalo.sketch.grain import grains, lone_columns
-from mahalo.sketch.profile import WILD_GAP
+from mahalo.sketch.grain import grains
 from mahalo.sketch.sketch import PROFILED_ROWS
 from mahalo.sketch.support import ordinary_row
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.categories import Effects
+from mahalo.tasks.outliers.findings import sample_findings
+from mahalo.tasks.outliers.guards import guarded, is_strict, reaches
 from mahalo.tasks.outliers.mixture_test import EDGE, MixtureTest
+from mahalo.tasks.outliers.near_gaussian import exact_test, usual_rows
 from mahalo.tasks.outliers.populations import populations
 from mahalo.tasks.outliers.subspace_test import fit_subspace_test
 from mahalo.tasks.outliers.table_test import TableTest
@@ -59,15 +54,10 @@ from mahalo.tasks.outliers.textbook import TextbookOptions
 _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 # From so many on, rows that look Gaussian hold no error that could hide another.
 _SURELY_GAUSSIAN = 200
-# A Gaussian row lies beyond the rows that enter its estimate with this chance.
-_TRIMMED = 1e-7
 # A core of the first share of the rows is tried against copies that fill over the second.
 _MAJORITY, _LARGE_COPY = 0.55, 0.15
 # The range of p-values under which a row may have an error that was found.
 _SUSPECT = 0.01, 0.1
-# With more columns than this in which one row alone differs, a table is sparse, and its constant
-# columns are so by chance.
-_MOST_LONE_COLUMNS = 2
 
 
 def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float) -> OutlierTest:
@@ -87,43 +77,20 @@ def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float
         plain, missing=plain.missing or ("em" if holes.any() and sketch.coverage == 1 else "drop")
     )
     if len(sketch) < 2 or (not wide and np.isnan(sketch.values[:, numbers]).all(axis=0).any()):
-        return _guarded(plain.fit(numeric), sketch, numbers)
+        return guarded(plain.fit(numeric), sketch, numbers)
     if not wide and sketch.total > len(numbers):
         fit = _TableFit.of(sketch, rows, plain, novelty)
         if fit.support.rank and len(fit.cells) >= max(2 * fit.support.rank + 2, FEWEST_TESTED):
             with threads.algebra(fit.support.rank), np.errstate(all="ignore"):
                 return fit.test()
         if not fit.support.rank or len(fit.cells) >= 2 * fit.support.rank + 2:
-            return _guarded(plain.fit(numeric), sketch, numbers)
+            return guarded(plain.fit(numeric), sketch, numbers)
     try:
-        return _guarded(fit_subspace_test(numeric, alpha), sketch, numbers)
+        return guarded(fit_subspace_test(numeric, alpha), sketch, numbers)
     except TooFewRows:
         if wide:
             raise
-        return _guarded(plain.fit(numeric), sketch, numbers)
-
-
-def _guarded(test: OutlierTest, sketch: Sketch, numbers: Indices) -> TableTest:
-    """A test of the numbers alone, which also checks constants and what it leaves out."""
-    constant = _lone(sketch) | (sketch.profile.levels == 1)
-    unseen = np.union1d(np.delete(numbers, test.used), numbers[constant[numbers]])
-    guarded, reaches = _reaches(sketch, unseen if test.calibration(False) else unseen[:0])
-    none = (np.empty(0, np.intp), None, None, None)
-    return TableTest(numbers, test, sketch.profile, *none, guarded, reaches, -1.0, 0.0)
-
-
-def _reaches(sketch: Sketch, columns: Indices) -> tuple[Indices, Floats]:
-    """Those of some columns that can hold a wild value, and how far from its median that is."""
-    profile, lone = sketch.profile, _lone(sketch)
-    reaches = np.abs(profile.fences - profile.quantiles[50]).max(axis=0)
-    if lone.sum() <= _MOST_LONE_COLUMNS:
-        reaches = np.where(lone, WILD_GAP * profile.deviations, reaches)
-    columns = columns[np.isfinite(reaches[columns])]
-    return columns, reaches[columns]
-
-
-def _lone(sketch: Sketch) -> Mask:
-    return lone_columns(sketch.profile, len(sketch.repeated()))
+        return guarded(plain.fit(numeric), sketch, numbers)
 
 
 @dataclass(frozen=True)
@@ -186,11 +153,11 @@ class _TableFit:
         cells, count, whole = self.cells, len(self.cells), self.sketch.profile
         profile = whole.select(self.measured)
         steps = grains(cells, profile, curves := Curves.of(cells, profile))
-        usual = self._gaussian_rows(cells) if self.novelty or count >= _SURELY_GAUSSIAN else None
+        usual = usual_rows(cells) if self.novelty or count >= _SURELY_GAUSSIAN else None
         found = Explanation.none(count)
         if not self.novelty and (usual is None or len(usual) < count):
             found = explain(cells, profile, steps, self._codes)
-            usual = None if found.groups.any() else self._gaussian_rows(cells[found.kept])
+            usual = None if found.groups.any() else usual_rows(cells[found.kept])
         mixture = self._mixture_test(cells, steps, found) if usual is None else None
         if mixture and not self.novelty and populations(mixture.density) is not None:
             # A population too large to lie outside the core may be a copy of the main body.
@@ -199,11 +166,9 @@ class _TableFit:
                 found, mixture = copies, self._mixture_test(cells, steps, copies)
         plain: OutlierTest
         if usual is not None:
-            numeric, columns = (
-                selected(self.rows, self.numbers),
-                self.numbers.searchsorted(self.measured),
-            )
-            plain, owners = self._gaussian_test(usual, numeric, columns), None
+            numeric = selected(self.rows, self.numbers)
+            columns = self.numbers.searchsorted(self.measured)
+            plain, owners = self._exact_test(usual, numeric, columns), None
             density = fit_robustly(usual, steps, np.zeros(len(usual), np.intp), most=1)
             if not any(error.columns for error in found.errors):
                 density = replace(density, near_zero=None)  # It would spoil the exact laws.
@@ -222,22 +187,15 @@ class _TableFit:
             middle = whole.quantiles[50, self.measured][None]
             given = self._residual_test(residuals, steps * np.exp(density.log_slopes(middle)[0]))
 
-        lenient = self.novelty and usual is None and not self._is_strict
+        lenient = self.novelty and usual is None and not is_strict(self.sketch)
         left_out = np.setdiff1d(self.numbers, self.measured)
-        guarded, reaches = _reaches(self.sketch, left_out[: len(left_out) * lenient])
+        guards = reaches(self.sketch, left_out if lenient else left_out[:0])
+        parts = (errors, effects, given, *guards, self._suspect(plain, found))
+        facts = sample_findings(self.table, self.measured, found, density, owners)
         set_aside = float((~found.kept).mean())
-        parts = (
-            self.measured,
-            errors,
-            effects,
-            given,
-            guarded,
-            reaches,
-            self._suspect(plain, found),
-            set_aside,
+        return TableTest(
+            self.numbers, plain, whole, self.measured, *parts, set_aside, curves, facts=facts
         )
-        facts = (*self._populations(density, owners, found), *self._errors(density, found))
-        return TableTest(self.numbers, plain, whole, *parts, curves, facts=facts)
 
     def _suspect(self, plain: OutlierTest, found: Explanation) -> float:
         """A p-value that is over those of the sample's errors, with room for others like them."""
@@ -247,38 +205,9 @@ class _TableFit:
         largest = plain.verdicts(wrong, False, "ignore", False)["p_value"].max()
         return float(np.clip(3 * largest, *_SUSPECT))
 
-    @property
-    def _is_strict(self) -> bool:
-        return bool(_lone(self.sketch).sum() <= _MOST_LONE_COLUMNS)
-
-    def _gaussian_rows(self, cells: Floats) -> Floats | None:
-        """These rows without any strays, if they look Gaussian."""
-        kept, complete = np.ones(len(cells), bool), ~any_in_row(np.isnan(cells))
-        if complete.sum() < max(len(cells) / 4, 2 * cells.shape[1], FEWEST_TESTED):
-            return None
-        if (usual := gaussian_rows(cells[complete])) is None:
-            return None
-        kept[complete] = usual
-        return cells[kept]
-
-    def _gaussian_test(self, clean: Floats, numeric: Rows, columns: Indices) -> OutlierTest:
-        """Of all rows whose `columns` lie no farther out than the sample's clean ones may."""
-        estimator, width = estimator_for(PairSums, self.plain.missing), len(columns)
-        if len(clean) == len(self.cells) and self.sketch.coverage == 1:
-            return self.plain.of_estimate(estimator.estimate(numeric))
-        complete = clean[~np.isnan(clean).any(axis=1)]
-        spread = Full(
-            np.atleast_2d(np.cov(complete.T)), np.zeros(width), independent=np.arange(width)
-        )
-        scorer = Scorer(complete.mean(axis=0), spread)
-        limit = scorer.with_ranks(Table(clean))[0].max() * (1 + 1e-4)
-        if self.sketch.coverage < 1:
-            limit = max(limit, float(CHI_SQUARED.radius(np.array(1 - _TRIMMED), width)) ** 2)
-        passes = functools.partial(_within, scorer, columns, limit)
-        found = estimator.estimate(Blocks(numeric, functools.partial(_taken, passes), 16 * width))
-        took_part = functools.partial(_both, passes, found.took_part)
-        test = self.plain.of_estimate(replace(found, took_part=took_part))
-        return replace(test, rows=round(self.sketch.total))
+    def _exact_test(self, usual: Floats, rows: Rows, columns: Indices) -> OutlierTest:
+        every = len(usual) == len(self.cells)
+        return exact_test(self.plain, rows, columns, usual, self.sketch, every)
 
     def _mixture_test(self, cells: Floats, steps: Floats, found: Explanation) -> MixtureTest:
         """Of these columns alone. Rows that are known to be clean are followed closely, and the
@@ -313,8 +242,8 @@ class _TableFit:
         if not self.novelty:
             none, kinds = residuals[:, :0], (WildCells, FarGroup)
             found = explain(residuals, Profile.of(residuals), steps, none, kinds)
-        if (usual := self._gaussian_rows(residuals[found.kept])) is not None:
-            return self._gaussian_test(usual, Table(residuals), np.arange(len(steps)))
+        if (usual := usual_rows(residuals[found.kept])) is not None:
+            return self._exact_test(usual, Table(residuals), np.arange(len(steps)))
         return self._mixture_test(residuals, steps, found)
 
     def _on_support(self, test: MixtureTest) -> MixtureTest:
@@ -322,53 +251,16 @@ class _TableFit:
         measured, whole = self.numbers.searchsorted(self.measured), self.support
         part = test.gaussian.marginal(measured.argsort().tolist())
         anchor = ordinary_row(self.sketch.values[:, self.numbers])
-        step = np.zeros(len(anchor))
-        step[whole.kept] = part.mean - anchor[whole.kept]
-        mean = anchor + whole.colour(whole.whiten(step))
-        mean[whole.kept] = part.mean
-        covariance, names = (
-            extended(part._covariance, whole),
-            selected(self.rows, self.numbers).columns,
-        )
+        mean = lifted(part.mean[None], whole, anchor)[0]
+        covariance = extended(part._covariance, whole)
+        names = selected(self.rows, self.numbers).columns
         warn_of_rank(covariance, names or self.numbers.tolist())
         gaussian = Gaussian._restore(Coordinates(mean, covariance, "zca", names), test.rows)
         owners = None if self.novelty else populations(test.density)
-        strict = not self.novelty or self._is_strict
+        strict = not self.novelty or is_strict(self.sketch)
         return replace(
             test, gaussian=gaussian, measured=measured, strict=strict, populations=owners
         )
-
-    def _populations(
-        self, density: Density, owners: Indices | None, found: Explanation
-    ) -> list[Finding]:
-        if owners is None:
-            return []
-        labels = owners[
-            density.score(density.components.warped(Table(self.cells[found.kept]))).nearest
-        ]
-        table = self.table.take(found.kept)
-        others = range(owners.max() + 1)
-        return [Finding("population", traits=traits(table, labels == label)) for label in others]
-
-    def _errors(self, density: Density, found: Explanation) -> list[Finding]:
-        """With what sets their rows apart. If an error names its cells, that is only a level."""
-        names, findings = self.rows.columns or range(self.rows.width), []
-        for place, error in enumerate(found.errors):
-            finding, rows = error.finding([names[j] for j in self.measured]), found.causes == place
-            marks = traits(self.table, rows) if rows.sum() > 2 or not error.diffuse else ()
-            if error.columns or error.diffuse:
-                marks = tuple(mark for mark in marks if mark.level is not None and rows.sum() > 2)
-            if not error.columns and not error.mechanism and (error.diffuse or rows.sum() < 3):
-                counts = density.wrong_cells(self.cells[rows])[0].sum(axis=0)
-                columns = self.measured[
-                    np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-                ]
-                finding, marks = (
-                    Finding("wild cells", tuple(names[j] for j in columns)),
-                    marks * error.diffuse,
-                )
-            findings.append(replace(finding, traits=marks))
-        return findings
 
 
 def _described(density: Density) -> str:
@@ -383,15 +275,3 @@ def _breaching(
     support: Support, numbers: Indices, anchor: Floats, count: float, table: Table
 ) -> Table:
     return table.take(support.broken(table.select(numbers), anchor, count) >= 0)
-
-
-def _within(scorer: Scorer, columns: Indices, limit: float, table: Table) -> Mask:
-    return scorer.with_ranks(table.select(columns))[0] <= limit
-
-
-def _taken(passes: Callable[[Table], Mask], table: Table) -> Table:
-    return table.take(passes(table))
-
-
-def _both(first: Callable[[Table], Mask], second: Callable[[Table], Mask], table: Table) -> Mask:
-    return first(table) & second(table)

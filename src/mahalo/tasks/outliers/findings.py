@@ -1,11 +1,50 @@
-"""Count the rows of each finding, over any number of chunks."""
+"""A model's findings: what its sample shows of each, and how many of all rows each has."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from mahalo.fitting.errors import Error, Explanation
+from mahalo.model.density import Density
 from mahalo.model.findings import Finding
+from mahalo.model.traits import traits
+from mahalo.rows import Table
+from mahalo.rows.arrays import Indices, Mask
 from mahalo.tasks.outliers.verdicts import Verdicts
+
+# Fewer rows than this have traits in common by chance.
+_FEWEST_FOR_TRAITS = 3
+
+
+def sample_findings(
+    table: Table, measured: Indices, found: Explanation, density: Density, owners: Indices | None
+) -> tuple[Finding, ...]:
+    """The populations and then the errors. `owners` has the population of each component."""
+    findings = []
+    if owners is not None:
+        kept = table.take(found.kept)
+        labels = owners[density.score(density.components.warped(kept.select(measured))).nearest]
+        for label in range(owners.max() + 1):
+            findings.append(Finding("population", traits=traits(kept, labels == label)))
+    for place, error in enumerate(found.errors):
+        findings.append(_of_error(error, table, found.causes == place, measured, density))
+    return tuple(findings)
+
+
+def _of_error(
+    error: Error, table: Table, rows: Mask, measured: Indices, density: Density
+) -> Finding:
+    """With what sets its rows apart. If the error names its cells, that can only be a level."""
+    names = [table.columns[j] if table.columns else j for j in measured.tolist()]
+    finding, many = error.finding(names), rows.sum() >= _FEWEST_FOR_TRAITS
+    marks = traits(table, rows) if many else ()
+    if error.columns or error.diffuse:
+        marks = tuple(mark for mark in marks if mark.level is not None)
+    if not error.columns and not error.mechanism and (error.diffuse or not many):
+        counts = density.wrong_cells(table.take(rows).select(measured).to_host())[0].sum(axis=0)
+        worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        finding = Finding("wild cells", tuple(names[j] for j in worst))
+    return replace(finding, traits=marks)
 
 
 class FindingLog:
