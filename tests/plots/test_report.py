@@ -102,6 +102,19 @@ def test_rows_in_another_unit_are_neither_a_cluster_nor_a_skew(report, rng):
     assert all(holds for _, holds in [*agreements(page, pd.read_csv("t.csv")), *repetitions(page)])
 
 
+def test_the_repaired_table_is_read_without_the_flags_for_its_layout(report, rng, monkeypatch):
+    monkeypatch.setattr(study, "MOST_CELLS", 4000)
+    values = (rng.normal(size=(1500, 1)) + 0.4 * rng.normal(size=(1500, 3)) + 20).round(2)
+    values[::15, 0] *= 10
+    values[3, 1] = -99
+    write(values, kind=1 + (values[:, 2] > 20))
+    Path("t.csv").write_text("x,y,z,w\n" + Path("t.csv").read_text())
+    page = report("t.csv --skip 1 --na -99 --label kind")
+    assert re.search("after the repairs.* sample of 1,000", page.texts["groups"])
+    assert any(line.startswith("mahalo classify repaired.parquet") for line in page.commands)
+    assert all(holds for claim, holds in repetitions(page) if claim == "every command runs")
+
+
 def test_one_wild_cell_is_told_once(report, rng):
     values = rng.normal(size=(200, 3)).round(2)
     values[5, 1] = 33

@@ -37,12 +37,12 @@ def clusters(study: Study, part: Part) -> None:
         + f". The largest has {shares[0]} of the rows."
     )
     part.say(
+        "These clusters describe the rows better than one does. Those that touch may be slices of",
+        "one lump, and not kinds of row.",
         "They are found from the numbers, and the categories only describe them."
         * (0 < len(study.numbers) < study.width),
         f"They were sought on the leading principal axes of the {len(study.numbers):,} columns."
         * (found.family == "low-rank"),
-        "They describe the rows better than one does, but clusters that touch may be slices of",
-        "one lump, and not kinds of row.",
         study.basis,
     )
     part.tabulate(
