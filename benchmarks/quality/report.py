@@ -22,7 +22,7 @@ from benchmarks.harness import header, row
 from mahalo.cli.app import app
 
 TABLES = 100
-# So many of them get a second page, with a twentieth of one column in other units.
+# So many of them get a second page with a unit error, and as many others one with gaps.
 SPOILT = 30
 # The reader would stop to ask about a code for missing, or about names that are numbers.
 READING = ("--na", "none", "--header")
@@ -185,6 +185,12 @@ def _of_suspects(page, frame, lines):
         if found := re.match(r"(\d[\d,]*) values? of (.*?) (?:is|are) ", action):
             suspect = by_column[found[2]] >= count("#", found[1])
             yield "a finding's cells are suspect, or excused", suspect != ("well be true" in action)
+        elif "a wild cell" in action:
+            yield "a finding's cells are suspect, or excused", wrong or "well be true" in action
+    yield (
+        "a suspect cell would fit another value",
+        all(c["has"] != c.get("would fit") for c in cells),
+    )
     yield "nothing is said to be clean beside faults", not (opening.startswith("Nothing") and wrong)
     fitting = {(cell["where"], cell["column"]): cell["would fit"] for cell in cells}
     for line in rows:
@@ -226,6 +232,11 @@ def spoilt(frame, rng):
     """With a twentieth of the most varied column of numbers multiplied by 10."""
     name = frame.select_dtypes("number").nunique().idxmax()
     return frame.assign(**{name: frame[name] * np.where(rng.random(len(frame)) < 0.05, 10, 1)})
+
+
+def thinned(frame, rng):
+    """With a fifth of its cells missing."""
+    return frame.mask(rng.random(frame.shape) < 0.2).dropna(how="all")
 
 
 def real_tables(seed):
@@ -271,6 +282,8 @@ def run(folder, seed=0):
         versions = {name: frame}
         if taken.total() < SPOILT:
             versions[f"{name}, spoilt"] = spoilt(frame, rng)
+        elif taken.total() < 2 * SPOILT:
+            versions[f"{name}, thinned"] = thinned(frame, rng)
         for title, version in versions.items():
             spent, found = verdicts(version)
             if spent is None:
