@@ -185,6 +185,14 @@ def test_the_plane_of_groups_finds_a_gap_that_the_largest_spread_hides(rng, ax):
     assert low.max() < high.min()
 
 
+def test_a_far_row_does_not_squeeze_the_groups_into_a_corner(rng, ax):
+    mixture = mahalo.Mixture([0, 1], [0.5, 0.5], [mahalo.Gaussian([x, 0], 1.0) for x in (0, 4)])
+    rows = np.vstack([rng.normal(size=(200, 2)), [[0, 500]]])
+    plots.groups(rows, mixture, ax=ax)
+    assert ax.get_ylim()[1] < 6 and ax.texts[0].get_text().endswith("; 1 row beyond the frame")
+    assert sum(len(part) for part in points(ax) if len(part) > 1) == 200
+
+
 def test_names_stay_text_and_settings_stay_as_they_were(rows):
     names = ["$x^$", "_$a$"]
     frame = pl.DataFrame(rows[:200, :2], schema=names, orient="row")

@@ -77,7 +77,7 @@ def test_the_page_opens_with_the_errors_and_its_commands_agree(report, run, rng)
     assert "'Blue'" in page.actions[1]
     assert "b is 90 in line 7," in " ".join(page.actions[2:])
     assert page.actions[-2:] == [
-        "Cells are missing in 60 rows (10%), in d (10%).",
+        "Cells are missing in 60 rows (10%), in d.",
         "same has one value.",
     ]
     assert page.tables["columns"][0][5][2].startswith("3 levels")
@@ -115,12 +115,52 @@ def test_the_repaired_table_is_read_without_the_flags_for_its_layout(report, rng
     assert all(holds for claim, holds in repetitions(page) if claim == "every command runs")
 
 
+def test_repairs_of_whole_numbers_are_whole_as_in_the_repaired_file(run, rng, monkeypatch):
+    values = (50 * (rng.normal(size=(400, 1)) + 0.4 * rng.normal(size=(400, 3)) + 20)).round()
+    values[:30, 0] = values[:30, 0] * 10 + 3
+    write(values)
+    studies = []
+    monkeypatch.setattr("mahalo.report.write", lambda made: (studies.append(made) or [], []))
+    run("mahalo report t.csv -o report.html")
+    run("mahalo check t.csv -o repaired.csv")
+    assert studies[0].is_corrected
+    assert (studies[0].corrected.to_host() == pl.read_csv("repaired.csv").to_numpy()).all()
+
+
+@pytest.mark.parametrize(
+    ("index", "place"), [("rownames", "line 7 (site 5)"), ("id", "line 7 (id 6)")]
+)
+def test_a_row_is_not_named_by_a_bare_row_number(report, rng, index, place):
+    values = rng.normal(size=(200, 3)).round(2)
+    values[5, 1] = 33_000
+    write(values, **{index: range(1, 201)}, name=[f"site {row}" for row in range(200)])
+    cell = report("t.csv").records("cells")[0]
+    assert (cell["where"], cell["has"]) == (place, "33,000")
+
+
 def test_one_wild_cell_is_told_once(report, rng):
     values = rng.normal(size=(200, 3)).round(2)
     values[5, 1] = 33
     write(values)
     (action,) = [each for each in report("t.csv").actions if "line 7" in each]
     assert "probably wrong" in action and "b is 33" in action
+
+
+def test_a_wild_cell_that_the_check_passes_is_not_called_an_error(report, rng, monkeypatch):
+    def trusting(judge, rows):
+        records = judged(judge, rows)
+        records["probability"] = 0
+        return records
+
+    judged = study.Judge.__call__
+    monkeypatch.setattr(study.Judge, "__call__", trusting)
+    values = rng.normal(size=(200, 3)).round(2)
+    values[5, 1] = 33
+    write(values)
+    page = report("t.csv")
+    assert re.match("1 row has a wild cell.* may well be true", page.actions[0])
+    assert 'class="grave"' not in Path("report.html").read_text("utf-8")
+    assert not disagreements(page)
 
 
 def test_zeros_at_a_floor_are_not_called_errors_beside_cells_that_pass(report, rng):

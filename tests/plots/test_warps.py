@@ -16,6 +16,7 @@ def test_contours_are_in_the_columns_own_units(rng):
 def test_each_warped_column_is_drawn_before_and_after(rng):
     X = np.column_stack([rng.normal(size=1000), rng.lognormal(size=1000)])
     before, after = warps(X)[:, 0]
-    assert (before.get_xlabel(), after.get_xlabel()) == ("column 1", "about a logarithm")
+    assert before.get_xlabel() == "column 1"
+    assert mahalo.fit(X, warp=True).warps[1] == f"about a logarithm, {after.get_xlabel()}"
     assert before.get_xlim()[1] == X[:, 1].max()
     assert after.get_xlim()[1] < 5

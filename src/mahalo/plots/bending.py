@@ -63,7 +63,7 @@ def warps(
         before.set_xlim(*np.quantile(cloud.values, [0, 1]))
         draw_rows(after, own.transform(Table(cloud.values)))
         draw_density(after, Gaussian(0.0, 1.0), canvas.RED)
-        words = next(iter(own.warps.values()), "straight").split(",")[0]
+        words = next(iter(own.warps.values()), "straight").rpartition(", ")[2]
         for panel, name in ((before, cloud.names[0]), (after, words)):
             canvas.label_axes(panel, [name], 26)
             canvas.few_ticks(panel, 3)

@@ -1,6 +1,7 @@
 """Classes or clusters, with their ellipses and the regions that they win."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,20 +10,24 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from mahalo import checks
+from mahalo.display import counted
 from mahalo.errors import DataError, quietly
+from mahalo.model.gaussian import Gaussian
 from mahalo.model.mixture import Mixture
 from mahalo.plots import canvas
 from mahalo.plots.cloud import Cloud, draw_rows
 from mahalo.plots.ellipsoids import draw_density
 from mahalo.plots.planes import Plane, outline
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats
+from mahalo.rows.arrays import Floats, Mask
 from mahalo.rows.labels import group_rows
 from mahalo.rows.sources.view import View
 from mahalo.rows.types import ColumnChoice, Data, PerRow
 from mahalo.tasks.cluster import Clustering
 
 _MOST_NAMED, _PIXELS = 20, 300
+# The frame holds every Gaussian to this distance, and all but this share of rows at each side.
+_FARTHEST, _MOST_CUT = 5.0, 0.02
 
 
 def groups(
@@ -78,7 +83,9 @@ def groups(
     plane, points, seen = _view(cloud, mixture)
     shares, gaussians = zip(*(component[1:] for component in seen.components), strict=True)
     assert cloud.labels is not None
-    members, ax, entries = dict(group_rows(cloud.labels)), canvas.single(ax), []
+    framed = _framed(points, gaussians)
+    points, outside = points[framed], int((~framed).sum())
+    members, ax, entries = dict(group_rows(cloud.labels[framed])), canvas.single(ax), []
     for index, label in enumerate(mixture.labels.tolist()):
         colour = canvas.COLOURS[index % len(canvas.COLOURS)]
         marker = canvas.MARKERS[index % len(canvas.MARKERS)]
@@ -108,8 +115,20 @@ def groups(
     canvas.legend(ax, entries, min(max(56 // (longest + 6), 2), 7))
     canvas.label_axes(ax, [*plane.names, "density"][:2])
     held = f"ellipses hold {canvas.percent(mass)}" * (points.shape[1] > 1)
-    canvas.remark(ax, "; ".join(filter(None, [held, cloud.remark])))
+    beyond = f"{counted(outside, 'row')} beyond the frame" * bool(outside)
+    canvas.remark(ax, "; ".join(filter(None, [held, cloud.remark, beyond])))
     return ax
+
+
+def _framed(points: Floats, gaussians: Sequence[Gaussian]) -> Mask:
+    """All but the few far rows that would squeeze the groups into a corner."""
+    if points.shape[1] == 1:
+        return np.ones(len(points), bool)
+    bulk = np.quantile(points, [_MOST_CUT, 1 - _MOST_CUT], axis=0)
+    reach = np.vstack([bulk, *(outline(each, _FARTHEST) for each in gaussians)])
+    margin = 0.1 * np.ptp(reach, axis=0)
+    inside = (points >= reach.min(axis=0) - margin) & (points <= reach.max(axis=0) + margin)
+    return np.asarray(inside.all(axis=1))
 
 
 def _labelled_and_seen(mixture: Mixture, table: Table) -> Table:

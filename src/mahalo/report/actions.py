@@ -131,6 +131,8 @@ def _columns(study: Study) -> Iterator[Action]:
     if extents.incomplete:
         emptiest = np.argsort(-extents.missing, kind="stable")[: np.count_nonzero(extents.missing)]
         shares = [f"{named(names[j])} ({percent(extents.missing[j] / rows)})" for j in emptiest]
+        if len(emptiest) == 1:
+            shares = [named(names[emptiest[0]])]
         yield Action(
             f"Cells are missing in {counted(extents.incomplete, 'row')} "
             f"({percent(extents.incomplete / rows)}), in {_some(shares)}.",

@@ -170,9 +170,9 @@ class Attempt(Generic[R]):
 
 def number(value: float) -> str:
     """A cell, with the digits that a table is likely to have."""
-    if abs(value) < 1e5:  # Such as a year, which takes no comma.
+    if abs(value) < 1e4:  # Such as a year, which takes no comma.
         return f"{value:.7g}"
-    return "" if np.isnan(value) else f"{value:,.12g}"
+    return "" if np.isnan(value) else f"{value:,.{7 if abs(value) < 1e5 else 12}g}"
 
 
 def p_value(value: float) -> str:

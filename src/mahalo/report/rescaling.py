@@ -41,8 +41,9 @@ def rescaling(study: Study, part: Part) -> None:
     warps = f"warp {counted(len(study.warps), 'skewed column')}, then " * bool(study.warps)
     part.answer = f"{(warps + advice)[0].upper()}{(warps + advice)[1:]}."
     part.say(
-        "A warp is a shifted logarithm that pulls in a long tail. The list of columns has the"
-        f" warps, which save {study.warping.saving:.3g} nats per row." * bool(study.warps)
+        "A warp is a shifted logarithm that pulls in a long tail. The warps, which are given"
+        f" beside their columns above, save {study.warping.saving:.3g} nats per row."
+        * bool(study.warps)
     )
     part.say(
         "The cost M is the information that a rescaling loses against full whitening about the",
@@ -56,11 +57,14 @@ def rescaling(study: Study, part: Part) -> None:
     meanings |= {"low-rank": f"{axes} and a remainder"} if found._low_rank else {}
     meanings |= {name: MEANING[name] for name in FAMILIES}
     part.tabulate(
-        "The cost M of each rescaling, before any warp",
+        "The cost M of each rescaling" + ", before any warp" * bool(study.warps),
         [
             "family",
             "what it does",
-            *(f"about {origin_label(at)}".replace("mean", "the mean") for at in origins),
+            *(
+                f"about\N{NO-BREAK SPACE}{origin_label(at)}".replace("mean", "the mean")
+                for at in origins
+            ),
         ],
         (
             [name, meaning, *(f"{round(found.match(name, at), 9):,.4g}" for at in origins)]

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from mahalo.errors import DataError
 from mahalo.files.layout.columns import TEXT, split_names
 from mahalo.files.read.table import InputTable
+from mahalo.files.source import Source
 from mahalo.fitting.estimate import estimator_for
 from mahalo.fitting.warping import Choice, choose_warps
 from mahalo.model.findings import Finding
@@ -137,9 +139,10 @@ class Study:
     @cached_property
     def namer(self) -> str | None:
         """The column that names the rows: the identifier, or text that differs in nearly all."""
-        sample = self.table.sources[0].sample
-        if self.table.identifier or sample is None:
-            return self.table.identifier
+        source, identifier = self.table.sources[0], self.table.identifier
+        sample = source.sample
+        if sample is None or (identifier and not _counts_lines(sample[identifier], source)):
+            return identifier
         texts = (name for name, reason in self.table.left_out.items() if reason == TEXT)
         return next((name for name in texts if sample[name].n_unique() > 0.9 * len(sample)), None)
 
@@ -147,10 +150,11 @@ class Study:
         """Such as "line 7 (Smith)". That takes a pass, so the first finds all the likely rows."""
         wanted = rows if self._places else [*rows, *self._notable_rows()]
         if new := [row for row in wanted if row not in self._places]:
-            title = f"{self.namer} " * bool(self.table.identifier)
             for row, (place, name) in zip(new, self.table.locate(new, self.namer), strict=True):
                 place = place.rpartition(", ")[2] if len(self.table.sources) == 1 else place
-                self._places[row] = place + (f" ({title}{short(name, 30)})" if name else "")
+                if name and self.namer:
+                    place += f" ({f'{self.namer} ' * name.isdigit()}{short(name, 30)})"
+                self._places[row] = place
         return [self._places[row] for row in rows]
 
     def _notable_rows(self) -> list[int]:
@@ -206,11 +210,13 @@ class Study:
         return next(twins, finding).rows
 
     def may_be_true(self, finding: Finding) -> bool:
-        """Whether it names a code that the check of cells leaves to be judged cell by cell."""
-        if finding.kind != "code" or not (cells := self.cells.result):
+        """Whether it names codes or wild cells that the check of cells does not take as errors."""
+        if finding.kind not in ("code", "wild cells") or not (cells := self.cells.result):
             return False
-        reasons = cells.records["reason"][self.rows_of(finding)]
-        return bool(len(reasons)) and not (reasons == Reason.REPEATED).any()
+        own = cells.records[self.rows_of(finding)]
+        is_code = finding.kind == "code"
+        blamed = own["reason"] == Reason.REPEATED if is_code else own["probability"] > WRONG
+        return bool(len(own)) and not blamed.any()
 
     @cached_property
     def flagged(self) -> Mask:
@@ -237,9 +243,10 @@ class Study:
     def _repaired(self, rows: Mask) -> Table:
         cells = self.cells.result
         assert cells
-        new = cells.judge.replacements(cells.records)
-        chosen = new.chosen & rows[:, None]
-        return self.sample.with_values(np.where(chosen, new.values, self.sample.to_host()))
+        new, old = cells.judge.replacements(cells.records), self.sample.to_host()
+        # A column of whole numbers stays one when it is written.
+        values = np.where((old % 1 > 0).any(axis=0), new.values, np.round(new.values))
+        return self.sample.with_values(np.where(new.chosen & rows[:, None], values, old))
 
     @cached_property
     def clustering(self) -> Attempt[Clustering]:
@@ -316,6 +323,13 @@ class Study:
     @cached_property
     def difference(self) -> Attempt[Difference]:
         return Attempt.of(self.baseline.compare) if self.baseline else Attempt()
+
+
+def _counts_lines(column: pl.Series, source: Source) -> bool:
+    """Whether it is the row number that R and pandas write, which adds nothing to the line's."""
+    numbers = column.cast(pl.String).cast(pl.Int64, strict=False).to_numpy()
+    is_index = column.name in source.unnamed | {"rownames", "Unnamed: 0", "index"}
+    return is_index and bool((np.diff(numbers) == 1).all())
 
 
 def _identity(finding: Finding) -> str:

@@ -27,8 +27,10 @@ def shown(value: object) -> str:
 
 def told(study: Study, finding: Finding) -> str:
     sampled = not study.is_whole and finding not in study.findings
-    doubt = " They may well be true, so each cell is judged by itself." * study.may_be_true(finding)
-    return f"{'In the sample: ' * sampled}{finding}{doubt}"
+    doubt = " They may well be true, so each cell is judged by itself."
+    if finding.kind == "wild cells":
+        doubt = " Such a value may well be true, as the check of cells passes it."
+    return f"{'In the sample: ' * sampled}{finding}{doubt * study.may_be_true(finding)}"
 
 
 def cells(study: Study, part: Part) -> None:
