@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import mahalo
-from mahalo.model.cells.panel import _density, _mass
+from mahalo.model.cells.committee import _density, _mass
 from mahalo.tasks.cells import model
 from mahalo.tasks.cells.spellings import intended
 
@@ -283,6 +283,14 @@ def test_a_frame_keeps_its_kind_and_types(kind):
     assert kind == "records" or table.schema == pl.from_pandas(frame).schema
     assert (table["tall"] == (table["height"] > 170)).mean() > 0.95
     assert frame.isna().any(axis=None)
+
+
+def test_a_wide_table_is_fitted_in_groups_that_keep_related_columns_together(rng):
+    X = np.tile(rng.normal(size=(200, 12)), 5) + rng.normal(0, 0.1, (200, 60))
+    X[:, 0] = X[:, 0] > 0
+    found = mahalo.impute(Y := holed(X, share=0.03), categories=[0])
+    assert len(found.model._used) == 2
+    assert np.abs(found.filled - X)[np.isnan(Y)].mean() < 0.15
 
 
 def test_empty_and_constant_columns():

@@ -47,9 +47,9 @@ def check(
     check_targets(files, output, save, json, changes_cells=True)
     check_log(log, files, output, save)
     data = read(files, reading)
-    model, fit = fit_model(data.rows(), check=True)
+    model, fits = fit_model(data.rows(), check=True)
     data.save(model, save)
-    check_cells(Judge(model, fit, fitted=True), data, output, log, top, json)
+    check_cells(Judge(model, fits, fitted=True), data, output, log, top, json)
 
 
 def check_log(log: Path | None, files: Sequence[Path], *others: Path | None) -> None:

@@ -65,10 +65,10 @@ def impute(
     for path in outputs:
         check_targets(files, path, save, json, changes_cells=True)
     data = read(files, reading)
-    model, fit = fit_model(data.rows(), check=False)
+    model, fits = fit_model(data.rows(), check=False)
     data.save(model, save)
     rng = np.random.default_rng(seed) if draws else None
-    fill_cells(Filler(model, fit), data, outputs, json, interval, rng)
+    fill_cells(Filler(model, fits), data, outputs, json, interval, rng)
 
 
 def _numbered(output: Path, count: int) -> list[Path]:

@@ -1,127 +1,183 @@
 """Fit the law of each cell to a sample that may have wrong and missing cells.
 
-A coarse panel finds the cells that are plainly wrong. The final panel is fitted without those.
-Each is weighted on rows that it has not seen.
+A coarse committee finds the cells that are plainly wrong, and the final one is fitted without
+those. The members of each are weighted on rows that they have not seen.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mahalo.fitting.cells.columns import Arrangement, gauges
-from mahalo.fitting.cells.committees import Completed
-from mahalo.fitting.cells.weighting import weighted
-from mahalo.fitting.cross_fitting import cross_fit
-from mahalo.model.cells.faults import CellEvidence, Faults
-from mahalo.model.cells.panel import Panel
-from mahalo.rows.arrays import Floats
+from mahalo.fitting.cells.columns import Arrangement, gauge_of
+from mahalo.fitting.cells.committees import CellRows
+from mahalo.model.cells.committee import Committee
+from mahalo.model.cells.faults import GRID, USUAL_WAYS, CellEvidence, Faults
+from mahalo.model.cells.gauge import WARPED, Gauge
+from mahalo.model.cells.margins import Ties
+from mahalo.model.conditionals import WRONG_SHARE
+from mahalo.rows.arrays import Floats, Indices
 from mahalo.sketch.sketch import FOLDS
 
-# The components of each member, on plain and on warped numbers.
-_COARSE, _FINE = ((1,), (1, 4)), ((1, 6, 30), (1, 3, 12, 40))
+# The components of the members on each scale. Rows beyond the sample make time count.
+_COARSE, _FINE, _STREAMED = (1, 3, 4, 4), (1, 4, 12, 24), (1, 3, 6, 6)
 # A member has no more components than leave each so many rows, or make so many covariances' cells.
-_ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 16
+_ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 15
 # Before any row is judged, numbers beyond so many deviations of the warped scale are set aside.
 _FAR = 4.5
 # A cell stays out of the final fit if it is wrong with this probability. To fill cells it must be
 # surer, as true extremes say most about their neighbours.
 _DOUBT, SURE = 0.15, 0.9
-# So many held-out rows settle the members' weights.
-_WEIGHED_ROWS = 400
-# What a component must add to each cell's likelihood, in nats, where time is at stake.
-_PRICE = 1e-3
-# EM guesses the missing cells until a step gains so few nats a row. Draws need the closest guesses,
-# as a bias that is small beside one cell's doubt is not beside that of a mean.
-_ROUGHLY, _WELL, _CLOSELY = 1.0, 1e-3, 2e-6
+_LEVEL_DOUBT = 0.5
+# So many held-out rows settle the weights of the members, and of the ways of being wrong.
+_WEIGHED_ROWS = 1000
+_STACKING_STEPS, _LEARNING_STEPS = 25, 6
+# Each member is credited with so many cells, so that few rows keep the votes even.
+_CREDIT = 0.5
+# What the usual ways of being wrong are worth, in wrong cells; and the usual share, in cells.
+_KNOWN_ERRORS, _KNOWN_CELLS = 10, 300
+# The width of the kernel that smooths a column's own density, in deviations.
+_BLUR = 0.3
+# When EM has settled. Draws need the closest fit, as a bias that is small beside one cell's doubt
+# is not beside that of a mean.
+_ROUGHLY, _WELL, _CLOSELY = 0.05, 0.01, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class CellFit:
-    """The `faults` of a `sample`, which were fitted to its `tame` cells.
+    """The `faults` of a `sample`, fitted to its `tame` cells with members of these `sizes`.
 
-    `evidence` is that on the sample's first rows, or all, by fits that left them out.
+    For each of its rows, one of the committee's `fits` left it out.
     """
 
     sample: Arrangement
     tame: Floats
+    sizes: Floats
     faults: Faults
-    evidence: CellEvidence
+    fits: Indices
 
     @classmethod
-    def of(cls, sample: Arrangement, judge_all: bool, streamed: bool) -> "CellFit":
-        """Without `judge_all`, only odd rows are searched for wrong cells.
-
-        If more rows are to be `streamed`, members must repay their time.
-        """
+    def of(cls, sample: Arrangement, check: bool, streamed: bool) -> "CellFit":
+        """To `check` the rows or to fill them, and perhaps more that are `streamed`."""
         values, tame, numbers = sample.values, sample.tame.copy(), sample.numbers
-        far = np.abs(gauges(tame[:, :numbers], sample.margins)[-1](tame[:, :numbers])) > _FAR
-        tame[:, :numbers][far] = np.nan
-        judged = values[: None if judge_all else _WEIGHED_ROWS]
-        faults, evidence = _fitted(sample, tame, judged, _COARSE, _ROUGHLY, _PRICE)
-        if judge_all:
-            found = faults.judge(values, evidence, own=1)
-            wrong = found.wrong(_DOUBT)
-            # Without its doubtful cells, a rare level would seem rarer still.
-            wrong[:, numbers:] = found.probabilities[:, numbers:] > SURE
-            tame = np.where(wrong, np.nan, values)
-        else:
-            tame = values.copy()
-            odd = [rows[seen.odd] for rows, seen in faults.panel.outlooks(values)]
-            if len(rows := np.concatenate(odd)):
-                tame[rows] = faults.without_wrong_cells(values[rows], SURE, own=1)
+        gauge = gauge_of(tame[:, :numbers], sample.margins)
+        tame[:, :numbers][np.abs(gauge(tame[:, :numbers])[WARPED]) > _FAR] = np.nan
+        fits = 1 + np.arange(len(values)) % FOLDS
+        committee = _training(sample, tame, gauge).committee(
+            _sizes(sample, _COARSE), FOLDS, _ROUGHLY, np.random.default_rng(0)
+        )
+        faults, evidence = _weighted(_unweighted(sample, tame, committee), values, fits, tame)
+        found = faults.judge(values, fits, evidence if len(values) <= _WEIGHED_ROWS else None)
+        wrong = found.wrong(_DOUBT if check else SURE)
+        # Without its doubtful cells, a rare level would seem rarer still.
+        wrong[:, numbers:] = found.probabilities[:, numbers:] > (_LEVEL_DOUBT if check else SURE)
+        tame = np.where(wrong, np.nan, values)
         # Where most of a column seems wrong, it is the model that is.
         lost = 2 * np.isnan(tame).sum(axis=0) > len(values) + np.isnan(values).sum(axis=0)
         tame[:, lost] = sample.tame[:, lost]
 
-        # Rows that a few components describe no better than one are not worth more.
-        lumpy = any(len(committee) > 1 for committee in faults.panel.committees)
-        counts = _FINE if lumpy else ((1,), (1,))
-        return cls(sample, tame, *_fitted(sample, tame, judged, counts, _WELL, _PRICE * streamed))
+        sizes, gauge = (
+            _sizes(sample, _STREAMED if streamed else _FINE),
+            gauge_of(tame[:, :numbers], sample.margins),
+        )
+        committee = _training(sample, tame, gauge).committee(
+            sizes, FOLDS, _WELL, np.random.default_rng(1)
+        )
+        faults = replace(faults, committee=committee, marginals=_marginals(gauge, tame))
+        return cls(sample, tame, sizes, _weighted(faults, values, fits, tame)[0], fits)
 
     def resampled(self, rng: np.random.Generator) -> Faults:
         """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
-        weights = rng.exponential(size=len(self.tame))
-        own = self.faults.panel
-        counts = [tuple(np.bincount(each.members).tolist()) for each in own.committees]
-        panel = _panels(self.sample, self.tame, weights / weights.mean(), counts)[-1]
-        return replace(self.faults, panel=replace(own, committees=panel.committees))
+        weights, own = rng.exponential(size=len(self.tame)), self.faults.committee
+        training = replace(
+            _training(self.sample, self.tame, own.gauge), weights=weights / weights.mean()
+        )
+        committee = training.committee(self.sizes, 1, _CLOSELY, rng)
+        return replace(self.faults, committee=replace(committee, votes=own.votes))
 
 
-def _fitted(
-    sample: Arrangement,
-    tame: Floats,
-    judged: Floats,
-    counts: Sequence[tuple[int, ...]],
-    tolerance: float,
-    price: float,
-) -> tuple[Faults, CellEvidence]:
-    """A panel of the `tame` cells, weighted on the first rows as `judged` by fits without them."""
-    folds = min(FOLDS, len(tame))
-    panels = _panels(sample, tame, np.ones(len(tame)), counts, folds, tolerance)
-    opinions = cross_fit(
-        lambda fold, rows: panels[fold].opinions(judged[rows]), np.arange(len(judged)) % folds
+def _training(sample: Arrangement, tame: Floats, gauge: Gauge) -> CellRows:
+    return CellRows(
+        tame, np.ones(len(tame)), gauge, sample.choices, sample.margins.steps[: sample.numbers]
     )
-    return weighted(sample, panels[-1], opinions, tame, price)
 
 
-def _panels(
-    sample: Arrangement,
-    tame: Floats,
-    weights: Floats,
-    counts: Sequence[tuple[int, ...]],
-    folds: int = 0,
-    tolerance: float = _CLOSELY,
-) -> list[Panel]:
-    """Without each fold and then with all, and as yet with equal weights."""
-    numbers, choices, rng = tame[:, : sample.numbers], sample.choices, np.random.default_rng(0)
-    scales, grid = gauges(numbers, sample.margins), sample.margins.steps[: sample.numbers]
-    width = sample.numbers + len(choices.axis_owners)
-    most = max(min(len(tame) // _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS // width**2), 1)
-    committees = []
-    for gauge, own in zip(scales, counts if len(scales) > 1 else [sum(counts, ())], strict=True):
-        rows = Completed.of(tame, weights, gauge, choices, grid, tolerance)
-        sizes = [1, *(min(count, most) for count in own if min(count, most) > 1)]
-        committees.append(rows.committees([rows.partition(size, rng) for size in sizes], folds))
-    ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
-    return [Panel.even(each, ends) for each in zip(*committees, strict=True)]
+def _sizes(sample: Arrangement, wanted: tuple[int, ...]) -> Floats:
+    width = sample.numbers + len(sample.choices.axis_owners)
+    most = min(len(sample.values) // _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS // width**2)
+    return np.tile(np.array(wanted, float), 2).clip(1, max(most, 1))
+
+
+def _marginals(gauge: Gauge, tame: Floats) -> Floats:
+    """Kernel estimates of the numbers' densities on the grid."""
+    points, step = gauge(tame[:, : len(gauge.pivot)])[WARPED], GRID[1] - GRID[0]
+    kernel = np.exp(-((GRID / _BLUR) ** 2) / 2)
+    tables = np.empty((points.shape[1], len(GRID)))
+    for table, own in zip(tables, points.T, strict=True):
+        places = (own[~np.isnan(own)].clip(GRID[1], GRID[-2]) - GRID[0]) / step + 0.5
+        table[:] = np.convolve(
+            np.bincount(places.astype(np.intp), minlength=len(GRID)), kernel, "same"
+        )
+    return np.asarray(tables / (tables.sum(axis=1, keepdims=True) * step))
+
+
+def _unweighted(sample: Arrangement, tame: Floats, committee: Committee) -> Faults:
+    """With the usual errors."""
+    margins, columns = sample.margins, np.arange(sample.numbers)
+    none, numbers = Ties.of(*np.empty((2, 0, 0))), sample.values[:, columns]
+    faults = Faults(
+        committee,
+        margins,
+        _marginals(committee.gauge, tame),
+        none,
+        sample.novelty,
+        USUAL_WAYS,
+        WRONG_SHARE,
+    )
+    shares = faults.usual(numbers, columns)[0] * margins.grains[columns]
+    return replace(faults, ties=Ties.of(margins.rounded(numbers, columns), shares))
+
+
+def _weighted(
+    faults: Faults, values: Floats, fits: Indices, tame: Floats
+) -> tuple[Faults, CellEvidence]:
+    """With the votes and errors that make the first rows likeliest. Also the evidence on those."""
+    values, fits, tame = values[:_WEIGHED_ROWS], fits[:_WEIGHED_ROWS], tame[:_WEIGHED_ROWS]
+    committee, choices, numbers = (
+        faults.committee,
+        faults.committee.choices,
+        faults.committee.numbers,
+    )
+    said = committee.opinions(values, fits)
+    usual, broad = faults.usual(values[:, :numbers], np.arange(numbers))
+    wrong = np.hstack([(usual + broad) / 2, choices.shares[choices.nearest(values[:, numbers:])]])
+    # A cell beside a doubtful one has no say, as it would make the laws seem wide.
+    doubted = np.isnan(tame) & ~np.isnan(values)
+    wrong[doubted.sum(axis=1, keepdims=True) > doubted] = np.nan
+    ratios = committee.member_densities(values, said) / (WRONG_SHARE * wrong.T[..., None] + 1e-300)
+    faults = replace(
+        faults, committee=committee.with_votes(_stacked(np.fmin(np.fmax(ratios, 0), 1e300)))
+    )
+
+    evidence = faults.evidence(values, fits, faults.committee.pooled(values, said))
+    cells = np.count_nonzero(~np.isnan(values))
+    for _ in range(_LEARNING_STEPS):
+        odds = faults.odds(evidence)
+        found = odds.mT @ (1 / (1 + odds.sum(axis=0).sum(axis=1)))
+        ways = np.array([found[:, :numbers].sum(axis=1), found[:, numbers:].sum(axis=1)])
+        ways += _KNOWN_ERRORS * USUAL_WAYS
+        share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE) / (cells + _KNOWN_CELLS)
+        faults = replace(faults, ways=ways / ways.sum(axis=1, keepdims=True), share=share)
+    return faults, evidence
+
+
+def _stacked(ratios: Floats) -> Floats:
+    """For each column, the members' weights that make its cells likeliest, by EM.
+
+    `ratios` of shape (d, n, members) are their densities over that of a cell's being wrong.
+    """
+    weights = np.full((len(ratios), 1, ratios.shape[2]), 1 / ratios.shape[2])
+    ratios = np.ascontiguousarray(ratios.mT)
+    for _ in range(_STACKING_STEPS):
+        weights = weights * (ratios @ (1 / (weights @ ratios + 1)).mT).mT + _CREDIT
+        weights /= weights.sum(axis=2, keepdims=True)
+    return weights[:, 0]

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.fitting.warping import marginal_warps
 from mahalo.model.cells.choices import Choices
-from mahalo.model.cells.committee import Gauge
+from mahalo.model.cells.gauge import STRAIGHT, Gauge
 from mahalo.model.cells.margins import Margins
 from mahalo.model.indicators import Indicators
 from mahalo.rows.arrays import Floats, Indices
@@ -15,6 +14,13 @@ from mahalo.sketch.profile import FEW_VALUES, SHARES
 
 # A column of few values is a scale only if its values have this many rows each, on average.
 _ROWS_PER_LEVEL = 4
+# A row's cost grows with the cube of the columns that are fitted together.
+_GROUP_COLUMNS = 50
+# The percentiles that are left out at each end, and the knees that are tried, in deviations.
+_TRIMMED, _KNEES = 2, (0.2, 1.0)
+# Logarithms are tried too. Their origins lie below the least value by so much of its distance from
+# the median, as those of lognormal laws with shapes of 2, 1 and 0.5 do.
+_DEPTHS = (0.02, 0.15, 0.55)
 
 
 class Arrangement(NamedTuple):
@@ -67,27 +73,52 @@ class Arrangement(NamedTuple):
         rest = margins.select(columns), values[:, columns], tame[:, columns]
         return cls(columns, choices, novelty, *rest)
 
+    def groups(self) -> list["Arrangement"]:
+        """The columns in groups to be fitted apart. Correlated ones mostly stay together."""
+        if len(self.columns) <= _GROUP_COLUMNS:
+            return [self] if len(self.columns) else []
+        from scipy.cluster import hierarchy
+
+        points = np.nan_to_num((self.tame - np.nanmedian(self.tame, 0)) / self.margins.deviations)
+        related = np.nan_to_num(np.atleast_2d(np.corrcoef(points.T)))
+        apart = 1 - related[np.triu_indices(len(related), 1)] ** 2
+        order = hierarchy.leaves_list(hierarchy.linkage(apart.clip(0), "average"))
+        parts = np.array_split(order, -(-len(order) // _GROUP_COLUMNS))
+        return [self._select(np.sort(part)) for part in parts]
+
+    def _select(self, kept: Indices) -> "Arrangement":
+        chosen = kept[kept >= self.numbers] - self.numbers
+        rest = self.margins.select(kept), self.values[:, kept], self.tame[:, kept]
+        choices = self.choices.select(chosen)
+        return Arrangement(self.columns[kept], choices, self.novelty[chosen], *rest)
+
     @property
     def numbers(self) -> int:
         return len(self.columns) - len(self.choices.ordered)
 
 
-def gauges(numbers: Floats, margins: Margins) -> list[Gauge]:
-    """One for the plain numbers and, if any column is skewed, one for the warped ones."""
+def gauge_of(numbers: Floats, margins: Margins) -> Gauge:
+    """With the warp that makes each column's percentiles likeliest under a Gaussian."""
     ordered, counts = np.sort(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)
     quantiles = np.take_along_axis(ordered, np.rint(np.outer(SHARES, counts - 1)).astype(int), 0)
-    low, high = quantiles[[1, -2]]
-    usual = quantiles.clip(*np.where(high > low, (low, high), quantiles[[0, -1]]))
-    scale = np.where(
-        quantiles[-1] > quantiles[0], usual.std(axis=0), margins.deviations[: len(low)]
+    # The outermost values play no part, as they may be wrong.
+    ends = quantiles[[_TRIMMED, -1 - _TRIMMED]]
+    usual = quantiles.clip(*np.where(ends[1] > ends[0], ends, quantiles[[0, -1]]))
+    (low, middle, high), own = usual[[0, 50, -1]], slice(len(counts))
+    scale = np.where(high > low, usual.std(axis=0), margins.deviations[own])
+    tried = [(middle, STRAIGHT * scale)]
+    for pivot in (low, middle, high, low - scale / 2, high + scale / 2):
+        tried += [(pivot, np.maximum(knee * scale, margins.steps[own])) for knee in _KNEES]
+    for depth in _DEPTHS:
+        below = np.maximum(depth * (middle - low), margins.steps[own])
+        tried.append((low - below, below / 10))
+    pivots, knees = np.array(tried).transpose(1, 0, 2)
+    steps = (usual[:, None] - pivots) / knees
+    warped = np.arcsinh(steps)
+    costs = np.log(warped.std(axis=0) * knees / scale) + np.log1p(steps * steps).mean(axis=0) / 2
+    best = np.nan_to_num(costs, neginf=np.inf).round(9).argmin(axis=0), np.arange(len(counts))
+    warped = warped[:, *best]
+    scales = np.array([scale, np.where(high > low, warped.std(axis=0), 1 / STRAIGHT)])
+    return Gauge(
+        pivots[best], knees[best], np.array([usual.mean(axis=0), warped.mean(axis=0)]), scales
     )
-    found = [Gauge(None, usual.mean(axis=0), scale)]
-    ends = margins.ends[:, : len(counts)]
-    # Many values at one end, such as zeros, count as censored: a warp would make a spike of them.
-    tied = quantiles == quantiles[[0, -1], None]
-    below, above = tied[0][::-1].cumsum(axis=0)[::-1], tied[1].cumsum(axis=0)
-    spread = quantiles + (above.clip(1) - below.clip(1)) / len(SHARES) * found[0].scale
-    if len(counts) and (warps := marginal_warps(spread.T.copy(), ends, len(numbers))):
-        warped = Gauge(warps, 0 * low, 1 + 0 * low)(usual)
-        found.append(Gauge(warps, warped.mean(axis=0), np.where(high > low, warped.std(0), scale)))
-    return found

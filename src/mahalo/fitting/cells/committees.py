@@ -1,155 +1,193 @@
 """Fit a committee to all of a sample's rows, and again without each fold."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mahalo.fitting.mixtures import Design, Start, improve
 from mahalo.model.cells.choices import Choices
-from mahalo.model.cells.committee import Committee, Gauge
-from mahalo.model.laws import Student
+from mahalo.model.cells.committee import SCALES, Committee, points_of
+from mahalo.model.cells.gauge import Gauge
 from mahalo.rows.arrays import Floats
+from mahalo.rows.kernels.compiled import cells as loops
+from mahalo.rows.kernels.compiled.cells import MEMBERS
 
 # The covariance within all of a member's components is worth so many rows to each, per column.
-_PRIOR = 0.4
+_PRIOR = 0.5
 # The variance that is added to each indicator in a member of several components. In one component
 # alone a choice always varies, and a ridge would only weaken its effect.
-_RIDGE, _LEAST_RIDGE = 0.04, 0.002
+_RIDGE, _LEAST_RIDGE = 0.06, 0.002
 # No number is known more closely than this part of its variance.
 _LEAST_VARIANCE = 1e-7
-# A member of several components has less doubt about a missing cell than one component has.
-_DOUBT_LEFT = 0.8
 # Members differ by the metric that parts their rows. Columns' weights have this gamma shape.
-_METRIC_SHAPE = 0.5
-_MEANS_STEPS, _MOST_EM_STEPS = 4, 60
-# Missing cells are first guessed under tails so heavy that no wrong cell can pull the guesses.
-_FIRST_LAW = Student(6.0)
+_METRIC_SHAPE = 0.7
+_MEANS_STEPS, _MOST_EM_STEPS, _PART_STEPS = 4, 100, 2
 # In deviations: no value counts for more in parting the rows.
 _TAME = 4
+# The rows that an empty component has, at the centre of all.
 _FAINT = 1e-3
 
+Gaussians = tuple[Floats, Floats]
 
-class Completed(NamedTuple):
-    """Points with guesses in their holes.
 
-    Attributes
-    ----------
-    doubt : the mean covariance of what the guesses leave unknown
-    floor : the variance that rounding adds to each number
-    levels : for each row and level, 1 if the row has it
-    """
+@dataclass(frozen=True, eq=False)
+class CellRows:
+    """Weighted rows, whose numbers were rounded to a `grid`. EM expects what their holes hide."""
 
+    values: Floats
+    weights: Floats
     gauge: Gauge
     choices: Choices
-    points: Floats
-    weights: Floats
-    doubt: Floats
-    floor: Floats
-    levels: Floats
+    grid: Floats
 
-    @classmethod
-    def of(
-        cls,
-        values: Floats,
-        weights: Floats,
-        gauge: Gauge,
-        choices: Choices,
-        grid: Floats,
-        tolerance: float,
-    ) -> "Completed":
-        """By EM for one Student law, to a `tolerance`. The numbers were rounded to their `grid`."""
-        count, numbers = len(values), len(grid)
-        points, nearest, _ = choices.after(gauge(values[:, :numbers]), values)
-        slopes = gauge.slopes(gauge.undo(np.arange(numbers), np.zeros((1, numbers))))[0]
-        floor = np.minimum(grid * slopes, 0.5) ** 2 / 12 + _LEAST_VARIANCE
-        levels = np.zeros((count, len(choices.values)))
-        levels[np.arange(count)[:, None], nearest] = choices.values[nearest] == values[:, numbers:]
-        self = cls(gauge, choices, points, weights, np.zeros((points.shape[1],) * 2), floor, levels)
-        if not (missing := np.isnan(points)).any():
-            return self
-        ridge = self.ridge(_LEAST_RIDGE) + _lean(points.shape[1], count)
-        start, design = Start(np.ones((1, count))), Design(ridge, _FIRST_LAW)
-        given = improve(points, weights, start, design, _MOST_EM_STEPS, tolerance).start.given
-        assert given is not None
-        # A far row's holes are less sure, up to the variance of a law with 3 degrees of freedom.
-        scales = (_FIRST_LAW.freedom + given.squared[:, 0]) / (_FIRST_LAW.freedom - 2 + given.ranks)
-        scales = np.minimum(scales, 3) * weights / weights.sum()
-        doubt = given.uncertainty(scales[:, None])[0] - np.diag(ridge * (scales @ missing))
-        return self._replace(points=given.completed(0), doubt=doubt)
+    def committee(
+        self, sizes: Floats, folds: int, tolerance: float, rng: np.random.Generator
+    ) -> Committee:
+        """With so many components in each member, and as yet with equal votes.
 
-    def ridge(self, size: float) -> Floats:
+        EM runs until the means and covariances of one component move by less than the `tolerance`.
+        """
+        whole = np.zeros((len(self.values), MEMBERS))
+        width, incomplete = self._points.shape[2], np.isnan(self._points).any()
+        law: Gaussians = loops.room(1, width), np.eye(width)[None, ..., None] + loops.room(1, 1, 1)
+        for _ in range(_MOST_EM_STEPS * incomplete):
+            earlier, law = law, self._step(whole, np.ones(MEMBERS), law)
+            if (
+                max(np.abs(new - old).max() for new, old in zip(law, earlier, strict=True))
+                < tolerance
+            ):
+                break
+        parts = self._parts(sizes, law, rng)
+        for _ in range(_PART_STEPS * incomplete):
+            law = self._step(parts, sizes, law)
+        sums = _without_each(self._sums(parts, sizes, law, folds))
+        means, covariances, shares = self._gaussians(sums, sizes)
+        levels = self._level_shares(parts, means, sums[:, :, -1, -1], folds)
+        votes = np.full((self.values.shape[1], MEMBERS), 1 / MEMBERS)
+        return Committee(self.gauge, self.choices, means, covariances, shares, levels, votes)
+
+    def _step(self, parts: Floats, sizes: Floats, law: Gaussians) -> Gaussians:
+        means, covariances, _ = self._gaussians(self._sums(parts, sizes, law, 1), sizes)
+        return means[0], covariances[0]
+
+    def _sums(self, parts: Floats, sizes: Floats, law: Gaussians, folds: int) -> Floats:
+        """For each fold and component, the expected products of its rows' axes and 1."""
+        size = self._points.shape[2] + 1
+        sums, room = (
+            loops.room(folds, int(sizes.max()), size, size),
+            (loops.room(size), loops.room(size, size)),
+        )
+        gaussians = np.ascontiguousarray(law[0]), loops.inverses(law[1])[0]
+        loops.accumulate(self._points, 1.0 * SCALES, self.weights, parts, gaussians, room, sums)
+        return sums
+
+    def _gaussians(self, sums: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats]:
+        """Means, covariances and shares, from `_sums`."""
+        (count, width), axes = self._points.shape[1:], np.arange(self._points.shape[2])
+        counts = np.maximum(sums[:, :, -1, -1], 0) + _FAINT
+        centre = sums[:, :, -1, :-1].sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None]
+        means = (sums[:, :, -1, :-1] + _FAINT * centre) / counts[:, :, None]
+        scatter = sums[:, :, np.maximum.outer(axes, axes), np.minimum.outer(axes, axes)]
+        scatter -= (means * counts[:, :, None])[:, :, None] * means[:, :, :, None]
+        scatter += _FAINT * centre[:, :, None] * centre[:, :, :, None]
+        total, prior = counts.sum(axis=1, keepdims=True), _PRIOR * self.values.shape[1]
+        scatter += (
+            scatter.sum(axis=1, keepdims=True)
+            * (prior / np.maximum(total - sizes, 1))[:, :, None, None]
+        )
+        # A new row lies farther from a fit than the fitted rows do.
+        scatter *= ((1 + width / count) / (counts + prior))[:, :, None, None]
+        # This keeps few rows from showing relations by chance. It fades quickly as they grow in
+        # number, so that exact relations stay sharp.
+        lean = (2 * width / (2 * width + count)) ** 4 + (4 / count) ** 4
         # An indicator's variance is at most a quarter of a standardised column's.
-        sizes = np.where(self.choices.ordered, 4 * size, size)[self.choices.axis_owners]
-        return np.append(self.floor, sizes)
+        ridges = np.outer(
+            1 + 3 * self.choices.ordered[self.choices.axis_owners],
+            np.where(sizes > 1, _RIDGE, _LEAST_RIDGE),
+        )
+        scatter[:, :, axes, axes] += np.vstack([self._floor, ridges]) + lean
+        return means, scatter, counts / total
 
-    def partition(self, count: int, rng: np.random.Generator) -> Floats:
-        """The rows' memberships of so many parts, by k-means in a random metric.
+    def _parts(self, sizes: Floats, law: Gaussians, rng: np.random.Generator) -> Floats:
+        """Each row's component in each member, by k-means in a random metric.
 
         Steps of EM from here would make the members more alike, and their consensus no better.
         """
-        numbers, choices = len(self.floor), self.choices
-        if count == 1:
-            return np.ones((1, len(self.points)))
-        weights = rng.gamma(_METRIC_SHAPE, size=numbers + len(choices.ordered))
-        # Two levels then lie as far apart as two standardised numbers do on average.
-        weights[numbers:] *= np.where(choices.ordered, 1, 2)
-        weights = np.append(weights[:numbers], weights[numbers + choices.axis_owners])
-        view = self.points.clip(-_TAME, _TAME) * np.sqrt(weights)
-        centres = view[rng.choice(len(view), count, replace=False)]
-        for _ in range(_MEANS_STEPS):
-            # Rounding must not decide between centres that are equal.
-            nearness = view @ centres.T - ((centres**2).sum(axis=1) / 2 + 1e-9 * np.arange(count))
-            parts: Floats = np.eye(count).take(nearness.argmax(axis=1), axis=1)
-            centres = parts @ view / (parts.sum(axis=1, keepdims=True) + 1e-9)
+        choices, numbers, parts = (
+            self.choices,
+            len(self.grid),
+            np.zeros((len(self.values), MEMBERS)),
+        )
+        points = self._completed(law).clip(-_TAME, _TAME)
+        for member in np.flatnonzero(sizes > 1):
+            weights = rng.gamma(np.full(self.values.shape[1], _METRIC_SHAPE))
+            count = int(sizes[member])
+            # Two levels then lie as far apart as two standardised numbers do on average.
+            weights[numbers:] *= np.where(choices.ordered, 1, 2)
+            weights = np.append(weights[:numbers], weights[numbers + choices.axis_owners])
+            view = points[SCALES[member]] * np.sqrt(weights)
+            centres = view[rng.choice(len(view), count, replace=False)]
+            for _ in range(_MEANS_STEPS):
+                # Rounding must not decide between centres that are equal.
+                nearness = view @ centres.T - (
+                    (centres**2).sum(axis=1) / 2 + 1e-9 * np.arange(count)
+                )
+                parts[:, member] = nearest = nearness.argmax(axis=1)
+                centres = np.eye(count).take(nearest, axis=1) @ view
+                centres /= np.bincount(nearest, minlength=count)[:, None] + 1e-9
         return parts
 
-    def committees(self, partitions: Sequence[Floats], folds: int) -> list[Committee]:
-        """Without each of so many folds, which take the rows in turn; and last, with all rows."""
-        choices, (count, width) = self.choices, self.points.shape
-        counts = np.array([len(each) for each in partitions])
-        members, firsts = np.arange(len(counts)).repeat(counts), counts.cumsum() - counts
-        weights, centre = np.vstack(partitions) * self.weights, self.points.mean(axis=0)
-        steps = np.column_stack([self.points - centre, np.ones(count)])
-        turns = [slice(fold, None, max(folds, 1)) for fold in range(max(folds, 1))]
-        sums = _without_each([_products(steps[at], weights[:, at]) for at in turns], folds)
-        sizes = np.maximum(sums[..., -1, -1], 0) + _FAINT
-        means = sums[..., :-1, -1] / sizes[..., None]
-        scatter = sums[..., :-1, :-1] - sums[..., :-1, -1:] * means[..., None, :]
-        totals = np.add.reduceat(sizes, firsts, axis=1)
+    def _completed(self, law: Gaussians) -> Floats:
+        """The points with what one component expects in their holes."""
+        points = self._points.copy()
+        if len(rows := np.flatnonzero(np.isnan(points[0]).any(axis=1))):
+            shares, levels = (
+                np.ones((1, 1, MEMBERS)),
+                np.ones((1, 1, 1, MEMBERS)) * self.choices.shares[:, None],
+            )
+            single = Committee(
+                self.gauge, self.choices, law[0][None], law[1][None], shares, levels, shares[0]
+            )
+            said = single.opinions(self.values[rows], 0 * rows)
+            guesses = np.concatenate(
+                [said.centres[..., [0, -1]].T, said.chances[..., [0, -1]].T @ self.choices.corners],
+                axis=2,
+            )
+            points[:, rows] = np.where(np.isnan(points[:, rows]), guesses, points[:, rows])
+        return points
 
-        freedoms = np.maximum(totals - counts, 1)[..., None, None]
-        pooled, single = np.add.reduceat(scatter, firsts, axis=1) / freedoms, counts == 1
-        prior = _PRIOR * (len(self.floor) + len(choices.ordered))
-        covariances = (scatter + prior * pooled[:, members]) / (sizes + prior)[..., None, None]
-        ridges = np.where(single[:, None], self.ridge(_LEAST_RIDGE), self.ridge(_RIDGE))
-        added = (ridges + _lean(width, count))[..., None] * np.eye(width)
-        covariances += (added + np.where(single, 1, _DOUBT_LEFT)[:, None, None] * self.doubt)[
-            members
-        ]
+    def _level_shares(self, parts: Floats, means: Floats, counts: Floats, folds: int) -> Floats:
+        choices, cells = self.choices, self.values[:, len(self.grid) :]
+        shape = folds, means.shape[1], len(choices.values), MEMBERS
+        rows, columns = np.nonzero(choices.values[nearest := choices.nearest(cells)] == cells)
+        places = (
+            rows[:, None] % folds,
+            parts[rows].astype(np.intp),
+            nearest[rows, columns, None],
+            np.arange(MEMBERS),
+        )
+        found = np.bincount(
+            np.ravel_multi_index(places, shape).ravel(),
+            self.weights[rows].repeat(MEMBERS),
+            np.prod(shape),
+        )
+        found = np.maximum(_without_each(1.0 * found.reshape(shape)), 0)
+        # Each component has half a row more of the whole table, and each member of each level.
+        found = found + (choices.shares[:, None] + 1 / (parts.max(axis=0) + 1)) / 2
+        return np.asarray(found / (choices.belongs @ choices.belongs.T @ found))
 
-        levels = _without_each([weights[:, at] @ self.levels[at] for at in turns], folds)
-        # Each member has half a row more of each level, and each component of the whole table.
-        levels = np.maximum(levels, 0) + (choices.shares + 1 / counts[members, None]) / 2
-        levels /= levels @ choices.belongs @ choices.belongs.T
-        fits = zip(means + centre, covariances, sizes / totals[:, members], levels, strict=True)
-        return [
-            Committee(self.gauge, choices, mean, covariance, shares, members, level.T.copy())
-            for mean, covariance, shares, level in fits
-        ]
+    @cached_property
+    def _points(self) -> Floats:
+        return points_of(self.gauge, self.choices, self.values)
+
+    @cached_property
+    def _floor(self) -> Floats:
+        """For each number and member, the variance that rounding adds."""
+        slopes = np.array(self.gauge.slopes(self.gauge.undo(1, 0 * self.grid)))[SCALES]
+        return np.asarray(np.minimum(self.grid * slopes, 0.5).T ** 2 / 12 + _LEAST_VARIANCE)
 
 
-def _lean(width: int, count: int) -> float:
-    """The variance added to each axis. It keeps few rows from showing relations by chance, and
-    fades quickly as they grow in number, so that exact relations stay sharp."""
-    return float((2 * width / (2 * width + count)) ** 4 + (4 / count) ** 4)
-
-
-def _products(steps: Floats, weights: Floats) -> Floats:
-    weighted = np.multiply(weights[:, None], steps.T, order="C").reshape(-1, len(steps))
-    return (weighted @ steps).reshape(len(weights), steps.shape[1], -1)
-
-
-def _without_each(sums: list[Floats], folds: int) -> Floats:
-    total = np.sum(sums, axis=0)
-    return np.array([*(total - own for own in sums[:folds]), total])
+def _without_each(sums: Floats) -> Floats:
+    """The sums over all folds and then, if there are several, over all but each."""
+    total = sums.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - sums]) if len(sums) > 1 else total

@@ -6,12 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from mahalo.covariance.holes import inverted
+from mahalo.model.cells.gauge import FARTHEST
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask
-
-# No cell counts as more deviations out than this, so that D² keeps the digits of the others.
-FARTHEST = 100.0
 
 
 @saved_as(
@@ -76,6 +73,12 @@ class Choices:
         """Each level as a point, which is 0 on the other columns' axes."""
         return np.asarray(np.eye(len(self.axis_owners))[self.axes] * self.places[:, None])
 
+    def select(self, columns: Indices) -> "Choices":
+        """Some of the columns, in rising order."""
+        kept = np.isin(self.owners, columns)
+        owners = columns.searchsorted(self.owners[kept])
+        return Choices(self.ordered[columns], owners, self.values[kept], self.shares[kept])
+
     def nearest(self, cells: Floats) -> Indices:
         """The level nearest to each cell, or any for a missing one."""
         levels = np.empty(cells.shape, np.intp)
@@ -85,20 +88,13 @@ class Choices:
             levels[:, column] = span.start + borders.searchsorted(cells[:, column])
         return levels
 
-    def after(self, numbers: Floats, values: Floats) -> tuple[Floats, Indices, Floats]:
-        """Points of some standardised numbers and then the choices, which end the rows `values`.
-
-        Also each choice's `nearest` level, and its position on that level's axis. A category that
-        is not among the levels counts as missing.
-        """
-        cells = values[:, numbers.shape[1] :]
+    def points(self, cells: Floats) -> Floats:
+        """Choices on their axes. A category that is not among the levels counts as missing."""
         levels = self.nearest(cells)
         known = np.where(self.values[levels] == cells, self.places[levels], np.nan)
         positions = np.where(self.ordered, (cells - self.scales[0]) / self.scales[1], known)
-        positions = positions.clip(-FARTHEST, FARTHEST)
         on_axis = self.axes[levels][:, self.axis_owners] == np.arange(len(self.axis_owners))
-        points = [numbers.clip(-FARTHEST, FARTHEST), positions[:, self.axis_owners] * on_axis]
-        return np.hstack(points), levels, positions
+        return np.asarray(positions.clip(-FARTHEST, FARTHEST)[:, self.axis_owners] * on_axis)
 
     def are_unknown(self, cells: Floats) -> Mask:
         """Which of these choices are categories with a level that is not listed."""
@@ -113,22 +109,6 @@ class Choices:
         """For rows of a chance for each level, each column's best. Ties go to the first."""
         best = [span.start + chances[:, span].argmax(axis=1) for span in self.spans]
         return np.array(best, np.intp).reshape(len(self.spans), len(chances)).T
-
-    def own_axes(self, column: int) -> Indices:
-        return np.flatnonzero(self.axis_owners == column)
-
-    def distances(self, column: int, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-        """D² of a column's levels from Gaussians of its own axes, and their ln det.
-
-        Axes come first in the `means` and `covariances`, and levels in the result.
-        """
-        precisions, log_dets = inverted(covariances)
-        span = self.spans[column]
-        axes, places = self.axes[span] - self.axes[span.start], self.places[span]
-        places = places.reshape(-1, *[1] * log_dets.ndim)
-        pulls = np.einsum("ab...,b...->a...", precisions, means)
-        squared = places * (places * precisions[axes, axes] - 2 * pulls[axes])
-        return squared + (pulls * means).sum(axis=0), log_dets
 
     @cached_property
     def scales(self) -> Floats:

@@ -1,68 +1,48 @@
-"""Several mixtures of the same rows, from coarse to fine, and what each says about a cell.
+"""Several mixtures of the same rows, from coarse to fine, and the law that they give each cell.
 
-Rows have p numbers and then q `Choices`, with l levels in all. The m members lie along the last
-axis of a result, as the k components of all of them do in `Conditionals`.
+Rows have p numbers and then q `Choices`, with l levels in all. The first half of the members see
+plain numbers, and the others warped ones. Each column has its own weights for the members.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.covariance import FULL, Stack
 from mahalo.model.cells.choices import Choices
-from mahalo.model.conditionals import CellLaws, Conditionals
-from mahalo.model.laws import Student
-from mahalo.model.warps import Warps
+from mahalo.model.cells.gauge import PLAIN, WARPED, Gauge
 from mahalo.persistence import saved_as
-from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows import threads
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.kernels.compiled import cells as loops
+from mahalo.rows.kernels.compiled.cells import MEMBERS, TAIL_FREEDOM
 from mahalo.sketch.profile import RIDGE
 
-# The tails of each component. Held-out cells of real tables fit about as well from 6 to 30.
-LAW = Student(10.0)
-_LARGEST_LOG = 300.0
-# A row is odd if its D² exceeds the usual ones by the square of a cell 3.5 deviations out.
-_ODD_SQUARE = 12
-# Cells × components that are worked on at once: as many as the cache holds or, with many
-# patterns of missing cells, as repay the steps for each.
-_CACHED, _BATCHED = 1 << 17, 1 << 20
-
-
-@saved_as("gauge: gauge[p]", warps="warps[p] | None", centre="float[p]", scale="float[p]")
-@dataclass(frozen=True, eq=False)
-class Gauge:
-    """Standardises numbers, after any warps."""
-
-    warps: Warps | None
-    centre: Floats
-    scale: Floats
-
-    def __call__(self, numbers: Floats) -> Floats:
-        warped = self.warps.apply(Table(numbers)).values if self.warps else numbers
-        return np.asarray((warped - self.centre) / self.scale)
-
-    def slopes(self, numbers: Floats) -> Floats:
-        slopes = np.tile(1 / self.scale, (len(numbers), 1))
-        if self.warps:
-            slopes[:, self.warps.columns] *= np.exp(self.warps.log_slopes(Table(numbers)).T)
-        return slopes
-
-    def undo(self, columns: Indices, points: Floats) -> Floats:
-        """The numbers at these points of some columns, which must broadcast with them."""
-        cells = points * self.scale[columns] + self.centre[columns]
-        return self.warps.undo_cells(columns, cells, len(self.scale)) if self.warps else cells
+# Each member's scale.
+SCALES = np.arange(MEMBERS) * 2 // MEMBERS
+# The tails of each component. Held-out cells of real tables fit about as well from 10 to 30.
+_FREEDOM = 20
+# Members err in different ways, so their geometric mean is sharper than their plain one. It has
+# this part in a cell's law.
+_CONSENSUS = 0.7
+_HEIGHT = (
+    math.exp(math.lgamma(TAIL_FREEDOM / 2 + 0.5) - math.lgamma(TAIL_FREEDOM / 2)) / math.pi**0.5
+)
+_CACHED_CELLS, _DRAWN_CELLS = 1 << 13, 1 << 15
+_BISECTIONS = 30
 
 
 class Opinions(NamedTuple):
-    """What each member says about each observed cell, given its row's other cells.
+    """What each member says about each cell, given its row's other observed cells.
 
     Attributes
     ----------
-    densities, centres, variances : of shape (n, p, m), in the units of the `Gauge`. The density is
-        that at the cell's own value
-    chances : of shape (n, l, m), for each level
+    densities, centres, variances : of shape (p, n, members), on each member's scale. The density is
+        that at the cell's own value, but for a constant factor
+    chances : of shape (l, n, members)
     """
 
     densities: Floats
@@ -70,45 +50,42 @@ class Opinions(NamedTuple):
     variances: Floats
     chances: Floats
 
-    @classmethod
-    def within(cls, joined: Floats, numbers: int) -> "Opinions":
-        """The parts of one array of shape (n, 3p + l, m)."""
-        return cls(*np.split(joined, [numbers, 2 * numbers, 3 * numbers], axis=1))
 
-
-class Forecast(NamedTuple):
-    """What each member says about missing cells.
+class Laws(NamedTuple):
+    """What the members say together.
 
     Attributes
     ----------
-    rows, columns : where the missing numbers are
-    laws : theirs, in the units of the `Gauge`, with variances. Each member's weights add up to 1
-    chances : for each of the choices, the rows that lack it and their chances (levels, rows, m)
-    odd : whether a row is so far from all components that it may have a wrong cell
+    densities : of shape (n, p), at the numbers' own values and in their own units
+    centres, variances : of shape (2, n, p), on each scale
+    chances : of shape (n, l)
     """
 
-    rows: Indices
-    columns: Indices
-    laws: CellLaws
-    chances: list[tuple[Indices, Floats]]
-    odd: Mask
+    densities: Floats
+    centres: Floats
+    variances: Floats
+    chances: Floats
+
+    def moments(self, rows: Indices, columns: Indices) -> tuple[Floats, Floats]:
+        return self.centres[:, rows, columns], self.variances[:, rows, columns]
 
 
 @saved_as(
-    "committee: committee[p, q, l]",
+    "committee: committee[d, p, q]",
     gauge="gauge[p]",
     choices="choices[q, l]",
-    means="float[k, w]",
-    covariances="float[k, w, w]",
-    shares="float[k]",
-    members="index[k][k]",
-    level_shares="float[l, k]",
+    means="float[f, k, w, 8]",
+    covariances="float[f, k, w, w, 8]",
+    shares="float[f, k, 8]",
+    level_shares="float[f, k, l, 8]",
+    votes="float[d, 8]",
 )
 @dataclass(frozen=True, eq=False)
 class Committee:
-    """Student components, with the member that each belongs to and its share within that.
+    """Student components. The first fit is to all rows, and any others each left out a fold.
 
     A level's chance is its share in the component, times the density of the other cells given it.
+    `votes` are each column's weights for the members.
     """
 
     gauge: Gauge
@@ -116,161 +93,203 @@ class Committee:
     means: Floats
     covariances: Floats
     shares: Floats
-    members: Indices
     level_shares: Floats
-
-    def __len__(self) -> int:
-        return len(self._firsts)
-
-    def of_members(self, chosen: Mask) -> "Committee":
-        kept = chosen[self.members]
-        return replace(
-            self,
-            means=self.means[kept],
-            covariances=self.covariances[kept],
-            shares=self.shares[kept],
-            members=(chosen.cumsum() - 1)[self.members[kept]],
-            level_shares=self.level_shares[:, kept],
-        )
-
-    def opinions(self, values: Floats, out: Floats) -> None:
-        """Write them to an array that holds `Opinions`."""
-        points, levels, positions = self.choices.after(
-            self.gauge(values[:, : self._numbers]), values
-        )
-        for rows in self.blocks(np.isnan(points).sum(axis=1), out.shape[1] - 2 * self._numbers):
-            given = Conditionals(self._gaussians, points[rows])
-            whole = given.log_densities(self.shares, LAW)
-            tops = np.maximum.reduceat(whole, self._firsts, axis=1)[:, None, self.members]
-            parts = self._of_numbers(given, whole, tops) if self._numbers else []
-            if levels.size:
-                parts.append(self._of_levels(given, levels[rows], positions[rows], tops))
-            out[rows] = np.concatenate(parts, axis=1)
-
-    def blocks(self, holes: Indices, cells: int = 0) -> list[Indices]:
-        """Rows with so many holes, in blocks of like ones, if so many of their cells are judged."""
-        order, blocks = holes.argsort(kind="stable"), []
-        complete, each = int(np.count_nonzero(holes == 0)), len(self.shares)
-        for rows, room in ((order[:complete], _CACHED), (order[complete:], _BATCHED)):
-            sizes = np.cumsum((cells + holes[rows] + 1) * (holes[rows] + 1) * each) // room
-            blocks += np.split(rows, np.flatnonzero(np.diff(sizes)) + 1) if len(rows) else []
-        return blocks
-
-    def forecast(self, values: Floats) -> Forecast:
-        points = self.choices.after(self.gauge(values[:, : self._numbers]), values)[0]
-        given = Conditionals(self._gaussians, points)
-        holes, chances = given.holes, []
-        weights = self._within_members(given.log_densities(self.shares, LAW)[None])[0]
-        own = holes.places[:, : self._numbers][holes.missing[:, : self._numbers]]
-        rows = holes.rows[own]
-        inflation = (LAW.freedom + given.squared) / (LAW.freedom - 2 + given.ranks[:, None])
-        variances = given.hole_variances[own] * inflation[rows]
-        laws = CellLaws(weights[rows], given.guesses[own], variances)
-        for column, span in enumerate(self.choices.spans):
-            axes = self._numbers + self.choices.own_axes(column)
-            logs = np.empty((span.stop - span.start, 0, len(self.shares)))
-            if len(lacking := np.flatnonzero(holes.missing[:, axes[0]])):
-                cells = holes.places[lacking, axes[:, None]]
-                law = given.guesses[cells], given.covariances(cells[:, None], cells)
-                squared, log_dets = self.choices.distances(column, *law)
-                squared += given.squared[lacking] - self._levels[0][span, None]
-                heights = self._levels[1][span, None] - (given.log_dets[lacking] + log_dets) / 2
-                logs = LAW.log_density(np.abs(squared), given.ranks[lacking, None], heights)
-            chances.append((lacking, self.summed(self._within_members(logs))))
-        odd = given.squared.min(axis=1) > given.ranks + 2 * np.sqrt(given.ranks) + _ODD_SQUARE
-        return Forecast(rows, holes.columns[own], laws, chances, odd)
-
-    def summed(self, parts: Floats) -> Floats:
-        """The sum over each member's components."""
-        sums = parts.reshape(-1, len(self.shares)) @ self._belongs
-        return sums.reshape(*parts.shape[:-1], len(self))
-
-    def moments(self, laws: CellLaws) -> tuple[Floats, Floats]:
-        """Each member's centre and variance."""
-        centres = self.summed(laws.weights * laws.centres)
-        seconds = self.summed(laws.weights * (laws.centres**2 + laws.variances))
-        return centres, np.maximum(seconds - centres**2, RIDGE)
-
-    def _within_members(self, logs: Floats) -> Floats:
-        """Weights that add up to 1 over the first axis and each member's components."""
-        logs -= np.maximum.reduceat(logs.max(axis=0), self._firsts, axis=1)[:, self.members]
-        np.exp(logs, out=logs)
-        logs /= self.summed(logs.sum(axis=0))[:, self.members]
-        return logs
-
-    def _of_numbers(self, given: Conditionals, whole: Floats, tops: Floats) -> list[Floats]:
-        """A cell's density is that of its row over that of the row's other cells."""
-        numbers = slice(self._numbers)
-        steps, spread = given.steps[:, numbers], given.squared_without(numbers)
-        weights = _odds(given.log_densities_without(self.shares, LAW, numbers, spread.copy()), tops)
-        scales = 1 / self.summed(weights)
-        spread += LAW.freedom
-        spread *= given.cell_variances[:, numbers]
-        spread *= weights
-        seconds = self.summed(spread) / (LAW.freedom + given.ranks[:, None, None] - 3)
-        weights *= steps
-        shifts = self.summed(weights) * scales
-        weights *= steps
-        variances = np.maximum((seconds + self.summed(weights)) * scales - shifts**2, RIDGE)
-        densities = self.summed(np.exp(whole[:, None] - tops)) * scales
-        return [densities, given.points[:, numbers, None] - shifts, variances]
-
-    def _of_levels(
-        self, given: Conditionals, levels: Indices, positions: Floats, tops: Floats
-    ) -> Floats:
-        """From each row's D² with each level in place of the one that it has."""
-        choices, each = self.choices, np.arange(len(levels))[:, None]
-        axes, places = self._numbers + choices.axes, choices.places[:, None]
-        own, away = axes[levels], np.nan_to_num(positions)[..., None]
-        precisions = 1 / given.cell_variances
-        at_zero = away * precisions[each * (len(precisions) > 1), own]
-        at_zero -= 2 * given.residuals[each, own]
-        at_zero *= away
-        at_zero += given.squared[:, None]
-        squared = given.couplings(own[:, choices.owners], axes)
-        squared *= -away[:, choices.owners]
-        squared += given.residuals[:, axes]
-        squared *= 2 * places
-        squared += at_zero[:, choices.owners]
-        squared += places**2 * precisions[:, axes] - self._levels[0]
-        rows = slice(None if given.holes else 1)
-        sizes = np.bincount(choices.axis_owners)[choices.owners, None]
-        ranks = np.maximum(given.ranks[rows, None, None] - sizes, 0)
-        heights = self._levels[1] - given.log_dets[rows, None] / 2
-        chances = self.summed(
-            _odds(LAW.log_density(np.abs(squared, squared), ranks, heights), tops)
-        )
-        return np.asarray(chances / (choices.belongs @ (choices.belongs.T @ chances)))
+    votes: Floats
 
     @property
-    def _numbers(self) -> int:
-        return len(self.gauge.scale)
+    def numbers(self) -> int:
+        return len(self.gauge.pivot)
+
+    def without_folds(self) -> "Committee":
+        names = ("means", "covariances", "shares", "level_shares")
+        return replace(self, **{name: getattr(self, name)[:1] for name in names})
+
+    def with_votes(self, votes: Floats) -> "Committee":
+        committee = replace(self, votes=votes)
+        vars(committee)["_prepared"] = self._prepared
+        return committee
+
+    def opinions(self, values: Floats, fits: Indices, parts: Floats | None = None) -> Opinions:
+        """By one of the `fits` for each row. `parts` get each component's law."""
+        points, levels = points_of(self.gauge, self.choices, values), len(self.choices.values)
+        (_, count, width), components = points.shape, self.shares.shape[1]
+        if parts is None:
+            parts = loops.room(1, self.numbers + levels, components, 4)
+        room = loops.room(width), *loops.room(2, width + 1, width + 1), parts
+        numbers, chances = (
+            np.empty((3, self.numbers, count, MEMBERS)),
+            np.empty((levels, count, MEMBERS)),
+        )
+        fits = np.ascontiguousarray(fits)
+        loops.opine(points, 1.0 * SCALES, fits, *self._prepared, _FREEDOM, room, numbers, chances)
+        return Opinions(numbers[0], numbers[1], numbers[2], chances)
+
+    def laws(self, values: Floats, fits: Indices) -> Laws:
+        blocks = threads.spans(len(values), _CACHED_CELLS // values.shape[1] + 1)
+        parts = [self.pooled(values[at], self.opinions(values[at], fits[at])) for at in blocks]
+        return Laws(
+            *(np.concatenate([x.mT for x in each], -1).mT for each in zip(*parts, strict=True))
+        )
+
+    def pooled(self, values: Floats, said: Opinions) -> Laws:
+        plain, warped = self.gauge.slopes(values[:, : self.numbers])
+        votes, weights = self.votes[: self.numbers], self.scale_weights
+        by_scale = votes[..., None] * np.eye(2)[SCALES]
+        means = (said.densities @ by_scale).T
+        logs = _dot(np.log(said.densities + 1e-300), votes) + weights[WARPED] * np.log(
+            warped / plain
+        )
+        densities = (1 - _CONSENSUS) * (means[PLAIN] * plain + means[WARPED] * warped)
+        densities += _CONSENSUS * plain * np.exp(logs)
+        by_scale /= weights.T[:, None]
+        moments = ((each @ by_scale).transpose(2, 0, 1).copy().mT for each in said[1:3])
+
+        votes, belongs = self.votes[self.numbers + self.choices.owners], self.choices.belongs
+        agreed = np.exp(_dot(np.log(said.chances + 1e-300), votes))
+        agreed *= _CONSENSUS / (agreed @ belongs @ belongs.T)
+        chances = (1 - _CONSENSUS) * _dot(said.chances, votes) + agreed
+        return Laws(_HEIGHT * densities, next(moments), np.maximum(next(moments), RIDGE), chances)
+
+    def member_densities(self, values: Floats, said: Opinions) -> Floats:
+        """Of shape (d, n, members): each one's density of each number, or chance of each choice."""
+        plain, warped = self.gauge.slopes(values[:, : self.numbers])
+        slopes = np.where(SCALES, warped.T[..., None], plain[:, None, None])
+        levels = self.choices.nearest(cells := values[:, self.numbers :])
+        chances = said.chances[levels.T, np.arange(len(values))]
+        chances[(self.choices.values[levels] != cells).T] = np.nan
+        return np.concatenate([_HEIGHT * said.densities * slopes, chances])
+
+    def densities_at(
+        self, numbers: Floats, columns: Indices, centres: Floats, variances: Floats
+    ) -> Floats:
+        """Those of any numbers of some columns, if each scale has one law with these moments."""
+        total = np.zeros(numbers.shape)
+        gauged = self.gauge(numbers, columns), self.gauge.slopes(numbers, columns)
+        for points, slopes, centre, variance, weights in zip(
+            *gauged, centres, variances, self.scale_weights, strict=True
+        ):
+            total += _density((points - centre) ** 2, variance) * slopes * weights[columns]
+        return total
+
+    def expected(
+        self, columns: Indices, centres: Floats, variances: Floats, ends: Floats
+    ) -> Floats:
+        """The means of cells of some columns, in their own units and between two `ends`."""
+        # The mean at these two points is exact for a cubic (Gauss-Hermite).
+        deviations, (low, high) = np.sqrt(variances[WARPED]), ends[:, columns]
+        plain = self.gauge.undo(PLAIN, centres[PLAIN], columns).clip(low, high)
+        below, above = (
+            self.gauge.undo(WARPED, centres[WARPED] + step, columns).clip(low, high)
+            for step in (-deviations, deviations)
+        )
+        return np.asarray(
+            plain + self.scale_weights[WARPED, columns] * ((below + above) / 2 - plain)
+        )
+
+    def quantiles(
+        self, share: float, columns: Indices, centres: Floats, variances: Floats, ends: Floats
+    ) -> Floats:
+        """Likewise, if each scale has one law with these moments."""
+        (low, high), weights = ends[:, columns], self.scale_weights[:, columns]
+        # Halving on the warped scale places small values of a skewed column finely.
+        below, above = first, last = self.gauge(ends[:, columns], columns)[WARPED]
+        for _ in range(_BISECTIONS):
+            found = self.gauge.undo(WARPED, middle := (below + above) / 2, columns)
+            mass = (weights * _mass(self.gauge(found, columns) - centres, variances)).sum(axis=0)
+            below, above = np.where(mass < share, (middle, above), (below, middle))
+        return np.where(below == first, low, np.where(above == last, high, found.clip(low, high)))
+
+    def draws(self, values: Floats, columns: Indices, rng: np.random.Generator) -> Floats:
+        """A random value for one of each row's cells, given its others."""
+        return np.concatenate(list(self._draws(values, columns, rng)))
+
+    def _draws(
+        self, values: Floats, columns: Indices, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        choices, shape = (
+            self.choices,
+            (self.numbers + len(self.choices.values), self.shares.shape[1], 4),
+        )
+        for at in threads.spans(len(values), _DRAWN_CELLS // math.prod(shape) + 1):
+            own, parts = columns[at], loops.room(len(values[at]), *shape)
+            said, found = self.opinions(values[at], 0 * own, parts), np.empty(len(own))
+            members = _drawn(self.votes[own], rng)
+            if len(rows := np.flatnonzero(own < self.numbers)):
+                laws = parts[rows, own[rows], ..., members[rows]]
+                _, centres, variances, _ = laws[np.arange(len(rows)), _drawn(laws[..., 0], rng)].T
+                noise = rng.standard_t(TAIL_FREEDOM, len(rows)) * math.sqrt(1 - 2 / TAIL_FREEDOM)
+                points = centres + noise * np.sqrt(variances)
+                plain, warped = (
+                    self.gauge.undo(each, points, own[rows]) for each in (PLAIN, WARPED)
+                )
+                found[rows] = np.where(SCALES[members[rows]], warped, plain)
+            if len(rows := np.flatnonzero(own >= self.numbers)):
+                wanted = choices.owners == own[rows, None] - self.numbers
+                found[rows] = choices.values[
+                    _drawn(said.chances[:, rows, members[rows]].T * wanted, rng)
+                ]
+            yield found
 
     @cached_property
-    def _gaussians(self) -> Stack:
-        return FULL.stack(self.means, self.covariances, np.zeros(self.means.shape[1]))
+    def scale_weights(self) -> Floats:
+        """For each scale and column of numbers, the votes of its members."""
+        return np.asarray(np.eye(2)[:, SCALES] @ self.votes[: self.numbers].T)
 
     @cached_property
-    def _levels(self) -> tuple[Floats, Floats]:
-        """Each level's own part in D², and what takes the place of its part in the ln density."""
-        squared, heights = np.empty_like(self.level_shares), np.log(self.level_shares * self.shares)
-        for column, span in enumerate(self.choices.spans):
-            axes = self._numbers + self.choices.own_axes(column)
-            law = self.means.T[axes], self.covariances.T[axes[:, None], axes]
-            squared[span], log_dets = self.choices.distances(column, *law)
-            heights[span] += log_dets / 2
-        return squared, heights
+    def _prepared(self) -> tuple[tuple[Floats, ...], tuple[Indices | Floats, ...]]:
+        """The components and the levels, as the loop takes them."""
+        choices, numbers = self.choices, self.numbers
+        # The loop checks no index.
+        if self.means.shape[2] != numbers + len(choices.axis_owners) or not self.shares.size:
+            raise ValueError("the components do not fit the columns")
+        precisions, log_dets = loops.inverses(self.covariances)
+        heights = self.shares * np.exp((log_dets.min(axis=1, keepdims=True) - log_dets) / 2)
+        # A level's own part in D² and in the density gives way to its share.
+        squares, level_heights = np.empty(self.level_shares.shape), self.level_shares.copy()
+        firsts = numbers + choices.axis_owners.searchsorted(np.arange(len(choices.spans) + 1))
+        for span, first, last in zip(choices.spans, firsts, firsts[1:], strict=False):
+            own, log_dets = loops.inverses(self.covariances[:, :, first:last, first:last])
+            steps = (
+                choices.corners[span, first - numbers : last - numbers, None]
+                - self.means[:, :, None, first:last]
+            )
+            squares[:, :, span] = (np.einsum("fklam,fkabm->fklbm", steps, own) * steps).sum(axis=3)
+            level_heights[:, :, span] *= np.exp(log_dets / 2)[:, :, None]
+        spans = np.column_stack([firsts, [0, *(span.stop for span in choices.spans)]])
+        levels = spans, numbers + choices.axes, choices.places, squares, level_heights
+        return (np.ascontiguousarray(self.means), precisions, np.ascontiguousarray(heights)), levels
 
-    @cached_property
-    def _firsts(self) -> Indices:
-        return np.flatnonzero(np.diff(self.members, prepend=-1))
 
-    @cached_property
-    def _belongs(self) -> Floats:
-        return np.eye(len(self))[self.members]
+def points_of(gauge: Gauge, choices: Choices, values: Floats) -> Floats:
+    """Rows on both scales, with their choices' axes: of shape (2, n, w)."""
+    numbers = len(gauge.pivot)
+    points = np.empty((2, len(values), numbers + len(choices.axis_owners)))
+    points[PLAIN, :, :numbers], points[WARPED, :, :numbers] = gauge(values[:, :numbers])
+    if numbers < values.shape[1]:
+        points[..., numbers:] = choices.points(values[:, numbers:])
+    return points
 
 
-def _odds(logs: Floats, tops: Floats) -> Floats:
-    """Relative to each member's best component, and never 0 or infinite."""
-    logs -= tops
-    return np.asarray(np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG, out=logs), out=logs))
+def _dot(said: Floats, votes: Floats) -> Floats:
+    return np.asarray((said @ votes[..., None])[..., 0].T)
+
+
+def _drawn(weights: Floats, rng: np.random.Generator) -> Indices:
+    """One position for each row of weights."""
+    reached = weights.cumsum(axis=1)
+    return np.asarray((reached[:, :-1] <= rng.random((len(weights), 1)) * reached[:, -1:]).sum(1))
+
+
+def _density(squared: Floats, variances: Floats) -> Floats:
+    """Student's, at these squared steps from its centre."""
+    reach = (TAIL_FREEDOM - 2) * variances
+    return np.asarray(
+        _HEIGHT / np.sqrt(reach) * (reach / (reach + squared)) ** (TAIL_FREEDOM / 2 + 0.5)
+    )
+
+
+def _mass(steps: Floats, variances: Floats) -> Floats:
+    """The integral of `_density`."""
+    sines = steps / np.sqrt((TAIL_FREEDOM - 2) * variances + steps * steps)
+    terms = [math.comb(2 * power, power) / 4**power for power in range(TAIL_FREEDOM // 2)]
+    return np.asarray((1 + sines * np.polyval(terms[::-1], 1 - sines * sines)) / 2)

@@ -1,15 +1,16 @@
 """Bayes' rule for a cell: its law given its row's other cells, against the ways of being wrong."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.model.cells.committee import Opinions
+from mahalo.model.cells.committee import Committee, Laws
+from mahalo.model.cells.gauge import PLAIN, WARPED
 from mahalo.model.cells.margins import Margins, Ties
-from mahalo.model.cells.panel import WIDTHS, Gauged, Panel, blended, broad_density
+from mahalo.model.conditionals import BROAD_SCALE
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, first_largest
 
@@ -27,8 +28,11 @@ _FACTORS = np.array([10, 0.1, 100, 0.01, 1000, 0.001, -1])
 _FACTOR_SHARES = np.array([0.36, 0.36, 0.05, 0.05, 0.04, 0.04, 0.1])
 # What people write for "missing". Zero is as likely as all the others together.
 _CODES = np.array([-99999, -9999, -999, -99, -9, -1, 0, 9, 99, 999, 9999, 99999])
-# Factors are tried on cells that are likelier if wrong, or so many squared deviations out.
-_SUSPECT_SQUARE = 3
+# Factors are tried on a cell that is this likely if it is wrong, over if it is right. Any other
+# is about so likely to be a slip, over its being another row's value or anything.
+_SUSPECT, _UNTRIED = 0.5, 0.3
+# The share of true values that lie where the sample has none. They thin out faster than errors.
+_STRAY = 1e-3
 # Among values that repeat, a new one keeps this much of its density: some rows' values are free.
 _RAREST = 0.5
 # A row is judged again without its worst cell if that has these odds of being wrong.
@@ -37,6 +41,10 @@ _MOST_WRONG = 8
 # Where so many cells of a row have these odds by themselves, they keep them.
 _MANY, _FAR_ALONE = 3, 30
 _SUREST = 1e30
+# A number that is anything has this chance to be so on the warped scale, which reaches farther.
+_WARPED_SHARE = 0.2
+# Where each column's own density is tabulated, on the warped scale.
+GRID = np.linspace(-8, 8, 321)
 
 
 class CellEvidence(NamedTuple):
@@ -70,8 +78,9 @@ class Judgement(NamedTuple):
 
 @saved_as(
     "faults: faults[d]",
-    panel="panel[d, p, q]",
+    committee="committee[d, p, q]",
     margins="margins[d]",
+    marginals="float[p, 321]",
     ties="ties[p]",
     novelty="float[q]",
     ways="float[2, 4]",
@@ -81,36 +90,41 @@ class Judgement(NamedTuple):
 class Faults:
     """The law of a right cell, the `share` of cells that are wrong, and the `ways` they are.
 
-    `novelty` is the share of each ordered choice's values that are none of its levels.
+    `marginals` are the numbers' densities on the `GRID`, when no other cell is known. `novelty` is
+    the share of each ordered choice's values that are none of its levels.
+
+    Each row is judged by one of the committee's `fits`. Any but the first says that the row was
+    sampled, and so is among the `ties`.
     """
 
-    panel: Panel
+    committee: Committee
     margins: Margins
+    marginals: Floats
     ties: Ties
     novelty: Floats
     ways: Floats
     share: float
 
-    def evidence(
-        self, values: Floats, opinions: Floats | None = None, own: int = 0
-    ) -> CellEvidence:
-        """From the panel's `opinions`, or others'. The rows have an `own` part in the ties."""
-        split = self.panel.numbers
-        said = Opinions.within(self.panel.opinions(values) if opinions is None else opinions, split)
-        parts = [self._of_numbers(values[:, :split], said, own)] if split else []
-        parts += [self._of_choices(values[:, split:], said)] if split < values.shape[1] else []
-        ratios, *rest = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-        ratios[:, np.isnan(values)] = 0.0
-        return CellEvidence(np.fmin(ratios, _SUREST, out=ratios), *rest)
+    def evidence(self, values: Floats, fits: Indices, laws: Laws | None = None) -> CellEvidence:
+        """From the committee's `laws`, which may be at hand."""
+        values, split = np.asfortranarray(values), self.committee.numbers
+        laws = self.committee.laws(values, fits) if laws is None else laws
+        out = np.zeros((len(Way) + 2, *values.shape[::-1])).mT
+        for part, fill in (slice(split), self._of_numbers), (slice(split, None), self._of_choices):
+            if values[:, part].size:
+                fill(
+                    values[:, part], fits, laws, CellEvidence(out[:-2, :, part], *out[-2:, :, part])
+                )
+        np.fmin(np.fmax(out[:-2], 0, out=out[:-2]), _SUREST, out=out[:-2])
+        return CellEvidence(out[:-2], *out[-2:])
 
     def judge(
-        self, values: Floats, evidence: CellEvidence | None = None, own: int = 0
+        self, values: Floats, fits: Indices, evidence: CellEvidence | None = None
     ) -> Judgement:
-        """Several cells of a row can be wrong. See `evidence` for the arguments."""
-        evidence = self.evidence(values, own=own) if evidence is None else evidence
-        found = self._judged(values, evidence, own, _MOST_WRONG)[0]
+        """Several cells of a row can be wrong."""
+        evidence = self.evidence(values, fits) if evidence is None else evidence
+        found, _, alone = self._judged(values, fits, evidence, _MOST_WRONG)
         # Many far cells would pass for one far row, which heavy tails allow.
-        alone = self._alone(values, self.odds(evidence))
         far = alone > _FAR_ALONE
         far &= far.sum(axis=1, keepdims=True) >= _MANY
         found.probabilities[far] = np.maximum(found.probabilities[far], 1 - 1 / alone[far])
@@ -123,47 +137,59 @@ class Faults:
                 (np.arange(len(rows)), columns),
             )
             rest[cells] = values[rows, columns]
-            again, odds = self.evidence(rest, own=own), np.full(values.shape, np.inf)
+            again, odds = self.evidence(rest, fits[rows]), np.full(values.shape, np.inf)
             by_way = self.odds(again)[:, *cells]
             odds[rows, columns] = by_way.sum(axis=0)
             blamed = _blamed(by_way, rest[cells], again.expected[cells], again.factors[cells])
             found.ways[rows, columns], found.suggestions[rows, columns] = blamed
-            weakest = rows, odds.argmin(axis=1)[rows]
+            weakest = rows, odds[rows].argmin(axis=1)
             chances = odds[weakest] / (1 + odds[weakest])
             found.probabilities[weakest] = np.minimum(found.probabilities[weakest], chances)
         return found
 
-    def without_wrong_cells(self, values: Floats, doubt: float, own: int = 0) -> Floats:
-        """The rows with those cells missing that are wrong with a probability over `doubt`."""
-        return np.where(self.judge(values, own=own).wrong(doubt), np.nan, values)
-
     def odds(self, evidence: CellEvidence) -> Floats:
         """For each way and cell, those of its being so wrong if the row's other cells are right."""
-        kinds = np.arange(evidence.ratios.shape[2]) >= self.panel.numbers
+        kinds = np.arange(evidence.ratios.shape[2]) >= self.committee.numbers
         return np.asarray(evidence.ratios * (self.share * self.ways.T[:, None, kinds * 1]))
 
+    def usual(self, numbers: Floats, columns: Indices) -> tuple[Floats, Floats]:
+        """Numbers' smooth densities when no other cell is known, and those if they are anything."""
+        gauge = self.committee.gauge
+        (plain, warped), slopes = gauge(numbers, columns), gauge.slopes(numbers, columns)
+        places = np.fmin(np.fmax(warped, GRID[0]), GRID[-1]) / (GRID[1] - GRID[0]) + len(GRID) / 2
+        usual = self.marginals.T[places.astype(np.intp), columns] * slopes[WARPED]
+        broad = (1 - _WARPED_SHARE) * slopes[PLAIN] * _broad_density(plain)
+        broad += (
+            _WARPED_SHARE * BROAD_SCALE / math.pi * slopes[WARPED] / (BROAD_SCALE**2 + warped**2)
+        )
+        return usual + _STRAY * broad / (1 + (plain / GRID[-1]) ** 2) ** 2, broad
+
     def _judged(
-        self, values: Floats, evidence: CellEvidence, own: int, depth: int
-    ) -> tuple[Judgement, Floats]:
-        """Also each row's likelihood, over that if all its cells are right.
+        self, values: Floats, fits: Indices, evidence: CellEvidence, depth: int
+    ) -> tuple[Judgement, Floats, Floats]:
+        """Also each row's likelihood, over that if all its cells are right; and each cell's odds of
+        being anything if its row's other cells were unknown.
 
         The cases that are summed are: no cell is wrong, any one is, or the worst is together with
         those cases for the rest.
         """
-        by_way = self.odds(evidence)
+        by_way, numbers = self.odds(evidence), self.committee.numbers
         odds, (ways, suggestions) = by_way.sum(axis=0), _blamed(by_way, values, *evidence[1:])
-        if depth > 1:
-            self._reconcile(values, odds, own)
         total = 1 + odds.sum(axis=1)
-        # Far cells excuse each other, as a far row is expected to be far in all. So those that
-        # are doubtful by themselves go first.
-        alone = self._alone(values, by_way)
-        doubts = np.where(alone > _FOLLOWED, _SUREST * (2 + np.log1p(alone)), odds)
-        rows = np.flatnonzero(any_in_row(doubts > _FOLLOWED))
+        alone = by_way[Way.ANYTHING] * self.share / (by_way[Way.MISPLACED] + 1e-300)
+        alone[:, numbers:] *= self.margins.beyond(values[:, numbers:], slice(numbers, None))
+        rows = np.flatnonzero(any_in_row(np.maximum(odds, alone) > _FOLLOWED))
         if depth > 1 and len(rows):
-            rest, worst, each = values[rows], doubts[rows].argmax(axis=1), np.arange(len(rows))
+            # Far cells excuse each other, as a far row is expected to be far in all. So those that
+            # are doubtful by themselves go first.
+            doubts = np.where(
+                alone[rows] > _FOLLOWED, _SUREST * (2 + np.log1p(alone[rows])), odds[rows]
+            )
+            rest, worst, each = values[rows], doubts.argmax(axis=1), np.arange(len(rows))
             rest[each, worst] = np.nan
-            deeper, more = self._judged(rest, self.evidence(rest, own=own), own, depth - 1)
+            deeper, more, _ = self._judged(
+                rest, fits[rows], self.evidence(rest, fits[rows]), depth - 1
+            )
             first = odds[rows, worst]
             with_worst = (first * more)[:, None] * deeper.probabilities
             better = with_worst > odds[rows]
@@ -173,92 +199,48 @@ class Faults:
             odds[rows] += with_worst
             odds[rows, worst] = first * more
             total[rows] += first * (more - 1)
-        return Judgement(odds / total[:, None], ways, suggestions), total
+        return Judgement(odds / total[:, None], ways, suggestions), total, alone
 
-    def _alone(self, values: Floats, by_way: Floats) -> Floats:
-        """Each cell's odds of being anything if its row's other cells were unknown."""
-        alone = by_way[Way.ANYTHING] * self.share / (by_way[Way.MISPLACED] + 1e-300)
-        alone[:, self.panel.numbers :] *= self.margins.beyond(values)[:, self.panel.numbers :]
-        return np.asarray(alone)
-
-    def _reconcile(self, values: Floats, odds: Floats, own: int) -> None:
-        """Where cells contradict each other, settle which is at fault, in place.
-
-        Their odds rest on the far tails of different laws. But the ratio of two cells' odds is
-        also that of each one's odds without the other, which needs no far tail.
-        """
-        worst, each = odds.argmax(axis=1), np.arange(len(odds))
-        rivals = odds > 1
-        rivals[each, worst] = False
-        rows, columns = np.nonzero(rivals)
-        if len(rows):
-            distinct, at = np.unique(rows, return_inverse=True)
-            rest = values[np.append(rows, distinct)]
-            rest[np.arange(len(rest)), np.append(columns, worst[distinct])] = np.nan
-            alone = self.odds(self.evidence(rest, own=own)).sum(axis=0) + 1 / _SUREST
-            largest = odds[each, worst]
-            ratios = alone[len(rows) + at, columns] / alone[np.arange(len(rows)), worst[rows]]
-            odds[rows, columns] = largest[rows] * ratios
-            rivals[each, worst] = True
-            scales = largest[distinct] / odds[distinct].max(axis=1)
-            odds[distinct] *= np.where(rivals[distinct], scales[:, None], 1)
-
-    def _of_numbers(self, numbers: Floats, said: Opinions, own: int) -> CellEvidence:
-        panel, columns = self.panel, np.arange(numbers.shape[1])
-        gauged = panel.gauged(numbers)
-        usual = panel.marginals(gauged)
-        lumps = self._lumps(numbers, usual, own)
-        right = blended(panel.densities(gauged, said), panel.blend) * lumps + 1e-300
-        ratios, factors = np.empty((len(Way), *numbers.shape)), np.ones(numbers.shape)
+    def _of_numbers(self, numbers: Floats, fits: Indices, laws: Laws, out: CellEvidence) -> None:
+        committee, columns, ratios = self.committee, np.arange(numbers.shape[1]), out.ratios
+        usual, ratios[Way.ANYTHING] = self.usual(numbers, columns)
+        lumps = self._lumps(numbers, columns, usual, fits[:, None] > 0)
+        right = laws.densities * lumps + 1e-300
         ratios[Way.MISPLACED] = usual * lumps
-        ratios[Way.ANYTHING] = panel.anything(gauged)
         ratios[Way.CODED] = _code_chances(numbers) / self.margins.grains[columns]
-        ratios[Way.SLIPPED] = vaguely = (ratios[Way.MISPLACED] + ratios[Way.ANYTHING]) / 2
-        ratios[Way.SLIPPED] *= numbers != 0
-        suspects = (vaguely > right) | (panel.strangeness(gauged, said) > _SUSPECT_SQUARE)
-        suspects &= numbers != 0
-        if suspects.any():
-            # Each column's suspects are moved up, so that few rows hold them all.
-            cells = np.nonzero(suspects)
-            places = (suspects.cumsum(axis=0) - 1)[cells], cells[1]
-            packed = np.tile(panel.ends[1], (places[0].max() + 1, 1))
-            packed[places] = numbers[cells]
-            undone = (packed / _FACTORS[:, None, None]).reshape(-1, len(columns))
-            gauged = panel.gauged(undone)
-            lumps = self._lumps(undone, panel.marginals(gauged), 0)
-
-            def picked(each: Floats) -> Floats:
-                return each.reshape(len(_FACTORS), len(packed), -1)[:, places[0], places[1]]
-
-            gauged = Gauged(*(list(map(picked, part)) for part in gauged))
-            laws = said.centres[suspects], said.variances[suspects]
-            about = panel.about_consensus(gauged, cells[1], *laws)
-            densities = blended(about, self._consensus_blend[cells[1]])
-            densities *= picked(lumps) * (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
-            ratios[Way.SLIPPED][suspects] = densities.sum(axis=0)
-            factors[suspects] = _FACTORS[densities.argmax(axis=0)]
-        return CellEvidence(
-            ratios / right, panel.means(columns, said.centres, said.variances), factors
+        vaguely = (ratios[Way.MISPLACED] + ratios[Way.ANYTHING]) / 2
+        ratios[Way.SLIPPED], out.factors[...] = _UNTRIED * vaguely * (numbers != 0), 1
+        cells = _, own = np.nonzero((vaguely > _SUSPECT * right) & (numbers != 0))
+        undone = numbers[cells] / _FACTORS[:, None]
+        densities = committee.densities_at(undone, own, *laws.moments(*cells))
+        densities *= (
+            self._lumps(undone, own, None, False) * (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
+        )
+        ratios[Way.SLIPPED][cells] = densities.sum(axis=0)
+        out.factors[cells] = _FACTORS[densities.argmax(axis=0)]
+        ratios /= right
+        out.expected[...] = committee.expected(
+            columns, laws.centres, laws.variances, self.margins.ends
         )
 
-    def _of_choices(self, cells: Floats, said: Opinions) -> CellEvidence:
-        choices, each = self.panel.choices, np.arange(len(cells))[:, None]
-        columns = self.panel.numbers + np.arange(cells.shape[1])
-        rivals, levels = self.panel.chances(said), choices.nearest(cells)
+    def _of_choices(self, cells: Floats, _: Indices, laws: Laws, out: CellEvidence) -> None:
+        choices, each, ratios = self.committee.choices, np.arange(len(cells))[:, None], out.ratios
+        columns = self.committee.numbers + np.arange(cells.shape[1])
+        rivals, levels = laws.chances.copy(), choices.nearest(cells)
         listed, shares = choices.values[levels] == cells, choices.shares[levels]
         # A number that is no level is as rare as such numbers are, and otherwise like the nearest.
-        thinning = self._margins_of_choices.thinning(cells, smooth=False)
-        usual = np.where(listed, shares, self.novelty * thinning)
+        usual = np.where(
+            listed, shares, self.novelty * self.margins.thinning(cells, columns, smooth=False)
+        )
         right = rivals[each, levels] / shares * usual + 1e-300
         rivals[each, levels] *= ~listed
-        ratios, factors = np.zeros((len(Way), *cells.shape)), np.ones(cells.shape)
         ratios[Way.MISPLACED] = rivals / (1 - choices.shares) @ choices.belongs * usual
         even = rivals @ choices.belongs / (choices.belongs.sum(axis=0) - 1)
         scale = np.maximum(choices.scales[1], self.margins.steps[columns] / 2)
-        broad = broad_density((cells - choices.scales[0]) / scale) / scale
+        broad = _broad_density((cells - choices.scales[0]) / scale) / scale
         ratios[Way.ANYTHING] = np.where(listed, even, broad * self.margins.steps[columns])
         ratios[Way.CODED] = np.where(listed, ratios[Way.MISPLACED], _code_chances(cells))
-        ratios[Way.SLIPPED] = ratios[Way.MISPLACED] * listed
+        ratios[Way.SLIPPED], out.factors[...] = ratios[Way.MISPLACED] * listed, 1
         odd = ~listed & choices.ordered & ~np.isnan(cells)
         if len(rows := np.flatnonzero(odd.any(axis=1))):
             undone = (cells[rows] / _FACTORS[:, None, None]).reshape(-1, len(columns))
@@ -268,49 +250,44 @@ class Faults:
             chances = chances.reshape(len(_FACTORS), len(rows), -1)[:, odd[rows]]
             chances *= _FACTOR_SHARES[:, None]
             ratios[Way.SLIPPED][odd] = chances.sum(axis=0)
-            factors[odd] = _FACTORS[chances.argmax(axis=0)]
+            out.factors[odd] = _FACTORS[chances.argmax(axis=0)]
         # A category's rare level says nothing by itself.
-        ratios *= listed | choices.ordered
-        return CellEvidence(ratios / right, choices.values[choices.likeliest(rivals)], factors)
+        ratios *= (listed | odd) / right
+        out.expected[...] = choices.values[choices.likeliest(rivals)]
 
-    def _lumps(self, numbers: Floats, usual: Floats, own: int) -> Floats:
+    def _lumps(
+        self, numbers: Floats, columns: Indices, usual: Floats | None, own: Mask | bool
+    ) -> Floats:
         """How many times as common each number is as its `usual`, smooth density says."""
-        margins = self._margins_of_numbers
-        ties = self.ties.factors(margins.rounded(numbers), usual * margins.grains, own)
-        return np.maximum(ties, _RAREST) * margins.thinning(numbers, smooth=True)
-
-    @cached_property
-    def _margins_of_numbers(self) -> Margins:
-        return self.margins.select(np.arange(self.panel.numbers))
-
-    @cached_property
-    def _margins_of_choices(self) -> Margins:
-        return self.margins.select(np.arange(self.panel.numbers, len(self.margins.steps)))
-
-    @cached_property
-    def _consensus_blend(self) -> Floats:
-        """The panel's blend, with each member's weight on its committee's law of the same width."""
-        panel = self.panel
-        blend = panel.blend[:, panel.spans[-1].stop :].copy()
-        for index, span in enumerate(panel.spans):
-            blend[:, index * len(WIDTHS) + WIDTHS.searchsorted(1)] += panel.blend[:, span].sum(
-                axis=1
+        margins, lumps = self.margins, self.margins.thinning(numbers, columns, smooth=True)
+        if (tied := np.isin(columns, self.ties.columns)).any():
+            numbers, columns = numbers[:, tied], columns[tied]
+            usual = self.usual(numbers, columns)[0] if usual is None else usual[:, tied]
+            ties = self.ties.factors(
+                margins.rounded(numbers, columns), columns, usual * margins.grains[columns], own
             )
-        return blend
+            lumps[:, tied] *= np.maximum(ties, _RAREST)
+        return lumps
+
+
+def _broad_density(points: Floats) -> Floats:
+    """That of standardised numbers that are anything: Student's, with 2 degrees of freedom."""
+    squared = 2 + (points / BROAD_SCALE) ** 2
+    return np.asarray(1 / (BROAD_SCALE * squared * np.sqrt(squared)))
 
 
 def _blamed(
     odds: Floats, values: Floats, expected: Floats, factors: Floats
 ) -> tuple[Indices, Floats]:
     """Each cell's likeliest way of being wrong, from the `odds` of each, and its value if so."""
-    ways = first_largest(odds.reshape(len(Way), -1)).reshape(values.shape)
+    ways = first_largest(odds.T.reshape(-1, len(Way)).T).reshape(values.shape[::-1]).T
     slipped = (ways == Way.SLIPPED) & (factors != 1)
     ways[(ways == Way.SLIPPED) & ~slipped] = Way.ANYTHING
     return ways, np.where(slipped, values / factors, expected)
 
 
 def _code_chances(cells: Floats) -> Floats:
-    chances = np.zeros(cells.shape)
+    chances = np.zeros_like(cells)
     whole = np.rint(cells) == cells
     chances[whole] = np.isin(cells[whole], _CODES) / (2 * len(_CODES) - 2)
     chances[cells == 0] = 0.5

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mahalo.model.cells.gauge import ALL, Columns
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask
 
@@ -68,31 +69,33 @@ class Margins:
         ends[0] *= -1
         return cls(ends, reach, deviations, steps, _decimals(ordered, counts, precision))
 
-    def beyond(self, values: Floats) -> Mask:
-        return np.asarray((values < self.ends[0]) | (values > self.ends[1]))
+    def beyond(self, values: Floats, columns: Columns = ALL) -> Mask:
+        return np.asarray((values < self.ends[0, columns]) | (values > self.ends[1, columns]))
 
-    def thinning(self, values: Floats, smooth: bool) -> Floats:
+    def thinning(self, values: Floats, columns: Indices, smooth: bool) -> Floats:
         """How much of the density at a column's end is left at each value.
 
         With `smooth`, it is how much less is left than a smooth law has there already.
         """
-        out, (rows, columns) = np.ones(values.shape), np.nonzero(self.beyond(values))
-        cells, (low, high) = values[rows, columns], self.ends[:, columns]
+        out, beyond = np.ones_like(values), self.beyond(values, columns)
+        cells, columns = values[beyond], np.broadcast_to(columns, values.shape)[beyond]
+        low, high = self.ends[:, columns]
         gaps = np.maximum(np.maximum(low - cells, cells - high) - self.steps[columns], 0)
         reach = _TAIL_POWER * np.where(cells < low, *self.reach[:, columns])
         left = 1 / (1 + gaps / reach)
         if smooth:
             gentle = _TAIL_POWER * _SMOOTH_REACH * self.deviations[columns]
             left *= 1 + gaps / np.maximum(gentle, reach)
-        out[rows, columns] = left**_TAIL_POWER
+        out[beyond] = left**_TAIL_POWER
         return out
 
-    def rounded(self, values: Floats) -> Floats:
+    def rounded(self, values: Floats, columns: Columns = ALL) -> Floats:
         """With as many decimals as their columns."""
-        scale = 10.0 ** np.minimum(self.decimals, _MOST_DECIMALS)
-        return np.where(
-            self.decimals > _MOST_DECIMALS, values, np.rint(values * scale) / scale + 0.0
-        )
+        decimals = self.decimals[columns]
+        if (decimals > _MOST_DECIMALS).all():
+            return values.copy("K")
+        scale = 10.0 ** np.minimum(decimals, _MOST_DECIMALS)
+        return np.where(decimals > _MOST_DECIMALS, values, np.rint(values * scale) / scale + 0.0)
 
     @cached_property
     def bounds(self) -> Floats:
@@ -185,22 +188,16 @@ class Ties:
         columns, distinct, sizes = np.hstack(parts)
         return cls(columns.astype(np.intp), distinct, sizes, evenness, totals)
 
-    def factors(self, values: Floats, shares: Floats, own: Floats | float = 0.0) -> Floats:
+    def factors(self, values: Floats, columns: Indices, shares: Floats, own: Mask | bool) -> Floats:
         """How many times its smooth share each value has, without its `own` part in the counts."""
-        factors = np.ones(values.shape)
-        for column, span in self._spans:
-            distinct, cells = self.values[span], values[:, column]
-            places = distinct[:-1].searchsorted(cells)
-            counts = np.maximum(self.counts[span][places] * (distinct[places] == cells) - own, 0)
-            evenness, smooth = self.evenness[column], self.totals[column] * shares[:, column]
-            gamma = (evenness + counts) / (evenness + smooth)
-            factors[:, column] = np.maximum(gamma, _spikes(counts, smooth))
-        return factors
-
-    @cached_property
-    def _spans(self) -> list[tuple[int, slice]]:
-        columns, firsts, sizes = np.unique(self.columns, return_index=True, return_counts=True)
-        return [(j, slice(a, a + n)) for j, a, n in zip(columns, firsts, sizes, strict=True)]
+        # Complex numbers are ordered by their real part first.
+        keys, sought = self.columns + 1j * self.values, columns + 1j * values
+        places = keys[:-1].searchsorted(sought)
+        counts = np.maximum(self.counts[places] * (keys[places] == sought) - own, 0)
+        evenness, smooth = self.evenness[columns], self.totals[columns] * shares
+        return np.asarray(
+            np.maximum((evenness + counts) / (evenness + smooth), _spikes(counts, smooth))
+        )
 
 
 def _spikes(counts: Floats, smooth: Floats) -> Floats:

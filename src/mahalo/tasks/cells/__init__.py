@@ -34,8 +34,8 @@ def check(X: Data, *, categories: ColumnChoice | None = None) -> Check:
     >>> checked.wrong[7], checked.repaired[7, 1]
     (array([False,  True, False]), np.float64(49.3))
     """
-    model, fit = fit_model(as_mixed_rows(X, categories).repeatable(), check=True)
-    return Check(model, X, Judge(model, fit, fitted=True))
+    model, fits = fit_model(as_mixed_rows(X, categories).repeatable(), check=True)
+    return Check(model, X, Judge(model, fits, fitted=True))
 
 
 def impute(X: Data, *, categories: ColumnChoice | None = None) -> Imputation:
@@ -61,5 +61,5 @@ def impute(X: Data, *, categories: ColumnChoice | None = None) -> Imputation:
     >>> mahalo.impute(X).filled[0].round(2)
     array([0.5, 1. , 1.5])
     """
-    model, fit = fit_model(as_mixed_rows(X, categories).repeatable(), check=False)
-    return Imputation(model, X, Filler(model, fit))
+    model, fits = fit_model(as_mixed_rows(X, categories).repeatable(), check=False)
+    return Imputation(model, X, Filler(model, fits))

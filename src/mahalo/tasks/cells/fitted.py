@@ -30,14 +30,14 @@ class FittedCells:
         profile: Profile,
         usual: Floats,
         counts: Floats,
-        used: Indices,
-        faults: Faults | None,
+        used: tuple[Indices, ...],
+        faults: tuple[Faults, ...],
         outliers: OutlierModel | None,
         checks: bool,
     ) -> None:
-        # `faults` judge the `used` columns. Any other is empty, or nearly always has its `usual`
-        # value. `counts` are those of each category's levels in turn. `checks` is the job that it
-        # was fitted for.
+        # Each of the `faults` judges some `used` columns. Any other is empty, or nearly always has
+        # its `usual` value. `counts` are those of each category's levels in turn. `checks` is the
+        # job that it was fitted for.
         self._checks = checks
         self.columns, self._schema, self._profile, self._usual = columns, schema, profile, usual
         self._counts, self._used, self._faults, self._outliers = counts, used, faults, outliers

@@ -1,10 +1,12 @@
 """Judge every cell of a chunk: by the laws, by errors that repeat, and by its spelling."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mahalo.fitting.cells import CellFit
+from mahalo.model.cells.faults import Faults
 from mahalo.model.conditionals import WRONG_SHARE
 from mahalo.rows import Table
 from mahalo.rows.arrays import AnyArray
@@ -12,7 +14,7 @@ from mahalo.rows.sources.replacing import Replacements
 from mahalo.rows.types import Native
 from mahalo.tasks.cells import filling, judging
 from mahalo.tasks.cells.fitted import FittedCells, by_blocks
-from mahalo.tasks.cells.judging import Foreseen, Reason
+from mahalo.tasks.cells.judging import HeldOutRows, Reason
 from mahalo.tasks.cells.repeated import corrections
 
 # The probabilities of cells that no law judges: a level that is another one misspelt, a wild value
@@ -21,19 +23,20 @@ _MISSPELT, _WILD, _UNSEEN = 0.99, 0.95, 0.4
 
 
 class Judge:
-    """Gives the records of chunks. If they are the fitted rows, it has the `fit`."""
+    """Gives the records of chunks. If they are the fitted rows, it has the `fits`."""
 
     def __init__(
-        self, model: FittedCells, fit: CellFit | None = None, fitted: bool = False
+        self, model: FittedCells, fits: Sequence[CellFit] = (), fitted: bool = False
     ) -> None:
-        self.model, self.fitted, self._held_out, self._faults = model, fitted, None, model._faults
-        if model._faults and not fitted:
+        self.model, self.fitted = model, fitted
+        self._parts: list[tuple[Faults, HeldOutRows | None]] = [
+            (fit.faults, HeldOutRows.of(fit)) for fit in fits
+        ]
+        if not fitted:
             # That the fitted rows were clean says nothing of later ones.
-            self._faults = replace(model._faults, share=max(model._faults.share, WRONG_SHARE))
-        if fit:
-            with np.errstate(all="ignore"):
-                judgement = fit.faults.judge(fit.sample.values, fit.evidence, own=1)
-            self._held_out = Foreseen.of(fit.sample.values, judgement)
+            self._parts = [
+                (replace(each, share=max(each.share, WRONG_SHARE)), None) for each in model._faults
+            ]
 
     def __call__(self, table: Table) -> AnyArray:
         out = np.empty(table.count, judging.record(table.width))
@@ -49,7 +52,7 @@ class Judge:
         return self.replacements(self.model._rows(chunk).map(self))
 
     def _fill(self, block: Table, out: AnyArray) -> None:
-        model, used = self.model, self.model._used
+        model = self.model
         out["value"] = given = block.to_host()
         out["key"], known = judging.keys(given), np.array(given)
         unseen = np.zeros(given.shape, bool)
@@ -68,18 +71,19 @@ class Judge:
         chances, suggestions = wild * _WILD, np.where(wild, model._usual, given)
         reasons = np.full(given.shape, Reason.OUT_OF_RANGE, np.int8)
         repeated = found.probabilities > 0
-        if faults := self._faults:
-            own = values[:, used]
+        for used, (faults, sampled) in zip(model._used, self._parts, strict=True):
+            own, choices = values[:, used], faults.committee.choices
+            fits = sampled.fits_of(own) if sampled else np.zeros(len(own), np.intp)
             chances[:, used], reasons[:, used], suggestions[:, used] = judging.judged(
-                faults, own, self._held_out
+                faults, own, fits
             )
             # Levels that the laws do not know, and cells that an error hides, are as if missing.
-            rare = faults.panel.choices.are_unknown(own[:, faults.panel.numbers :])
-            own[:, faults.panel.numbers :][rare] = np.nan
+            chosen = own[:, faults.committee.numbers :]
+            chosen[choices.are_unknown(chosen)] = np.nan
             hidden = np.isnan(own) & ~np.isnan(given[:, used])
             if len(rows := np.flatnonzero((hidden | repeated[:, used]).any(axis=1))):
                 cells, filled = np.ix_(rows, used), filling.expected(faults, own[rows])
-                filled = np.where(hidden[rows], faults.panel.choices.snapped(filled), filled)
+                filled = np.where(hidden[rows], choices.snapped(filled), own[rows])
                 rounded = faults.margins.rounded(filled)
                 suggestions[cells] = np.where(
                     hidden[rows] | repeated[cells], rounded, suggestions[cells]

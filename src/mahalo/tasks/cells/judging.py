@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mahalo.fitting.cells import CellFit
 from mahalo.model.cells.faults import Faults, Judgement, Way
-from mahalo.rows.arrays import DType, Floats
+from mahalo.rows.arrays import DType, Floats, Indices, any_in_row
 
 # A cell is worth a look above the first probability, and is repaired above the second.
 WRONG, REPAIRED = 0.25, 0.5
@@ -40,52 +41,49 @@ def keys(values: Floats) -> NDArray[np.uint64]:
     return np.asarray(np.einsum("nd->n", bits ^ (bits >> np.uint64(31))))
 
 
-class Foreseen(NamedTuple):
-    """The sampled rows' `keys`, in order, and their judgement by fits that left them out."""
+class HeldOutRows(NamedTuple):
+    """The `keys` of the sampled rows, in order, and the `fits` that left them out."""
 
     keys: NDArray[np.uint64]
-    judgement: Judgement
+    fits: Indices
 
     @classmethod
-    def of(cls, values: Floats, judgement: Judgement) -> "Foreseen":
-        distinct, firsts = np.unique(keys(values), return_index=True)
-        chances, ways, suggestions = judgement
-        return cls(distinct, Judgement(chances[firsts], ways[firsts], suggestions[firsts]))
+    def of(cls, fit: CellFit) -> "HeldOutRows":
+        distinct, firsts = np.unique(keys(fit.sample.values), return_index=True)
+        return cls(distinct, fit.fits[firsts])
+
+    def fits_of(self, values: Floats) -> Indices:
+        """For other rows, it is the first."""
+        places = self.keys[:-1].searchsorted(own := keys(values))
+        return np.asarray(self.fits[places] * (self.keys[places] == own))
 
 
-def judged(faults: Faults, values: Floats, held_out: Foreseen | None) -> Judgement:
-    """Rows as a `Panel` has them. Ways become `Reason`s, and suggestions get their digits."""
-    found = Judgement(*np.empty((3, *values.shape)))
-    found, fresh = found._replace(ways=np.empty(values.shape, np.intp)), np.arange(len(values))
-    if held_out:
-        places = held_out.keys[:-1].searchsorted(own := keys(values))
-        known = held_out.keys[places] == own
-        for part, stored in zip(found, held_out.judgement, strict=True):
-            part[known] = stored[places[known]]
-        fresh = fresh[~known]
-    if len(fresh):
-        for part, new in zip(found, faults.judge(values[fresh]), strict=True):
-            part[fresh] = new
+def judged(faults: Faults, values: Floats, fits: Indices) -> Judgement:
+    """Rows as a `Committee` has them. Ways become `Reason`s, and suggestions get their digits."""
+    found = faults.judge(values, fits)
     beyond = faults.margins.beyond(values) & (found.ways <= Way.ANYTHING)
     found.ways[beyond] = Reason.OUT_OF_RANGE
     found.suggestions[...] = with_digits(faults, found.suggestions, found.ways == Way.SLIPPED)
-    _find_exchanges(faults, values, found)
+    _find_exchanges(faults, values, fits, found)
     return found
 
 
 def with_digits(faults: Faults, values: Floats, exact: NDArray[np.bool_]) -> Floats:
     """Rounded as their columns are. An `exact` value keeps further digits, but for a whole one."""
-    rounded = faults.margins.rounded(values)
-    longer = exact & (faults.margins.decimals > 0) & ~np.isclose(rounded, values, 1e-6, 0)
-    rounded[longer] = [float(f"{value:.15g}") for value in values[longer].tolist()]
+    rounded, cells = (
+        faults.margins.rounded(values),
+        np.nonzero(exact & (faults.margins.decimals > 0)),
+    )
+    own = np.array([float(f"{value:.15g}") for value in values[cells].tolist()])
+    rounded[cells] = np.where(np.isclose(rounded[cells], own, 1e-6, 0), rounded[cells], own)
     return rounded
 
 
-def _find_exchanges(faults: Faults, values: Floats, found: Judgement) -> None:
+def _find_exchanges(faults: Faults, values: Floats, fits: Indices, found: Judgement) -> None:
     """Two doubtful numbers have changed places if each is right in the other's."""
-    numeric = np.append(np.ones(faults.panel.numbers, bool), faults.panel.choices.ordered)
+    numeric = np.append(np.ones(faults.committee.numbers, bool), faults.committee.choices.ordered)
     chances = found.probabilities * numeric
-    if numeric.sum() < 2 or not len(rows := np.flatnonzero((chances > WRONG).any(axis=1))):
+    if numeric.sum() < 2 or not len(rows := np.flatnonzero(any_in_row(chances > WRONG))):
         return
     pairs = np.argsort(-chances[rows], axis=1, kind="stable")[:, :2]
     tried = chances[rows, pairs[:, 1]] > _PARTNER
@@ -94,7 +92,9 @@ def _find_exchanges(faults: Faults, values: Floats, found: Judgement) -> None:
     exchanged[each, pairs] = values[rows, pairs[:, ::-1]]
     inside = np.asarray(~faults.margins.beyond(exchanged)[each, pairs].any(axis=1))
     if inside.any():
-        again = faults.judge(exchanged[inside]).probabilities[each[: inside.sum()], pairs[inside]]
+        again = faults.judge(exchanged[inside], fits[rows[inside, 0]]).probabilities[
+            each[: inside.sum()], pairs[inside]
+        ]
         inside[inside] = again.max(axis=1) < _PARTNER
         rows, pairs = rows[inside], pairs[inside]
         found.probabilities[rows, pairs] = found.probabilities[rows, pairs[:, :1]]

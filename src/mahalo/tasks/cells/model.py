@@ -28,9 +28,9 @@ from mahalo.tasks.cells.log import Cell, CellLog
 from mahalo.tasks.cells.repeated import corrections
 from mahalo.tasks.outliers import OutlierModel, OutlierOptions
 
-MOST_COLUMNS = 300
+_MOST_COLUMNS = 300
 # More rows or cells than these improve the fit by little.
-_SAMPLE_ROWS, _SAMPLE_CELLS = 4000, 1 << 18
+_SAMPLE_ROWS, _SAMPLE_CELLS = 4000, 1 << 20
 _LISTED = 10
 
 
@@ -41,8 +41,8 @@ _LISTED = 10
     profile="profile[d]",
     usual="float_or_nan[d]",
     counts="float[_]",
-    used="index[d][u]",
-    faults="faults[u] | None",
+    used="tuple[index[d][_], g]",
+    faults="tuple[faults, g]",
     outliers="outlier_model | None",
     checks="bool",
 )
@@ -83,9 +83,7 @@ class CellModel(FittedCells, Printable):
         return Imputation(self, X, Filler(self))
 
     def _summary(self) -> Summary:
-        committees = self._faults.panel.committees if self._faults else ()
-        mixtures = counted(sum(map(len, committees)), "Student mixture")
-        return Summary(f"Cell model of {counted(self._width, 'column')}, from {mixtures}")
+        return Summary(f"Cell model of {counted(self._width, 'column')}, from Student mixtures")
 
 
 class Check(Printable):
@@ -232,11 +230,11 @@ def _of_chunk(
     return new
 
 
-def fit_model(rows: Rows, check: bool) -> tuple[CellModel, CellFit | None]:
+def fit_model(rows: Rows, check: bool) -> tuple[CellModel, list[CellFit]]:
     """To `check` the rows, all sampled ones are judged, and errors that repeat are undone first."""
-    if rows.width > MOST_COLUMNS:
+    if rows.width > _MOST_COLUMNS:
         raise DataError(
-            f"Cells are checked and filled in up to {MOST_COLUMNS} columns, and the data has "
+            f"Cells are checked and filled in up to {_MOST_COLUMNS} columns, and the data has "
             f"{rows.width:,}. Choose the columns that belong together."
         )
     sketch = Sketch.of(rows, min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.width))
@@ -257,15 +255,17 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, CellFit | None]:
         _modes(sketch),
         np.concatenate([[], *counts]),
     )
-    model = CellModel(*parts, np.empty(0, np.intp), None, outliers, check)
+    model = CellModel(*parts, (), (), outliers, check)
     values = model._respelt(found.values)
     if model._intended or found.probabilities.any() or found.spoiled.any():
         sketch = replace(sketch, values=values).take(~found.spoiled)
     with np.errstate(all="ignore"), threads.single_threaded_blas():
-        if not len((sample := Arrangement.of(sketch)).columns):
-            return model, None
-        fit = CellFit.of(sample, check, streamed=sketch.coverage < 1)
-    return CellModel(*parts, sample.columns, fit.faults, outliers, check), fit
+        samples = Arrangement.of(sketch).groups()
+        fits = [CellFit.of(each, check, streamed=sketch.coverage < 1) for each in samples]
+    faults = tuple(
+        replace(fit.faults, committee=fit.faults.committee.without_folds()) for fit in fits
+    )
+    return CellModel(*parts, tuple(each.columns for each in samples), faults, outliers, check), fits
 
 
 def _outlier_model(rows: Rows) -> OutlierModel | None:

@@ -1,0 +1,262 @@
+"""The loops of `check` and `impute`, for all members of a committee at once.
+
+For a row and a component with precision matrix P, they work on the square table
+
+    P   r        with r = P (x - mean), and 0 in each hole of x.
+    rᵀ  D²
+
+Sweeping out the holes leaves that table for the observed cells alone. A hole then has minus its
+covariances in place of P, and minus its expected value in place of r.
+"""
+
+from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.kernels.compiled.cells import MEMBERS, TAIL_FREEDOM
+from mahalo.rows.kernels.loops.members import get, put, root, same
+from mahalo.rows.kernels.loops.simd import Vector, kernel, step
+
+_TINY = 1e-200
+# What `laws` holds for each cell and component.
+_WEIGHT, _CENTRE, _VARIANCE, _SPREAD, _FACTS = range(5)
+
+
+@step
+def _sweep(table: Floats, first: int, size: int, axis: int) -> Vector:
+    """Gauss-Jordan's step on the matrix that starts at `first`. Return 1 over the pivot."""
+    own = first + axis * size
+    inverse = same(1.0) / get(table, own + axis)
+    for i in range(size):
+        if i != axis:
+            row = first + i * size
+            slope = get(table, row + axis) * inverse
+            for j in range(size):
+                put(table, row + j, get(table, row + j) - slope * get(table, own + j))
+            put(table, row + axis, slope)
+    for j in range(size):
+        put(table, own + j, get(table, own + j) * inverse)
+    put(table, own + axis, same(0.0) - inverse)
+    return inverse
+
+
+@step
+def _read(points: Floats, row: int, warped: Floats, x: Floats) -> None:
+    """A row as each member gauges it, with 0 in its holes."""
+    for j in range(points.shape[2]):
+        plain, bent = points[0, row, j], points[1, row, j]
+        both = same(plain) + get(warped, 0) * same(bent - plain)
+        put(x, j, both if plain == plain else same(0.0))
+
+
+@step
+def _tabulate(
+    cells: Floats, x: Floats, means: Floats, precisions: Floats, component: int, table: Floats
+) -> Vector:
+    """Fill the table. Return the factor by which the holes change the component's height."""
+    width = len(cells)
+    size, squared, factor = width + 1, same(0.0), same(1.0)
+    steps = width * size
+    for j in range(width):
+        put(table, steps + j, get(x, j) - get(means, component * width + j))
+    for i in range(width):
+        pull, row = same(0.0), (component * width + i) * width
+        for j in range(width):
+            entry = get(precisions, row + j)
+            put(table, i * size + j, entry)
+            pull += entry * get(table, steps + j)
+        put(table, i * size + width, pull)
+        squared += pull * get(table, steps + i)
+    for j in range(width):
+        put(table, steps + j, get(table, j * size + width))
+    put(table, steps + width, squared)
+    for j in range(width):
+        if cells[j] != cells[j]:
+            factor *= root(_sweep(table, 0, size, j))
+    return factor
+
+
+@step
+def _power(base: Vector, exponent: int) -> Vector:
+    result = base if exponent & 1 else same(1.0)
+    while exponent > 1:
+        base, exponent = base * base, exponent >> 1
+        result = result * base if exponent & 1 else result
+    return result
+
+
+@step
+def _weigh(laws: Floats, first: int, count: int, exponent: int) -> Vector:
+    """Multiply some components' heights by their Student kernels. Return 1 over the sum."""
+    least, total = get(laws, first * _FACTS + _SPREAD), same(0.0)
+    for k in range(first + 1, first + count):
+        least = min(least, get(laws, k * _FACTS + _SPREAD))
+    for k in range(first, first + count):
+        kernel = _power(least / get(laws, k * _FACTS + _SPREAD), exponent)
+        weight = max(get(laws, k * _FACTS), same(_TINY)) * kernel
+        put(laws, k * _FACTS, weight)
+        total += weight
+    return same(1.0) / total
+
+
+@kernel
+def invert(matrices: Floats, pivots: Floats) -> bool:
+    """Replace matrices by minus their inverses. 1 over each pivot goes to `pivots`."""
+    count, size = pivots.shape[:2]
+    for k in range(count):
+        for axis in range(size):
+            put(pivots, k * size + axis, _sweep(matrices, k * size * size, size, axis))
+    return True
+
+
+@kernel
+def accumulate(
+    points: Floats,
+    warped: Floats,
+    weights: Floats,
+    parts: Floats,
+    gaussians: tuple[Floats, Floats],
+    room: tuple[Floats, Floats],
+    sums: Floats,
+) -> bool:
+    """To the `sums` of each row's fold and `parts`, add the expected products of its cells and 1.
+
+    Rows take the folds in turn. Only the lower triangles are filled.
+    """
+    (means, precisions), (x, table), (folds, count, size) = gaussians, room, sums.shape[:3]
+    width, zero = size - 1, same(0.0)
+    for row in range(len(weights)):
+        cells, complete = points[0, row], True
+        for j in range(width):
+            complete &= cells[j] == cells[j]
+        for k in range(count):
+            wanted = False
+            for member in range(MEMBERS):
+                wanted |= parts[row, member] == k
+            if not wanted:
+                continue
+            away = get(parts, row) - same(k)
+            weight = max(same(1.0) - away * away, zero) * same(weights[row])
+            first = (row % folds * count + k) * size * size
+            _read(points, row, warped, x)
+            put(x, width, same(1.0))
+            if not complete:
+                _tabulate(cells, x, means, precisions, k % len(means), table)
+                for i in range(width):
+                    if cells[i] != cells[i]:
+                        put(x, i, zero - get(table, i * size + width))
+                        for j in range(i + 1):
+                            if cells[j] != cells[j]:
+                                at = i * size + j
+                                put(
+                                    sums,
+                                    first + at,
+                                    get(sums, first + at) - weight * get(table, at),
+                                )
+            for i in range(size):
+                left, at = weight * get(x, i), first + i * size
+                for j in range(i + 1):
+                    put(sums, at + j, get(sums, at + j) + left * get(x, j))
+    return True
+
+
+@kernel
+def opine(
+    points: Floats,
+    warped: Floats,
+    folds: Indices,
+    components: tuple[Floats, Floats, Floats],
+    levels: tuple[Indices, Indices, Floats, Floats, Floats],
+    freedom: int,
+    room: tuple[Floats, Floats, Floats, Floats],
+    numbers_out: Floats,
+    levels_out: Floats,
+) -> bool:
+    """Each cell's law given its row's other observed cells, by the components of the row's fold.
+
+    Each component's part is left in the last array of `room`, which has one row or all.
+    """
+    (means, precisions, heights), (x, table, block, laws) = components, room
+    spans, axes, places, own_squares, level_heights = levels
+    (_, rows, width), count, numbers = points.shape, heights.shape[1], numbers_out.shape[1]
+    size, zero, one, least = width + 1, same(0.0), same(1.0), same(freedom)
+    for row in range(rows):
+        cells, start = points[0, row], row % len(laws) * laws.shape[1]
+        _read(points, row, warped, x)
+        for k in range(count):
+            component = folds[row] * count + k
+            factor = _tabulate(cells, x, means, precisions, component, table)
+            height, whole = get(heights, component) * factor, get(table, size * size - 1) + least
+            for j in range(numbers):
+                diagonal, pull = get(table, j * size + j), get(table, j * size + width)
+                if cells[j] == cells[j]:
+                    variance = one / diagonal
+                    weight, centre = height * root(variance), get(x, j) - pull * variance
+                    spread = max(whole - pull * pull * variance, least)
+                else:
+                    weight, centre, variance = height, zero - pull, zero - diagonal
+                    spread = max(whole, least)
+                at = ((start + j) * count + k) * _FACTS
+                put(laws, at + _WEIGHT, weight)
+                put(laws, at + _CENTRE, centre)
+                put(laws, at + _VARIANCE, variance * spread)
+                put(laws, at + _SPREAD, spread)
+            for choice in range(len(spans) - 1):
+                # The table of this choice's own axes, as if it were observed, and at their origin.
+                first, span = spans[choice, 0], spans[choice + 1, 0] - spans[choice, 0]
+                for i in range(span + 1):
+                    source = (first + i if i < span else width) * size
+                    for j in range(span + 1):
+                        at = source + (first + j if j < span else width)
+                        put(block, i * (span + 1) + j, get(table, at))
+                weight, lacking = height, cells[first] != cells[first]
+                for i in range(span if lacking else 0):
+                    weight *= root(zero - _sweep(block, 0, span + 1, i))
+                sign, held, pulls = same(1.0 if lacking else -1.0), 0, span * (span + 1)
+                for i in range(span):
+                    held = i if cells[first + i] else held
+                position = get(x, first + held)
+                at_origin = position * get(block, held * (span + 2))
+                at_origin = position * (at_origin - same(2.0) * get(block, pulls + held))
+                at_origin += get(block, pulls + span) + least
+                for level in range(spans[choice, 1], spans[choice + 1, 1]):
+                    i, place = axes[level] - first, same(places[level])
+                    pull = sign * get(block, pulls + i) + position * get(
+                        block, held * (span + 1) + i
+                    )
+                    spread = at_origin + place * (place * get(block, i * (span + 2)) - pull - pull)
+                    own = component * len(axes) + level
+                    at = ((start + numbers + level) * count + k) * _FACTS
+                    put(laws, at + _WEIGHT, weight * get(level_heights, own))
+                    put(laws, at + _SPREAD, max(spread - get(own_squares, own), least))
+
+        dimensions = freedom
+        for j in range(numbers):
+            dimensions += cells[j] == cells[j]
+        for choice in range(len(spans) - 1):
+            dimensions += cells[spans[choice, 0]] == cells[spans[choice, 0]]
+        for j in range(numbers):
+            others, first = dimensions - (cells[j] == cells[j]), (start + j) * count
+            scale, shrink = _weigh(laws, first, count, others // 2), same(1 / (others - 2))
+            density, shift, second = zero, zero, zero
+            for at in range(first * _FACTS, (first + count) * _FACTS, _FACTS):
+                weight, variance = get(laws, at) * scale, get(laws, at + _VARIANCE) * shrink
+                put(laws, at + _WEIGHT, weight)
+                put(laws, at + _VARIANCE, variance)
+                away, reach = get(laws, at + _CENTRE) - get(x, j), variance * same(TAIL_FREEDOM - 2)
+                near = one / (reach + away * away)
+                density += weight * root(near) * _power(reach * near, TAIL_FREEDOM // 2)
+                shift += weight * away
+                second += weight * (variance + away * away)
+            put(numbers_out, j * rows + row, density)
+            put(numbers_out, (numbers + j) * rows + row, get(x, j) + shift)
+            put(numbers_out, (2 * numbers + j) * rows + row, second - shift * shift)
+        for choice in range(len(spans) - 1):
+            first, last = spans[choice, 1], spans[choice + 1, 1]
+            others = dimensions - (cells[spans[choice, 0]] == cells[spans[choice, 0]])
+            scale = _weigh(
+                laws, (start + numbers + first) * count, (last - first) * count, others // 2
+            )
+            for level in range(first, last):
+                chance = zero
+                for k in range(count):
+                    chance += get(laws, ((start + numbers + level) * count + k) * _FACTS)
+                put(levels_out, level * rows + row, chance * scale)
+    return True
