@@ -39,7 +39,11 @@ _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
 # flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse
 # or a copy of the others in a familiar unit. A wild, stuck value can fill half of the rows.
 _BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.12, 0.18, 0.33
+# Of errors beyond that share, this part may have been missed.
 _MISSED = 0.2
+# Separation counts as it is where each row gains this many nats, times the root of the width. It
+# counts e times less for this `displacement`, and never more than so many times less or more.
+_USUAL_GAIN, _DISPLACED, _MOST_WEIGHT = 2.7, 0.25, 3.0
 # In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
 _FEW_ROWS = 30
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
@@ -61,6 +65,19 @@ def _spans(scores: Floats, others: Mask) -> Floats:
     missed = _MISSED * max(1 - others.mean() - _BULK, 0)
     middle, top = rest[len(rest) // 2], rest[min(int((0.99 - missed) * len(rest)), len(rest) - 2)]
     return np.asarray((scores - middle) / (top - middle + 1))
+
+
+def displacement(rows: Floats, others: Floats) -> float:
+    """How far the rows' mean rank among the others is from a half, beyond chance, in the median
+    column. An error spoils a column or two, while a subgroup differs in most."""
+    shifts = np.zeros(rows.shape[1])
+    for column, (own, rest) in enumerate(zip(rows.T, np.sort(others, axis=0).T, strict=True)):
+        own, rest = own[~np.isnan(own)], rest[~np.isnan(rest)]
+        if len(own) and len(rest):
+            ranks = (rest.searchsorted(own) + rest.searchsorted(own, "right")) / (2 * len(rest))
+            # The second term is the median of the first for rows drawn at random.
+            shifts[column] = abs(ranks.mean() - 0.5) - 0.2 / len(own) ** 0.5
+    return float(np.median(shifts))
 
 
 def gaps(cells: Floats, rows: Mask, others: Mask, profile: Profile) -> float:
@@ -135,7 +152,8 @@ class Case:
         apart = min(
             separation(each, self.taken, self.others, _NEARER) for each in (self.scores, blurred)
         )
-        if max(apart, self._smallness * fits) > needed * _caution(share / bulk, count):
+        evidence = max(apart, self._smallness * fits) * self._weight
+        if evidence > needed * _caution(share / bulk, count):
             return True
         return self._gaps > _GAPS * _caution(share / _BULK_BEYOND_GAPS, count)
 
@@ -175,6 +193,14 @@ class Case:
     @property
     def _fits(self) -> bool:
         return self._loss <= _SLACK * (self.error.mechanism or isinstance(self.error, Code))
+
+    @property
+    def _weight(self) -> float:
+        """More where nearly every row gains much by the error; less where most columns differ."""
+        cells, gains = self.rows.cells, np.sort(log_ratios(self.error, self.rows)[self.taken])
+        gain = max(gains[int(_NEARER * len(gains))], 0) / (_USUAL_GAIN * cells.shape[1] ** 0.5)
+        weight = gain**2 * np.exp(-displacement(cells[self.taken], cells[self.others]) / _DISPLACED)
+        return float(np.clip(weight, 1 / _MOST_WEIGHT, _MOST_WEIGHT))
 
     @property
     def _gaps(self) -> float:
