@@ -17,7 +17,7 @@ from mahalo.files.options import ReadOptions
 from mahalo.files.source import Batch
 from mahalo.files.write.table import Result, is_among, write_rows
 from mahalo.model.coordinates import check_reduction, usual_rotation
-from mahalo.rows import Rows
+from mahalo.rows import Rows, threads
 from mahalo.tasks.fit import family_named
 
 
@@ -140,7 +140,9 @@ def write_coordinates(
     names = None
     if gaussian._coordinates.names != gaussian.columns:
         names = gaussian.columns if inverse else gaussian._coordinates.names
-    write_rows(output, data.table, job, names)
+    # After each batch's product, BLAS's threads would spin on the cores that spell its numbers.
+    with threads.single_threaded_blas():
+        write_rows(output, data.table, job, names)
     if emptied:
         note(
             f"Note: rows with a missing cell ({emptied:,}) have no coordinates, so their "
