@@ -150,8 +150,10 @@ def _relations(cells: Floats, precision: Floats) -> tuple[Indices, Mask]:
 def _with_poles(poles: Floats, cells: Floats, extremes: Floats) -> Warps | None:
     if not len(columns := np.flatnonzero(~np.isnan(poles))):
         return None
-    pole, centre = poles[columns], np.nanmedian(cells[columns], axis=1)
-    least, most = np.nanmin(cells[columns], axis=1), np.nanmax(cells[columns], axis=1)
+    ordered, last = np.sort(cells[columns]), (~np.isnan(cells[columns])).sum(axis=1) - 1
+    places = [0 * last, last // 2, (last + 1) // 2, last]
+    least, below, above, most = ordered[np.arange(len(columns)), places]
+    pole, centre = poles[columns], (below + above) / 2
     # On the long side, the logarithm also covers the wild values.
     near = np.where(pole < centre, least, most)
     far = np.where(pole < centre, extremes[1, columns], extremes[0, columns])
@@ -169,6 +171,7 @@ class _Cost:
     """The cost of complete rows as a function of the bends. Arrays have a row for each column.
 
     `rising` is v and `falling` is 1 - v, each to its own precision. `limits` bounds the bends.
+    The rows are sorted into groups of these `sizes`.
     """
 
     rising: Floats
@@ -176,7 +179,7 @@ class _Cost:
     ends: Floats
     limits: Floats
     shares: Floats
-    groups: Indices
+    sizes: Indices
     count: float
 
     @classmethod
@@ -188,22 +191,29 @@ class _Cost:
         # make a spike of that value, whose density has no bound.
         gaps = [np.where(side > 0, side, 1).min(axis=1) for side in (falling, rising)]
         limits = np.minimum(np.log1p(1 / np.array(gaps)), _MOST_BEND) * [[-1], [1]] * free
-        count = float(weights.sum())
-        rising, falling = rising.compress(rows, axis=1), falling.compress(rows, axis=1)
-        return cls(
-            rising, falling, np.hstack([low, high]).T, limits, weights / count, groups, count
+        count, order, sizes = (
+            float(weights.sum()),
+            groups.argsort(kind="stable"),
+            np.bincount(groups),
         )
+        rising, falling = (side.take(rows.nonzero()[0][order], 1) for side in (rising, falling))
+        ends, shares = np.hstack([low, high]).T, weights[order] / count
+        return cls(rising, falling, ends, limits, shares, sizes[sizes > 0], count)
 
     def __call__(self, bends: Floats) -> float:
-        return self.with_gradient(bends)[0]
+        logs, jacobians, _ = self._warped(bends)
+        return self._inverse(self._centred(logs))[1] / 2 - float(jacobians.sum())
 
     def with_gradient(self, bends: Floats) -> tuple[float, Floats]:
-        logs, jacobians, ratios = self._warped(bends)
+        logs, jacobians, steps = self._warped(bends)
+        # The gradients in |b|, of the warped cells and of the log-Jacobian's constant.
+        rises = -1 / np.expm1(-np.maximum(np.abs(bends), _FLAT))
+        ratios = steps / (steps + 1) * rises[:, None]
         centred = self._centred(logs)
         precision, log_det = self._inverse(centred)
         # The ridge is a share of each variance, so it moves with the column too.
         pulls = (precision + _RIDGE * np.diag(precision.diagonal())) @ centred + 1
-        slopes = (pulls * ratios) @ self.shares + 1 / np.expm1(-np.maximum(np.abs(bends), _FLAT))
+        slopes = (pulls * ratios) @ self.shares - rises
         return log_det / 2 - float(jacobians.sum()), slopes * np.where(bends < 0, -1, 1)
 
     def single_moves(self, bends: Floats, joint: bool) -> tuple[Floats, Floats]:
@@ -233,22 +243,22 @@ class _Cost:
         return np.where(bends == 0, np.nan, np.where(bends > 0, low - gaps, high + gaps))
 
     def _warped(self, bends: Floats) -> tuple[Floats, Floats, Floats]:
-        """The warped cells up to scale and sign, their mean log-Jacobian, and gradient in |b|."""
-        size = np.maximum(np.abs(bends), _FLAT)[:, None]
-        cells = np.where(bends[:, None] < 0, self.falling, self.rising)
-        steps = cells * np.expm1(size)
+        """The warped cells up to scale and sign, their mean log-Jacobian, and (eᵇ - 1) v."""
+        factors, down = np.expm1(np.maximum(np.abs(bends), _FLAT)), bends < 0
+        steps = self.rising * factors[:, None]
+        steps[down] = self.falling[down] * factors[down, None]
         logs = np.log1p(steps)
-        steps += 1
-        cells *= np.exp(size)
-        cells /= steps
-        return logs, np.log(np.expm1(size[:, 0])) - logs @ self.shares, cells
+        return logs, np.log(factors) - logs @ self.shares, steps
 
     def _centred(self, cells: Floats) -> Floats:
-        if not self.groups.any():
-            return np.asarray(cells - (cells @ self.shares)[:, None])
-        sizes = np.bincount(self.groups, self.shares)
-        sums = np.array([np.bincount(self.groups, column * self.shares) for column in cells])
-        return np.asarray(cells - (sums / np.where(sizes > 0, sizes, 1))[:, self.groups])
+        """The cells are used up."""
+        if len(self.sizes) == 1:
+            cells -= (cells @ self.shares)[:, None]
+        else:
+            firsts = self.sizes.cumsum() - self.sizes
+            sums = np.add.reduceat(cells * self.shares, firsts, axis=1)
+            cells -= (sums / np.add.reduceat(self.shares, firsts)).repeat(self.sizes, axis=1)
+        return cells
 
     def _inverse(self, centred: Floats) -> tuple[Floats, float]:
         """The inverse and log-determinant of the covariance."""
