@@ -11,6 +11,7 @@ import numpy as np
 from mahalo.linalg.triangles import invert_lower
 from mahalo.rows import Table, threads
 from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.kernels.dispatch import SMALL_CELLS
 from mahalo.rows.kernels.maps import AffineMap
 
 # No direction is thinner than this part of the columns' variances, so that all can be factored.
@@ -61,13 +62,13 @@ class Stack(ABC):
     def squared_distances(self, points: Floats) -> Floats:
         """From each mean to each of n rows, of shape (k, n)."""
         out = np.empty((len(self), len(points)), self.means.dtype)
-        if points.shape[1] >= _WIDE or len(self) == 1:
+        if points.shape[1] >= _WIDE or (len(self) == 1 and points.size >= SMALL_CELLS):
             table = Table(points)
             for mean, whitener, row in zip(self.means, self.whiteners, out, strict=True):
                 row[...] = table.fill(AffineMap(mean, whitener).squared_norms)
             return out
-        for span in threads.spans(len(self), _CACHED_CELLS // max(points.size, 1)):
-            whitened = self[span].whiten(points)
+        for span in (spans := threads.spans(len(self), _CACHED_CELLS // max(points.size, 1))):
+            whitened = (self[span] if len(spans) > 1 else self).whiten(points)
             np.einsum("kdn,kdn->kn", whitened, whitened, out=out[span])
         return out
 

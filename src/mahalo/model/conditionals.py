@@ -62,7 +62,7 @@ class Conditionals:
         self._means, self._precisions = gaussians.means.T, gaussians.precisions_by_cell
         self._inverses: list[Floats] = []
         self.squared = np.ascontiguousarray(gaussians.squared_distances(self._zeroed).T)
-        self.log_dets = np.tile(gaussians.log_dets, (len(points), 1))
+        self.log_dets = gaussians.log_dets[None].repeat(len(points), axis=0)
         self.guesses = np.empty((0, len(gaussians)), points.dtype)
         if holes and self._precisions.ndim == 2:
             self._leave_out_uncorrelated()
@@ -248,6 +248,15 @@ def normalised(logs: Floats) -> Floats:
     return logs
 
 
+def log_sum(logs: Floats) -> Floats:
+    """Over the components, along the last axis."""
+    if logs.shape[-1] == 1:
+        return logs[..., 0]
+    logs = np.moveaxis(logs, -1, 0).copy()
+    logs -= (top := logs.max(axis=0))
+    return np.asarray(top + np.log(np.exp(logs, out=logs).sum(axis=0)))
+
+
 def wrong_cells(gaussians: Stack, shares: Floats, law: Law, points: Floats) -> tuple[Mask, Floats]:
     """For rows that are known to be odd: the cells at fault, and what the rest lead one to expect.
 
@@ -258,8 +267,8 @@ def wrong_cells(gaussians: Stack, shares: Floats, law: Law, points: Floats) -> t
 
     def log_odds(rows: Floats) -> Floats:
         given = Conditionals(gaussians, rows)
-        whole = np.logaddexp.reduce(given.log_densities(shares, law), axis=-1)
-        without = np.logaddexp.reduce(given.log_densities_without(shares, law), axis=-1)
+        whole = log_sum(given.log_densities(shares, law))
+        without = log_sum(given.log_densities_without(shares, law))
         return np.asarray(np.nan_to_num(without - whole[:, None] + _anything(rows), nan=-np.inf))
 
     # Several far cells would vouch for one another, so those that are far by themselves go first.

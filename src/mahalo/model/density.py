@@ -8,7 +8,7 @@ import numpy as np
 
 from mahalo.covariance import FULL, Stack
 from mahalo.model.components import Components
-from mahalo.model.conditionals import Conditionals, normalised, wrong_cells
+from mahalo.model.conditionals import Conditionals, log_sum, normalised, wrong_cells
 from mahalo.model.drivers import Predictor
 from mahalo.model.laws import Student
 from mahalo.model.near_zero import USUAL_SQUARE, NearZero
@@ -140,11 +140,11 @@ class Density:
 
     def log_slopes(self, cells: Floats) -> Floats:
         """For each cell, ln of the rate at which its point moves with it; 0 if it is missing."""
-        logs = np.tile(-np.log(self._standard[1]), (len(cells), 1))
+        logs = -np.log(self._standard[1][:, None]).repeat(len(cells), axis=1)
         if warps := self.components.warps:
-            logs[:, warps.columns] += warps.log_slopes(Table(cells)).T
-        logs[np.isnan(cells)] = 0.0
-        return logs
+            logs[warps.columns] += warps.log_slopes(Table(cells))
+        logs.T[np.isnan(cells)] = 0.0
+        return logs.T
 
     @cached_property
     def stack(self) -> Stack:
@@ -198,12 +198,12 @@ class Likelihoods:
     @cached_property
     def of_rows(self) -> Floats:
         logs = Conditionals(self.density.stack, self.points).log_densities(self._shares, self.law)
-        return np.asarray(_log_sum(logs) + self._jacobians)
+        return np.asarray(log_sum(logs) + self._jacobians)
 
     @cached_property
     def without_each_cell(self) -> Floats:
         """Of the row's other cells."""
-        return np.asarray(_log_sum(self._without) + self._jacobians[:, None] - self.log_slopes)
+        return np.asarray(log_sum(self._without) + self._jacobians[:, None] - self.log_slopes)
 
     def expected(self, column: int) -> Floats:
         """What the rows' other cells predict for one."""
@@ -221,7 +221,7 @@ class Likelihoods:
         stack = self.density.stack
         variances = stack.covariances.diagonal(axis1=1, axis2=2).T
         squared = (self.points[..., None] - stack.means.T) ** 2 / variances
-        logs = _log_sum(
+        logs = log_sum(
             self.law.log_density(squared, 1.0, np.log(self._shares / np.sqrt(variances)))
         )
         return np.asarray(np.nan_to_num(logs) + self.log_slopes)
@@ -229,15 +229,6 @@ class Likelihoods:
     @cached_property
     def given(self) -> Conditionals:
         return Conditionals(self.density.stack, self.points.clip(-_FARTHEST, _FARTHEST))
-
-
-def _log_sum(logs: Floats) -> Floats:
-    """Over the components, along the last axis."""
-    if logs.shape[-1] == 1:
-        return logs[..., 0]
-    logs = np.moveaxis(logs, -1, 0).copy()
-    top = logs.max(axis=0)
-    return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
 
 
 def _half_power(bases: Floats, twice: int) -> Floats:

@@ -83,11 +83,13 @@ class NearZero:
 
     def unusual(self, table: Table) -> Indices:
         """The rows that have a cell beyond twice the usual square. This takes no logarithm."""
-        signs, bounds = self._bounds
-        found: Mask = any_in_row(table.to_host()[:, self.columns] * signs < bounds)
+        low, high = self._bounds
+        cells = table.to_host()[:, : len(low)]
+        found: Mask = any_in_row((cells < low) | (cells > high))
         return found.nonzero()[0]
 
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
-        sizes = np.abs(self.middles) * np.exp(-self.spreads * (2 * USUAL_SQUARE) ** 0.5)
-        return np.sign(self.middles), sizes
+        ends = np.zeros(self.columns.max() + 1)
+        ends[self.columns] = self.middles * np.exp(-self.spreads * (2 * USUAL_SQUARE) ** 0.5)
+        return np.where(ends > 0, ends, -np.inf), np.where(ends < 0, ends, np.inf)

@@ -75,9 +75,9 @@ class Warps:
         """ln f′, with a row for each warped column; 0 for a missing cell."""
         xp, cells = block.xp, self._picked(_by_column(block.values))
         ratios, beyond = self._ratios(cells)
-        ratios = xp.where(beyond == 0, ratios, xp.clip(ratios, 1.0, None))
-        logs = xp.log(ratios * _beside(cells, ((self.usual / self._scale)[:, None],))[0])
-        return -xp.where(xp.isnan(logs), xp.zeros_like(logs), logs)
+        one, factors = _beside(cells, (np.ones(1), (self.usual / self._scale)[:, None]))
+        ratios = xp.where((beyond != 0) & (ratios < 1), one, ratios) * factors
+        return -xp.log(xp.where(xp.isnan(ratios), one, ratios))
 
     def rows(self, rows: Rows) -> Rows:
         """Any rows, warped a block at a time as they are summarised."""
@@ -131,10 +131,13 @@ class Warps:
     def _logs(self, cells: Array) -> Array:
         """The warp before it is scaled: the logarithm of `_ratios`, continued by its lines."""
         xp, (ratios, beyond) = namespace(cells), self._ratios(cells)
-        logs = xp.log(ratios)
-        if np.count_nonzero(beyond) if xp is np else xp.any(beyond != 0):
-            logs += beyond / _beside(cells, self._bends)[-1] / xp.clip(ratios, 1.0, None)
-        return logs
+        if xp is not np:
+            usual = _beside(cells, self._bends)[-1]
+            return xp.log(ratios) + beyond / usual / xp.clip(ratios, 1.0, None)
+        beyond /= self._bends[-1]
+        beyond /= np.maximum(ratios, 1.0)
+        beyond += np.log(ratios, out=ratios)
+        return beyond
 
     def _ratios(self, cells: Array) -> tuple[Array, Array]:
         """Distances from the pole over the usual one; and how far cells lie beyond the ends.
@@ -143,8 +146,11 @@ class Warps:
         """
         pole, low, high, usual = _beside(cells, self._bends)
         xp = namespace(cells)
-        ratios = np.minimum(np.maximum(cells, low), high) if xp is np else xp.clip(cells, low, high)
-        beyond = np.subtract(cells, ratios, out=cells) if xp is np else cells - ratios
+        if xp is np:
+            np.minimum(ratios := np.maximum(cells, low), high, out=ratios)
+            beyond = np.subtract(cells, ratios, out=cells)
+        else:
+            beyond = cells - (ratios := xp.clip(cells, low, high))
         ratios -= pole
         ratios /= usual
         return ratios, beyond

@@ -157,7 +157,10 @@ def _tame_span(ordered: Floats, gaps: Floats, counts: Indices) -> tuple[Indices,
 
 def _wild_count(values: Floats, start: int, mirrored: bool = False) -> int:
     """How many of the largest values are wild, if those from `start` up are tame at first."""
-    count, places = len(values), np.flatnonzero(np.diff(values) > 0)
+    count, upper = len(values), values[len(values) // 2 - 1 :]
+    if not np.count_nonzero(upper[1:] - upper[:-1] > WILD_GAP * (upper[:-1] - values[start])):
+        return 0
+    places = np.flatnonzero(np.diff(values) > 0)
     gaps, extents = values[places + 1] - values[places], values[places] - values[start]
     within = places + 1 - start
     others = within - np.maximum.accumulate(np.diff(places, prepend=-1))

@@ -144,8 +144,8 @@ def _expect(means: dict[Label, Floats], covariance: Covariance, table: Table) ->
         return replace(filled, complete=PairSums(sums.count, mean, sums.mean, second))
 
     def of_block(block: Table) -> Groups:
-        missing = block.missing()
-        rows = block.take(to_host(any_in_row(missing) & any_in_row(~missing)))
+        missing = np.isnan(block.on_host().values)  # The first pass has refused infinity.
+        rows = block.take(any_in_row(missing) & any_in_row(~missing))
         if None in means or rows.labels is None:
             return Groups({None: of_group(means[None], rows)} if rows.count else {})
         groups = [(label, own) for label, own in group_rows(rows.labels) if label in means]

@@ -12,6 +12,7 @@ from mahalo.model.scoring import Scorer
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.columns import Columns
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.explanation import record_breaches, record_drivers
 from mahalo.tasks.outliers.verdicts import Verdicts, unjudged
@@ -75,9 +76,12 @@ class MixtureTest(OutlierTest):
             table.refuse_infinity()  # The kernels would miss it in the columns left out.
 
         def fill(block: Table, part: Verdicts) -> None:
-            self._judge(block.on_host().select(self.measured), self.drawn * fitted, explain, part)
+            cells = block.on_host().select(self.measured)
+            if isinstance(cells.values, Columns):  # They are gathered once for several passes.
+                cells = cells.with_values(np.asarray(cells.values))
+            self._judge(cells, self.drawn * fitted, explain, part)
 
-        table.visit(fill, out, 2 * table.width + len(self.density.components))
+        table.visit(fill, out, 4 * table.width + 2 * len(self.density.components))
         broken = self.gaussian._scorer.off_support(table, off_support if self.strict else "ignore")
         if broken is not None:
             record_breaches(self.gaussian, self.used, table, broken, out)
