@@ -17,12 +17,13 @@ USUAL = [
     "study_jobs",
     "adapters",
     "commands",
+    "memory",
+    "first_call",
 ]
 ON_REQUEST = [
     "sweep",
     "command_sweep",
     "scaling",
-    "first_call",
     "dask_parquet",
     "gpu",
     "false_alarms",

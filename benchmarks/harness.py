@@ -143,6 +143,12 @@ def wanted(*names):
     return re.search(selection, " ".join(names))
 
 
+def bounded(job, given, amount, most, unit):
+    """Print a figure whose target is a bound, and not a peer."""
+    met = "met" if amount <= most else "**missed**"
+    row(job, given, f"{amount:,.0f} {unit}", "", "", f"{most:,.0f} {unit} {met}", "")
+
+
 def race(job, given, ours, peers, agree, target=1.0, floor=None, budget=1.5):
     """Print our time beside the fastest peer's. A time counts only if the results `agree`."""
     if not wanted(job, given):

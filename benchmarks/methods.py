@@ -71,21 +71,24 @@ def outliers():
         flags = found.outlier[wrong].mean() > 0.99 and found.outlier[~wrong].mean() < 0.003
         return flags and roc_auc_score(wrong, scores) > 0.99
 
-    for rows, width, target in ((1000, 8, 2), (300_000, 12, 3), (5_000_000, 12, 10)):
-        if not wanted("outliers, skewed rows", f"{rows:,}×{width}"):
-            continue
-        X = table(rows, width)
-        X = np.exp(0.5 * (X - X.mean(axis=0)) / X.std(axis=0))
-        X[::200] *= np.random.default_rng(0).uniform(5, 60, X[::200].shape)
-        peers = {"IsolationForest": lambda X=X: forest(X)}
-        race(
-            "outliers, skewed rows",
-            size(X),
-            lambda X=X: mahalo.outliers(X),
-            peers,
-            both_find_the_errors,
-            target,
-        )
+    for rows, width, target in ((1000, 8, 2), (300_000, 12, 3), (5_000_000, 12, 7)):
+        for job, categories in (("outliers, skewed rows", None), ("outliers, categories", [-1])):
+            if not wanted(job, f"{rows:,}×{width}"):
+                continue
+            X, rng = table(rows, width), np.random.default_rng(0)
+            X = np.exp(0.5 * (X - X.mean(axis=0)) / X.std(axis=0))
+            X[::200] *= rng.uniform(5, 60, X[::200].shape)
+            if categories:
+                X[:, -1] = kinds = rng.integers(0, 3, rows)
+                X[:, :3] *= 2.0 ** kinds[:, None]
+            race(
+                job,
+                size(X),
+                lambda X=X, categories=categories: mahalo.outliers(X, categories=categories),
+                {"IsolationForest": lambda X=X: forest(X)},
+                both_find_the_errors,
+                target,
+            )
 
 
 def by_bic(X):

@@ -10,7 +10,7 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import mahalo
-from benchmarks.harness import classes, close, header, milliseconds, race, row, size, table, wanted
+from benchmarks.harness import bounded, classes, close, header, race, size, table, wanted
 from benchmarks.index import same_rows
 
 REQUESTS = 200
@@ -107,8 +107,7 @@ def posteriors():
 def longest_request():
     if wanted(job := "the longest of 60,000 equal requests"):
         run = subprocess.run([sys.executable, "-c", SERVICE], capture_output=True, check=True)
-        met = "met" if (seconds := float(run.stdout)) < 0.06 else "**missed**"
-        row(job, "in a new process", milliseconds(seconds), "", "", f"60 ms {met}", "")
+        bounded(job, "in a new process", 1e3 * float(run.stdout), 60, "ms")
 
 
 def queries(count, width, target):

@@ -7,7 +7,17 @@ from scipy.spatial.distance import cdist
 from scipy.stats import ks_2samp
 
 import mahalo
-from benchmarks.harness import close, header, peak_megabytes, race, size, table, timed, wanted
+from benchmarks.harness import (
+    bounded,
+    close,
+    header,
+    peak_megabytes,
+    race,
+    size,
+    table,
+    timed,
+    wanted,
+)
 
 
 def rolling(window=120):
@@ -56,6 +66,9 @@ def matching(treated=3000, controls=30_000):
 
 def crowded_matching():
     matching(8000, 12_000)
+    if wanted(job := "optimal pairs, memory", given := "8,000 and 12,000×8"):
+        X, marks = study(8000, 12_000)
+        bounded(job, given, peak_megabytes(lambda: mahalo.match_pairs(X, marks)), 1000, "MB")
 
 
 def large_matching():
