@@ -8,6 +8,7 @@ import pytest
 from scipy import signal
 
 import mahalo
+from benchmarks.quality.report import Page
 
 
 @pytest.fixture
@@ -80,4 +81,4 @@ def test_the_report_has_the_episodes_and_a_chart(run, log, tmp_path):
     page = (tmp_path / "page.html").read_text("utf-8")
     assert str(log.when[580]) in page
     assert "A control chart" in page
-    assert "mahalo outliers log.csv --ordered" in page
+    assert "mahalo outliers log.csv --ordered" in Page(page).commands

@@ -193,6 +193,14 @@ def test_a_far_row_does_not_squeeze_the_groups_into_a_corner(rng, ax):
     assert sum(len(part) for part in points(ax) if len(part) > 1) == 200
 
 
+def test_levels_that_came_are_drawn_beside_those_that_went(rng):
+    old = pl.DataFrame({"site": [f"old {i % 10}" for i in range(300)], "x": rng.normal(size=300)})
+    new = pl.DataFrame({"site": [f"new {i % 20}" for i in range(300)], "x": rng.normal(size=300)})
+    panel = plots.changes(mahalo.difference(old, new), ax=Figure().subplots(squeeze=False))[0, 0]
+    names = [label.get_text()[:3] for label in panel.get_yticklabels()]
+    assert names.count("old") == names.count("new") == 4
+
+
 def test_names_stay_text_and_settings_stay_as_they_were(rows):
     names = ["$x^$", "_$a$"]
     frame = pl.DataFrame(rows[:200, :2], schema=names, orient="row")

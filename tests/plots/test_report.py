@@ -115,16 +115,38 @@ def test_the_repaired_table_is_read_without_the_flags_for_its_layout(report, rng
     assert all(holds for claim, holds in repetitions(page) if claim == "every command runs")
 
 
-def test_repairs_of_whole_numbers_are_whole_as_in_the_repaired_file(run, rng, monkeypatch):
+@pytest.fixture
+def studied(run, monkeypatch):
+    """The facts behind the page of t.csv."""
+
+    def studied():
+        studies = []
+        monkeypatch.setattr("mahalo.report.write", lambda made: (studies.append(made) or [], []))
+        run("mahalo report t.csv -o report.html")
+        return studies[0]
+
+    return studied
+
+
+def test_incomplete_rows_are_drawn_where_their_clusters_expect_them(studied, rng):
+    values = two_groups(rng)
+    values[::4, 0] = np.nan
+    write(values)
+    facts = studied()
+    found = facts.clustering.result
+    drawn = facts.drawable(np.zeros(400, bool), found.model).to_host()
+    np.testing.assert_array_equal(drawn[:, 1:], values[:, 1:])
+    np.testing.assert_allclose(drawn[::4, 0], found.model.conditional(values)[::4, 0])
+
+
+def test_repairs_of_whole_numbers_are_whole_as_in_the_repaired_file(studied, run, rng):
     values = (50 * (rng.normal(size=(400, 1)) + 0.4 * rng.normal(size=(400, 3)) + 20)).round()
     values[:30, 0] = values[:30, 0] * 10 + 3
     write(values)
-    studies = []
-    monkeypatch.setattr("mahalo.report.write", lambda made: (studies.append(made) or [], []))
-    run("mahalo report t.csv -o report.html")
+    facts = studied()
     run("mahalo check t.csv -o repaired.csv")
-    assert studies[0].is_corrected
-    assert (studies[0].corrected.to_host() == pl.read_csv("repaired.csv").to_numpy()).all()
+    assert facts.is_corrected
+    assert (facts.corrected.to_host() == pl.read_csv("repaired.csv").to_numpy()).all()
 
 
 @pytest.mark.parametrize(

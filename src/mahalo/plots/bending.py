@@ -63,6 +63,7 @@ def warps(
         before.set_xlim(*np.quantile(cloud.values, [0, 1]))
         draw_rows(after, own.transform(Table(cloud.values)))
         draw_density(after, Gaussian(0.0, 1.0), canvas.RED)
+        after.set_ylim(0, min(after.get_ylim()[1], 1))  # A heap of zeros would flatten the rest.
         words = next(iter(own.warps.values()), "straight").rpartition(", ")[2]
         for panel, name in ((before, cloud.names[0]), (after, words)):
             canvas.label_axes(panel, [name], 26)

@@ -83,11 +83,14 @@ def _histograms(ax: Axes, columns: list[Floats]) -> None:
 
 
 def _bars(ax: Axes, columns: list[Floats], levels: Levels) -> None:
-    """The levels whose shares differ most."""
+    """The levels whose shares differ most, taken in turn from those that each table has most of."""
     names = [*(canvas.short(level, 18) for level in levels), "(missing)"]
     codes = (np.nan_to_num(cells, nan=len(levels)).astype(np.intp) for cells in columns)
     shares = np.array([np.bincount(own, minlength=len(names)) / len(own) for own in codes])
-    chosen = np.sort(np.argsort(-np.ptp(np.sqrt(shares), axis=0), kind="stable")[:_MOST_LEVELS])
+    order = np.argsort(-np.ptp(np.sqrt(shares), axis=0), kind="stable")
+    is_leader = shares[:, order].argmax(axis=0) == np.arange(len(columns))[:, None]
+    turns = is_leader.cumsum(axis=1).T[is_leader.T]
+    chosen = np.sort(order[np.argsort(turns, kind="stable")[:_MOST_LEVELS]])
     chosen, height = chosen[shares[:, chosen].any(axis=0)], 0.8 / len(columns)
     for place, own in enumerate(shares[:, chosen]):
         heights = np.arange(len(chosen)) - 0.4 + height * (place + 0.5)

@@ -30,11 +30,11 @@ def alarms(study: Study, part: Part) -> None:
     points = np.hstack([peaks(scan.add(chunk), step, chunk.start) for chunk in chunks])
     episodes, found = scan.episodes(), scan.worst()[1]
     part.answer = f"{scan.tally.headline(scan.threshold)} {headline(episodes, 0)}".strip()
-    part.say(
-        "Neighbouring rows are alike, so even false alarms come in short runs.",
-        "Look first at the episodes that are long, or far above the limit.",
-    )
     if largest := longest(episodes, LISTED):
+        part.say(
+            "Neighbouring rows are alike, so even false alarms come in short runs.",
+            "Look first at the episodes that are long, or far above the limit.",
+        )
         header, lines = times.tabulate(largest)
         for line, place in zip(lines, study.places([one.start for one in largest]), strict=True):
             line[0] = place

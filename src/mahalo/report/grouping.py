@@ -55,7 +55,7 @@ def clusters(study: Study, part: Part) -> None:
         "wnnw",
     )
     if len(study.numbers):
-        rows = study.drawable(np.asarray(found.wild))
+        rows = study.drawable(np.asarray(found.wild), found.model)
         part.draw(
             _caption(study, "cluster", rows is not study.corrected),
             lambda ax: plots.groups(rows.select(study.numbers), found.model, found.labels, ax=ax),

@@ -16,6 +16,7 @@ from mahalo.files.source import Source
 from mahalo.fitting.estimate import estimator_for
 from mahalo.fitting.warping import Choice, choose_warps
 from mahalo.model.findings import Finding
+from mahalo.model.mixture import Mixture
 from mahalo.moments.sums import PairSums
 from mahalo.plots.canvas import short
 from mahalo.report.page import Attempt
@@ -254,13 +255,21 @@ class Study:
         columns = self.numbers.tolist() or None
         return Attempt.of(lambda: cluster(self.corrected.with_labels(None), columns=columns))
 
-    def drawable(self, wild: Mask) -> Table:
-        """`corrected`, with its gaps filled and the `wild` rows repaired, so that all rows show."""
+    def drawable(self, wild: Mask, clusters: Mixture | None = None) -> Table:
+        """`corrected`, with its gaps filled and the `wild` rows repaired, so that all rows show.
+
+        Any `clusters` fill the gaps, as another model would put a row beside its own cluster.
+        """
         if not (cells := self.cells.result):
             return self.corrected
         rows = self.corrected if self.is_corrected or not wild.any() else self._repaired(wild)
         if not self.extents.incomplete:
             return rows
+        if clusters:
+            values = np.array(rows.to_host())
+            own = values[:, self.numbers]
+            values[:, self.numbers] = np.where(np.isnan(own), clusters.conditional(own), own)
+            return rows.with_values(values)
         new = Filler(cells.judge.model).expected(rows)
         return rows.with_values(np.where(new.chosen, new.values, rows.to_host()))
 
