@@ -96,12 +96,10 @@ class Density:
 
     def drivers(self, warped: Table, nearest: Indices) -> tuple[Indices, Floats]:
         """Each row's driver by its nearest component, and the value expected there."""
-        drivers, expected = np.empty(warped.count, np.intp), np.empty(warped.count)
+        drivers, residuals = np.empty(warped.count, np.intp), np.empty(warped.count)
         for component, rows in group_rows(nearest):
-            own = warped.take(rows)
-            columns, residuals = self._predictors[component].drivers(own)
-            drivers[rows] = columns
-            expected[rows] = np.asarray(own.values)[np.arange(len(rows)), columns] - residuals
+            drivers[rows], residuals[rows] = self._predictors[component].drivers(warped.take(rows))
+        expected = np.asarray(warped.values)[np.arange(warped.count), drivers] - residuals
         return drivers, self._unwarped(drivers, expected)
 
     def wrong_cells(self, cells: Floats) -> tuple[Mask, Floats]:

@@ -134,6 +134,8 @@ class Warps:
         if xp is not np:
             usual = _beside(cells, self._bends)[-1]
             return xp.log(ratios) + beyond / usual / xp.clip(ratios, 1.0, None)
+        if not np.count_nonzero(beyond != 0):
+            return np.log(ratios, out=ratios)
         beyond /= self._bends[-1]
         beyond /= np.maximum(ratios, 1.0)
         beyond += np.log(ratios, out=ratios)

@@ -45,9 +45,9 @@ class Schema:
 
     def select(self, columns: Sequence[int] | Indices) -> "Schema":
         """That of a table of these columns alone."""
-        if not self.levels:
-            return self
-        places = enumerate(np.asarray(columns).tolist())
+        if not self.levels or self.levels.keys().isdisjoint(own := np.asarray(columns).tolist()):
+            return NUMBERS
+        places = enumerate(own)
         return Schema({new: self.levels[old] for new, old in places if old in self.levels})
 
 

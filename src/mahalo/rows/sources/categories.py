@@ -177,6 +177,11 @@ def column_codes(table: Table, column: int) -> tuple[Floats, Levels]:
         return cells, table.schema.levels[column]
     if len(cells) == 1:
         return coded(cells.tolist(), np.zeros(1, np.intp))
+    with np.errstate(invalid="ignore"):
+        small = cells.astype(np.uint8)
+    if len(cells) and (small == cells).all():  # The usual codes need no sorting.
+        present = np.bincount(small) > 0
+        return coded(np.flatnonzero(present).tolist(), (present.cumsum() - 1).take(small))
     distinct, places = np.unique(cells, return_inverse=True)
     return coded(distinct.tolist(), places)
 

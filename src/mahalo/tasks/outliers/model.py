@@ -285,20 +285,24 @@ class OutlierModel(Printable):
         if not self._grouped:
             out = self._tests[None].verdicts(table, fitted, off_support, explain)
             return in_series(out) if self._ordered else out
-        out, series, strangers = unjudged(table.count), np.full(table.count, -1), table.count
+        out, strangers = unjudged(table.count), table.count
+        out = in_series(out, -1) if self._ordered else out
         for label, rows, own in self._parts(table):
             if test := self._tests.get(label):
                 part = test.verdicts(own, fitted, off_support, explain)
-                series[rows], before = self._places[label]
+                series, before = self._places[label]
                 if before:
                     part["finding"][part["finding"] > 0] += before
+                part = in_series(part, series) if self._ordered else part
+                if own is table:
+                    return part
                 out[rows] = part
                 strangers -= own.count
         if strangers:
             warn(
                 f"Could not judge {counted(strangers, 'row')} whose group is missing or has no fit."
             )
-        return in_series(out, series) if self._ordered else out
+        return out
 
     def _wrong_cells(self, table: Table) -> list[list[tuple[int, float, float]]]:
         cells: list[list[tuple[int, float, float]]] = [[] for _ in range(table.count)]

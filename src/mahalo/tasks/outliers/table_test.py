@@ -153,7 +153,7 @@ class TableTest(OutlierTest):
                 )
 
         table.refuse_infinity()
-        table.visit(fill, out := unjudged(table.count), 4 * table.width)
+        table.visit(fill, out := unjudged(table.count), 5 * table.width)
         # Populations and exact relations are those of the numbers alone.
         every = self.gaussian._covariance.support or self._populations
         if len(rows := np.arange(table.count) if every else unknown.nonzero()[0]):

@@ -8,7 +8,6 @@ import scipy
 from numpy.typing import NDArray
 
 from mahalo.display import counted
-from mahalo.rows.arrays import Indices
 
 REASONS = (
     None,
@@ -37,7 +36,7 @@ def unjudged(count: int) -> Verdicts:
     return _UNJUDGED.repeat(count)
 
 
-def in_series(verdicts: Verdicts, series: Indices | int = 0) -> Verdicts:
+def in_series(verdicts: Verdicts, series: int = 0) -> Verdicts:
     out = np.empty(len(verdicts), SERIES_VERDICT)
     out.view(_LEADING)["verdict"], out["series"] = verdicts, series
     return out
