@@ -88,7 +88,8 @@ def choose_for_sample(sample: Sample, joint: bool = True, quick: bool = False) -
     observed = ~np.isnan(cells)
     complete = np.asarray(observed.all(axis=0))
     if joint and complete.sum() >= max(len(weights) / 4, 2 * len(cells) + 2):
-        kept, related = _relations(cells[:, complete], sample.precision)
+        with threads.algebra(len(cells), with_rows=True):
+            kept, related = _relations(cells[:, complete], sample.precision)
         free &= ~related
         parts = [(kept, complete)]
     else:

@@ -206,10 +206,12 @@ def matmul(left: Floats, right: Floats) -> Floats:
     return out
 
 
-def algebra(width: int) -> AbstractContextManager[object]:
+def algebra(width: int, with_rows: bool = False) -> AbstractContextManager[object]:
     """A context for work on d×d matrices between two passes over rows.
 
     BLAS threads spin for a while after their work, on the cores that the next pass needs. So
-    they are used only for matrices large enough to repay that; the smallest never wake them.
+    they are used only for matrices large enough to repay that. The smallest never wake them,
+    unless the work is `with_rows`, such as those of a sample.
     """
-    return single_threaded_blas() if 32 < width <= 1024 else nullcontext()
+    wakes = with_rows or width > 32
+    return single_threaded_blas() if wakes and width <= 1024 else nullcontext()

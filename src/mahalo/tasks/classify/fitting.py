@@ -114,7 +114,7 @@ class ClassifierOptions:
         since that takes longer than such a fit."""
         given, width = self.given_shrinkage(), evidence.sample.values.shape[1]
         plain, family = given in PLAIN, FAMILIES[self.family]
-        with threads.algebra(width), np.errstate(all="ignore"):
+        with threads.algebra(width, with_rows=not plain), np.errstate(all="ignore"):
             training = prepare(evidence, family, self.ddof, given, self.missing, self.categories)
             frame, parts, points = training.frame, training.parts, training.points
             shares, shrinkage = self.shares(training.classes), given or Shrinkage(1.0, 1.0)
@@ -138,7 +138,7 @@ class ClassifierOptions:
             components = found.model._components
 
         def calibrate() -> Membership | None:
-            with threads.algebra(width), np.errstate(all="ignore"):
+            with threads.algebra(width, with_rows=True), np.errstate(all="ignore"):
                 return calibrated(components, frame, parts, points(), shrinkage, shares)
 
         found.model._calibration = calibrate if deferred or plain else calibrate()

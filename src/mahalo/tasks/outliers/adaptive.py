@@ -31,7 +31,7 @@ from mahalo.model.coordinates import Coordinates
 from mahalo.model.density import Density
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws.fitted_tail import FittedTail
-from mahalo.rows import Rows, Table, threads
+from mahalo.rows import Rows, Table
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import View, selected
@@ -81,7 +81,7 @@ def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float
     if not wide and sketch.total > len(numbers):
         fit = _TableFit.of(sketch, rows, plain, novelty)
         if fit.support.rank and len(fit.cells) >= max(2 * fit.support.rank + 2, FEWEST_TESTED):
-            with threads.algebra(fit.support.rank), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 return fit.test()
         if not fit.support.rank or len(fit.cells) >= 2 * fit.support.rank + 2:
             return guarded(plain.fit(numeric), sketch, numbers)

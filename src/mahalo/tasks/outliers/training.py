@@ -11,7 +11,7 @@ from mahalo.fitting.estimate import MISSING, Classical
 from mahalo.fitting.estimate.base import group_members, label_sizes
 from mahalo.moments.groups import refuse_too_many
 from mahalo.moments.sums import PairSums
-from mahalo.rows import Rows, add, as_rows
+from mahalo.rows import Rows, add, as_rows, threads
 from mahalo.rows.labels import Label, in_order
 from mahalo.rows.sources.categories import as_mixed_rows
 from mahalo.rows.types import ColumnChoice, Data, PerRow
@@ -84,7 +84,8 @@ class OutlierOptions:
     def fit(self, rows: Rows, grouped: bool = False, column: str | None = None) -> OutlierModel:
         """With `grouped`, each label's rows get their own test. `column` held those labels."""
         rows = rows.repeatable()
-        tests = self._group_tests(rows) if grouped else {None: self._test(rows)}
+        with threads.algebra(rows.width, with_rows=True):
+            tests = self._group_tests(rows) if grouped else {None: self._test(rows)}
         counts = [test.held_out_rows for test in tests.values() if test.held_out_rows]
         if counts and ((fewest := min(counts)) + 1) * self.alpha < 1:
             warn(
