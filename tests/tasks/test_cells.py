@@ -128,6 +128,23 @@ def test_few_rows_are_not_flagged_in_bulk(count):
     assert np.mean(shares) < 0.02
 
 
+def test_rare_values_that_nothing_predicts_are_not_repaired(rng):
+    frame = pd.DataFrame(factors(0, 600, 2))
+    frame["frost"] = np.ceil(rng.exponential(8, 600)) * (rng.random(600) < 0.07)
+    frame["party"] = np.where(frame[0] > 20, "left", "right")
+    frame.loc[[frame[0].idxmin(), frame[0].idxmax()], "party"] = "none"
+    assert mahalo.check(frame).probability[:, 2:].max() < 0.5
+
+
+def test_suggestions_drop_the_noise_of_single_precision():
+    X = factors(0).round(1)
+    dirty = X.copy()
+    dirty[0, 0], dirty[1, 1] = 10 * X[0, 0], 61.3
+    repaired = mahalo.check(dirty.astype(np.float32).astype(float)).repaired
+    assert repaired[0, 0] == X[0, 0]
+    assert repaired[1, 1] == repaired[1, 1].round(1) != 61.3
+
+
 @pytest.mark.parametrize("count", [3, 6, 12])
 def test_many_far_cells_of_a_row_do_not_excuse_each_other(count):
     X = factors(0, width=12)

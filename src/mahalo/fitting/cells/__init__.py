@@ -11,7 +11,7 @@ import numpy as np
 from mahalo.fitting.cells.columns import Arrangement, gauge_of
 from mahalo.fitting.cells.committees import CellRows
 from mahalo.model.cells.committee import Committee
-from mahalo.model.cells.faults import GRID, USUAL_WAYS, CellEvidence, Faults
+from mahalo.model.cells.faults import GRID, USUAL_WAYS, CellEvidence, Faults, Way
 from mahalo.model.cells.gauge import WARPED, Gauge
 from mahalo.model.cells.margins import Ties
 from mahalo.model.conditionals import WRONG_SHARE
@@ -35,6 +35,9 @@ _STACKING_STEPS, _LEARNING_STEPS = 25, 6
 _CREDIT = 0.5
 # What the usual ways of being wrong are worth, in wrong cells; and the usual share, in cells.
 _KNOWN_ERRORS, _KNOWN_CELLS = 10, 300
+# The part that a column's own density is offered in its law, and the nats that it must gain. It is
+# far more than errors would make up, so they cannot buy it.
+_SLACK, _SLACK_NATS = 0.3, 10.0
 # The width of the kernel that smooths a column's own density, in deviations.
 _BLUR = 0.3
 # When EM has settled. Draws need the closest fit, as a bias that is small beside one cell's doubt
@@ -71,8 +74,9 @@ class CellFit:
         # Without its doubtful cells, a rare level would seem rarer still.
         wrong[:, numbers:] = found.probabilities[:, numbers:] > (_LEVEL_DOUBT if check else SURE)
         tame = np.where(wrong, np.nan, values)
-        # Where most of a column seems wrong, it is the model that is.
+        # Where most of a column seems wrong, or its laws needed slack, it is the model that is.
         lost = 2 * np.isnan(tame).sum(axis=0) > len(values) + np.isnan(values).sum(axis=0)
+        lost |= faults.slack > 0
         tame[:, lost] = sample.tame[:, lost]
 
         sizes, gauge = (
@@ -130,6 +134,7 @@ def _unweighted(sample: Arrangement, tame: Floats, committee: Committee) -> Faul
         _marginals(committee.gauge, tame),
         none,
         sample.novelty,
+        np.zeros(tame.shape[1]),
         USUAL_WAYS,
         WRONG_SHARE,
     )
@@ -159,6 +164,12 @@ def _weighted(
     )
 
     evidence = faults.evidence(values, fits, faults.committee.pooled(values, said))
+    # A column's own density may do as well as the laws, as where most values are 0 and none of the
+    # rest can be predicted. Its rare values are then no sign of error.
+    faults = replace(faults, slack=0 * faults.slack)
+    rows = 1 + faults.odds(evidence).sum(axis=0).sum(axis=1, keepdims=True)
+    gains = np.log1p(_SLACK * (evidence.ratios[Way.MISPLACED] - 1) / rows) * ~np.isnan(values)
+    faults = replace(faults, slack=_SLACK * (gains.sum(axis=0) > _SLACK_NATS))
     cells = np.count_nonzero(~np.isnan(values))
     for _ in range(_LEARNING_STEPS):
         odds = faults.odds(evidence)

@@ -63,13 +63,13 @@ class Arrangement(NamedTuple):
             if common.sum() > 1:
                 # Good and Turing's estimate, which is never quite 0.
                 novelty = ((~common).sum() + 0.5) / counts.sum()
-                found[column] = levels[common], counts[common] / counts[common].sum(), [novelty]
-        levels, shares, novelty = (
+                found[column] = levels[common], counts[common], [novelty]
+        levels, sizes, novelty = (
             np.concatenate([[], *(parts[at] for parts in found.values())]) for at in range(3)
         )
         owners = np.arange(len(found)).repeat([len(parts[0]) for parts in found.values()])
         columns = np.array([*numbers, *found], np.intp)
-        choices = Choices(numeric[list(found)], owners, levels, shares)
+        choices = Choices(numeric[list(found)], owners, levels, sizes)
         rest = margins.select(columns), values[:, columns], tame[:, columns]
         return cls(columns, choices, novelty, *rest)
 

@@ -16,7 +16,7 @@ from mahalo.rows.arrays import Floats, Indices, Mask
     ordered="bool[q]",
     owners="index[q][l]",
     values="float[l]",
-    shares="float[l]",
+    counts="float[l]",
 )
 @dataclass(frozen=True, eq=False)
 class Choices:
@@ -29,7 +29,11 @@ class Choices:
     ordered: Mask
     owners: Indices
     values: Floats
-    shares: Floats
+    counts: Floats
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.asarray(self.counts / (self.counts @ self.belongs)[self.owners])
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -77,7 +81,7 @@ class Choices:
         """Some of the columns, in rising order."""
         kept = np.isin(self.owners, columns)
         owners = columns.searchsorted(self.owners[kept])
-        return Choices(self.ordered[columns], owners, self.values[kept], self.shares[kept])
+        return Choices(self.ordered[columns], owners, self.values[kept], self.counts[kept])
 
     def nearest(self, cells: Floats) -> Indices:
         """The level nearest to each cell, or any for a missing one."""

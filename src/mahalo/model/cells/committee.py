@@ -240,7 +240,9 @@ class Committee:
         """The components and the levels, as the loop takes them."""
         choices, numbers = self.choices, self.numbers
         # The loop checks no index.
-        if self.means.shape[2] != numbers + len(choices.axis_owners) or not self.shares.size:
+        in_order = (np.diff(choices.owners) >= 0).all() and choices.belongs.any(axis=0).all()
+        fitting = in_order and self.means.shape[2] == numbers + len(choices.axis_owners)
+        if not fitting or not self.shares.size:
             raise ValueError("the components do not fit the columns")
         precisions, log_dets = loops.inverses(self.covariances)
         heights = self.shares * np.exp((log_dets.min(axis=1, keepdims=True) - log_dets) / 2)

@@ -83,6 +83,7 @@ class Judgement(NamedTuple):
     marginals="float[p, 321]",
     ties="ties[p]",
     novelty="float[q]",
+    slack="float[d]",
     ways="float[2, 4]",
     share="float",
 )
@@ -91,7 +92,8 @@ class Faults:
     """The law of a right cell, the `share` of cells that are wrong, and the `ways` they are.
 
     `marginals` are the numbers' densities on the `GRID`, when no other cell is known. `novelty` is
-    the share of each ordered choice's values that are none of its levels.
+    the share of each ordered choice's values that are none of its levels. `slack` is the share of
+    each column's right cells that follow its own density, whatever their rows hold.
 
     Each row is judged by one of the committee's `fits`. Any but the first says that the row was
     sampled, and so is among the `ties`.
@@ -102,6 +104,7 @@ class Faults:
     marginals: Floats
     ties: Ties
     novelty: Floats
+    slack: Floats
     ways: Floats
     share: float
 
@@ -150,7 +153,10 @@ class Faults:
     def odds(self, evidence: CellEvidence) -> Floats:
         """For each way and cell, those of its being so wrong if the row's other cells are right."""
         kinds = np.arange(evidence.ratios.shape[2]) >= self.committee.numbers
-        return np.asarray(evidence.ratios * (self.share * self.ways.T[:, None, kinds * 1]))
+        odds = evidence.ratios * (self.share * self.ways.T[:, None, kinds * 1])
+        if self.slack.any():
+            odds /= 1 + self.slack * (evidence.ratios[Way.MISPLACED] - 1)
+        return np.asarray(odds)
 
     def usual(self, numbers: Floats, columns: Indices) -> tuple[Floats, Floats]:
         """Numbers' smooth densities when no other cell is known, and those if they are anything."""
@@ -205,7 +211,8 @@ class Faults:
         committee, columns, ratios = self.committee, np.arange(numbers.shape[1]), out.ratios
         usual, ratios[Way.ANYTHING] = self.usual(numbers, columns)
         lumps = self._lumps(numbers, columns, usual, fits[:, None] > 0)
-        right = laws.densities * lumps + 1e-300
+        # No value has a chance above 1, however sharp a law is at a spike.
+        right = np.minimum(laws.densities * lumps, 1 / self.margins.grains[columns]) + 1e-300
         ratios[Way.MISPLACED] = usual * lumps
         ratios[Way.CODED] = _code_chances(numbers) / self.margins.grains[columns]
         vaguely = (ratios[Way.MISPLACED] + ratios[Way.ANYTHING]) / 2
@@ -232,7 +239,8 @@ class Faults:
         usual = np.where(
             listed, shares, self.novelty * self.margins.thinning(cells, columns, smooth=False)
         )
-        right = rivals[each, levels] / shares * usual + 1e-300
+        # A few rows do not show where else their level occurs.
+        right = (rivals[each, levels] / shares + choices.counts[levels] ** -2) * usual + 1e-300
         rivals[each, levels] *= ~listed
         ratios[Way.MISPLACED] = rivals / (1 - choices.shares) @ choices.belongs * usual
         even = rivals @ choices.belongs / (choices.belongs.sum(axis=0) - 1)

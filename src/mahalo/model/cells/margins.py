@@ -19,6 +19,8 @@ _TAIL_VALUES = 10
 _SMOOTH_REACH = 0.4
 # Beyond its end, a column's density falls as this power of the distance.
 _TAIL_POWER = 8
+# An end may be the sample's and not the column's, so this much is left until the sign changes.
+_LEAST_LEFT = 0.03
 # Draws and intervals reach so many of the tail's scales beyond the observed values.
 _ROOM = 4
 # Up to this share of the values are cut off by a gap of so many times the tail's scale.
@@ -30,6 +32,8 @@ _FINEST_GRAIN = 1e-3
 # The shape of a gamma factor that is always 1.
 _EVEN = 1e30
 _MOST_DECIMALS = 12
+# Values that were once kept in single precision are off their digits by this much of a deviation.
+_NOISE = 1e-5
 
 
 @saved_as(
@@ -67,7 +71,9 @@ class Margins:
             ends[0, column], reach[0, column] = _end(-own[::-1], step, -1)
             ends[1, column], reach[1, column] = _end(own, step, 1)
         ends[0] *= -1
-        return cls(ends, reach, deviations, steps, _decimals(ordered, counts, precision))
+        return cls(
+            ends, reach, deviations, steps, _decimals(ordered, counts, precision, deviations)
+        )
 
     def beyond(self, values: Floats, columns: Columns = ALL) -> Mask:
         return np.asarray((values < self.ends[0, columns]) | (values > self.ends[1, columns]))
@@ -86,7 +92,10 @@ class Margins:
         if smooth:
             gentle = _TAIL_POWER * _SMOOTH_REACH * self.deviations[columns]
             left *= 1 + gaps / np.maximum(gentle, reach)
-        out[beyond] = left**_TAIL_POWER
+        left = left**_TAIL_POWER
+        if smooth:
+            left = np.maximum(left, _LEAST_LEFT * (cells * np.where(cells < low, low, high) > 0))
+        out[beyond] = left
         return out
 
     def rounded(self, values: Floats, columns: Columns = ALL) -> Floats:
@@ -135,14 +144,15 @@ def _end(ordered: Floats, step: float, sign: int) -> tuple[float, float]:
     return float(ordered[lasts[last]]), float(scales[last])
 
 
-def _decimals(ordered: Floats, counts: Indices, precision: Floats) -> Indices:
+def _decimals(ordered: Floats, counts: Indices, precision: Floats, deviations: Floats) -> Indices:
     """The fewest that nine tenths of each column's values need, as a few may be wrong or filled."""
     spread = (np.linspace(0, 1, 64) * (counts[:, None] - 1)).astype(np.intp)
     values, tried = np.take_along_axis(ordered, spread, 1), np.arange(_MOST_DECIMALS + 1)
-    scaled = np.abs(values) * 10.0 ** tried[:, None, None]
-    slack = np.minimum(2 * precision[:, None] * scaled, 0.01)
+    powers, noise = 10.0 ** tried[:, None, None], _NOISE * deviations[:, None]
+    scaled = np.abs(values) * powers
+    slack = np.minimum(2 * precision[:, None] * scaled + noise * powers, 0.01)
     whole = np.abs(scaled - np.rint(scaled)) <= slack
-    enough = (whole & (values != 0)).sum(axis=2) >= 0.9 * np.count_nonzero(values, axis=1)
+    enough = (whole & (scaled > 0.5)).sum(axis=2) >= 0.9 * np.count_nonzero(values, axis=1)
     return np.where(enough.any(axis=0), enough.argmax(axis=0), _MOST_DECIMALS + 1)
 
 

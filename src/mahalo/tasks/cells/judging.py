@@ -1,5 +1,6 @@
 """The verdict on each cell of some rows, and the record that holds it."""
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from mahalo.rows.arrays import DType, Floats, Indices, any_in_row
 WRONG, REPAIRED = 0.25, 0.5
 # Two cells are tried in each other's place if the second has this probability of being wrong.
 _PARTNER = 0.02
+# The most places that a decimal point slips by.
+_SLIPPED = 3
 
 
 class Reason(IntEnum):
@@ -70,11 +73,10 @@ def judged(faults: Faults, values: Floats, fits: Indices) -> Judgement:
 
 def with_digits(faults: Faults, values: Floats, exact: NDArray[np.bool_]) -> Floats:
     """Rounded as their columns are. An `exact` value keeps further digits, but for a whole one."""
-    rounded, cells = (
-        faults.margins.rounded(values),
-        np.nonzero(exact & (faults.margins.decimals > 0)),
-    )
-    own = np.array([float(f"{value:.15g}") for value in values[cells].tolist()])
+    margins = faults.margins
+    rounded, cells = margins.rounded(values), np.nonzero(exact & (margins.decimals > 0))
+    own = replace(margins, decimals=margins.decimals + _SLIPPED).rounded(values[cells], cells[1])
+    own = np.array([float(f"{value:.15g}") for value in own.tolist()])
     rounded[cells] = np.where(np.isclose(rounded[cells], own, 1e-6, 0), rounded[cells], own)
     return rounded
 
