@@ -69,6 +69,19 @@ def test_a_familiar_unit_is_found_in_a_quarter_of_the_rows(rng):
     assert found.findings[0].kind == "factor" and found.outlier[wrong].mean() > 0.95
 
 
+@pytest.mark.parametrize("factor", [0.65, 1.35])
+def test_a_true_subgroup_does_not_hide_an_error(factor):
+    def trial(rng):
+        X = patients(rng, 1000).to_numpy().copy()
+        X[800:] *= [0.7, 0.35, 0.6, 0.2] * rng.lognormal(0, 0.05, (200, 4))  # Children.
+        X[:40, 0] *= factor
+        flags = mahalo.outliers(X.round(1)).outlier
+        return flags[:40].mean(), flags[40:].mean()
+
+    found, false_alarms = np.mean(draws(trial, 6), axis=0)
+    assert found > 0.8 and false_alarms < 0.005
+
+
 def test_a_factor_is_estimated_and_not_taken_from_a_list(rng):
     frame, wrong, clean = spoilt(rng, lambda X, _: X.assign(height=X.height * 1.4), 0.05)
     found = mahalo.outliers(frame)

@@ -40,6 +40,8 @@ _MOST_WILD = 0.1
 # The rows of a trial and the density of the others are found in turn, until they settle.
 _MOST_FITS, _SETTLED = 3, 0.9
 _SHARE_STEPS = 8
+# A true subgroup with this share of the rows can crowd errors out of the suspects.
+_CROWDING = 0.04
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def explain(
     """
     first, wild = slice(_SEARCHED_ROWS), any_in_row(profile.wild(cells))
     search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds, core)
-    while len(search.errors) < _MOST_ERRORS and search.find_one():
+    while len(search.errors) < _MOST_ERRORS and (search.find_one() or search.look_past_refused()):
         pass
     errors, causes, groups = tuple(search.errors), search.causes, search.groups
     shares = np.bincount(causes + 1, minlength=len(errors) + 1)[1:] / len(causes)
@@ -125,6 +127,7 @@ class _ErrorSearch:
         self._kinds, self._core = kinds, core
         self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
         self._refused: list[Mask] = []
+        self._cleared = np.zeros(len(cells), bool)
         self.errors: list[Error] = []
         self.causes, self.groups = np.full(len(cells), -1), np.zeros(len(cells), np.intp)
         self.density: Density | None = None
@@ -143,6 +146,15 @@ class _ErrorSearch:
                 self._refused.append(trial.rows)
         return False
 
+    def look_past_refused(self) -> bool:
+        """Once, clear the rows of the first proposal that was refused, if they are many."""
+        if self._cleared.any() or not self._refused:
+            return False
+        if (rows := self._refused[0] & self._open).mean() < _CROWDING:
+            return False
+        self._cleared, self._refused = rows, self._refused[:1]
+        return True
+
     @property
     def _open(self) -> Mask:
         """The rows that no error has taken."""
@@ -156,16 +168,17 @@ class _ErrorSearch:
 
     def _proposals(self) -> list[_Trial]:
         """The best of each kind, if it parts some rows from the others."""
-        others, count = self._open & self._tame, int(self._open.sum())
+        doubted = self._open & ~self._cleared
+        others, count = doubted & self._tame, int(doubted.sum())
         core = fit_core(self._cells[others], self._steps, warp=True, share=self._core)
         scores = np.maximum(
             core.scores(self._cells), 2 * (core.smallness(self._cells) - USUAL_SQUARE)
         )
-        scores *= self._open
+        scores *= doubted
         farthest = np.argsort(-scores, kind="stable")
         top = farthest[: max(int((1 - self._core) * count), count - others.sum() + 2)]
         outer = Likelihoods(core, self._cells[top])
-        suspects, trials = Suspects(outer, self._cells[self._open], self._profile), []
+        suspects, trials = Suspects(outer, self._cells[doubted], self._profile), []
         every = Likelihoods(core, self._cells)
         for kind in self._kinds:
             errors = list(kind.proposals(suspects))
@@ -175,7 +188,7 @@ class _ErrorSearch:
                 gains -= [each.price(size, width) for each, size in zip(errors, sizes, strict=True)]
                 errors = [errors[gains.argmax()]] if gains.max() > 0 else []
             for error in errors:
-                trial = self._tried(error, every, refit=kind in (FarGroup, Displaced))
+                trial = self._tried(error, every, doubted, kind in (FarGroup, Displaced))
                 case = Case(
                     trial.error, every, trial.rows, others & ~trial.rows, scores, self._profile
                 )
@@ -183,13 +196,13 @@ class _ErrorSearch:
                     trials.append(trial._replace(glaring=case.is_glaring))
         return trials
 
-    def _tried(self, error: Error, rows: Likelihoods, refit: bool) -> _Trial:
-        count = int(self._open.sum())
-        gain, taken = _gains(np.where(self._open, log_ratios(error, rows), -np.inf), count)
+    def _tried(self, error: Error, rows: Likelihoods, among: Mask, refit: bool) -> _Trial:
+        count = int(among.sum())
+        gain, taken = _gains(np.where(among, log_ratios(error, rows), -np.inf), count)
         if not 0 < taken.sum() < count / 2:
             return _Trial(-np.inf, error, taken)
         if refit and (better := error.refitted(rows.density, rows.cells[taken])) is not error:
-            return self._tried(better, rows, False)
+            return self._tried(better, rows, among, False)
         return _Trial(float(gain) - error.price(taken.sum(), len(self._steps)), error, taken)
 
     def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
@@ -199,7 +212,8 @@ class _ErrorSearch:
             density = fit_robustly(self._cells[fitted], self._steps, self.groups[fitted])
             rows = Likelihoods(density, self._cells)
             trials = sorted(
-                (self._tried(each, rows, True) for each in rivals), key=lambda t: -t.gain
+                (self._tried(each, rows, self._open, True) for each in rivals),
+                key=lambda t: -t.gain,
             )
             rivals = [trial.error for trial in trials]
             if trials[0].gain < _LEAST_GAIN or _overlap(trials[0].rows, taken) > _SETTLED:

@@ -54,8 +54,8 @@ from mahalo.tasks.outliers.textbook import TextbookOptions
 _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 # From so many on, rows that look Gaussian hold no error that could hide another.
 _SURELY_GAUSSIAN = 200
-# A core of the first share of the rows is tried against copies that fill over the second.
-_MAJORITY, _LARGE_COPY = 0.55, 0.15
+# The share of the rows in a core that should lie within the largest population.
+_MAJORITY = 0.55
 # The range of p-values under which a row may have an error that was found.
 _SUSPECT = 0.01, 0.1
 
@@ -160,9 +160,10 @@ class _TableFit:
             usual = None if found.groups.any() else usual_rows(cells[found.kept])
         mixture = self._mixture_test(cells, steps, found) if usual is None else None
         if mixture and not self.novelty and populations(mixture.density) is not None:
-            # A population too large to lie outside the core may be a copy of the main body.
+            # A core that spans populations is too wide to show a factor, and one of them may even
+            # be a copy of the main body.
             copies = explain(cells, profile, steps, self._codes, (WrongFactor,), _MAJORITY)
-            if copies.shares.sum() > found.shares.sum() + _LARGE_COPY:
+            if copies.shares.sum() > found.shares.sum():
                 found, mixture = copies, self._mixture_test(cells, steps, copies)
         plain: OutlierTest
         if usual is not None:
