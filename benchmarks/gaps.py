@@ -17,6 +17,14 @@ def grouped_alike(holed, complete):
     return adjusted_rand_score(holed, complete) > 0.7
 
 
+def seldom_flagged(holed, complete):
+    return max(holed.mean(), complete.mean()) < 0.001
+
+
+def differences(X):
+    return mahalo.difference(X[::2], X[1::2] + 1).p_value
+
+
 def compare(job, X, prepare, agree=ranked_alike):
     """`prepare` makes the function that is timed, from the complete rows."""
     if wanted(job := f"{job}, 10% missing", size(X)):
@@ -43,6 +51,8 @@ def every_job(rows, width):
 
     compare("distance", X, lambda X: mahalo.fit(X).distance)
     compare("predict", grouped, predictions, grouped_alike)
+    for family in ("diagonal", "low-rank"):
+        compare(f"distance, {family}", X, lambda X, family=family: mahalo.fit(X, family).distance)
     compare("fit by EM", X, covariances("em"))
     if width > 20:
         return
@@ -51,6 +61,8 @@ def every_job(rows, width):
     compare("outliers, skewed rows", np.exp(X / 4), outliers())
     compare("outliers, novelty", np.exp(X / 4), outliers(novelty=True))
     compare("outliers, ordered", X, outliers(ordered=True))
+    compare("difference", X, lambda _: differences, lambda *p_values: max(p_values) < 0.01)
+    compare("check", X, lambda _: lambda X: mahalo.check(X).wrong, seldom_flagged)
     compare("cluster", grouped, lambda _: lambda X: mahalo.cluster(X).labels, grouped_alike)
     compare("fit_classifier", grouped, classifier, grouped_alike)
 

@@ -53,12 +53,15 @@ class Diagonal(Covariance):
         missing = np.isnan(deviations)
         filled = np.where(missing, 0.0, deviations)
         lacking = missing if self.support is None else missing[:, self.kept]
+        lost, logs = (lacking @ self._terms).T
         return Observed(
-            filled**2 @ self._whitener**2,
-            float(self.rank) - lacking.sum(axis=1),
-            self.log_det - lacking @ np.log(self.variances[self.kept]),
-            filled,
+            filled**2 @ self._whitener**2, self.rank - lost, self.log_det - logs, filled
         )
+
+    @cached_property
+    def _terms(self) -> Floats:
+        """What each kept column adds to the rank, and to ln det."""
+        return np.column_stack([np.ones(self.rank), np.log(self.variances[self.kept])])
 
     def mean_square(self, sums: Sums) -> float:
         return float(self._whitener**2 @ sums.variances)

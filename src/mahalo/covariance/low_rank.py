@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mahalo.covariance.base import Covariance, Family, Observed
+from mahalo.covariance.conditionals import fragile_columns
 from mahalo.covariance.diagonal import Diagonal
 from mahalo.covariance.full import Full
 from mahalo.covariance.stack import THINNEST, FullStack, Stack
@@ -22,6 +23,8 @@ from mahalo.rows.kernels.maps import AffineMap, LinearMap, RowMap, UpdatedMap
 
 MOST_CHOSEN_RANK = 100
 _BATCH_CELLS = 1 << 21
+# Up to this width, the d×d inverse measures rows with missing cells sooner than the axes do.
+_WIDEST_MARGINALS = 128
 
 
 @saved_as(
@@ -84,6 +87,11 @@ class LowRank(Covariance):
         explained = np.zeros(len(self.remainder))
         explained[self.kept] = self._axes**2 @ (self._lengths / self._stretch) ** 2
         return self.remainder / np.maximum(1 - explained, self.cancellation**-2)
+
+    @cached_property
+    def prefers_marginals(self) -> bool:
+        narrow = len(self.remainder) <= _WIDEST_MARGINALS
+        return narrow and not self.support and not fragile_columns(self).any()
 
     def observed(self, deviations: Floats) -> Observed:
         alone, factors = self._rest.observed(deviations), self._axes * self._lengths

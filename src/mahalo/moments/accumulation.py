@@ -118,14 +118,14 @@ def _incomplete_rows(rows: Table) -> IncompleteRows:
     values = rows.to_host()
     weights = np.ones(rows.count) if rows.weights is None else to_host(rows.weights)
     missing = np.isnan(values)
-    observed = 1.0 - missing
+    observed = (~missing).astype(DOUBLE)
     counts = weights @ observed
     divisor = np.where(counts > 0, counts, 1.0)
     # Each column's first observed cell, so that a constant column has a variance of exactly 0.
     first = (~missing & (weights > 0)[:, None]).argmax(axis=0)
     anchor = np.nan_to_num(values[first, np.arange(rows.width)])
     centred = values - anchor
-    centred[missing] = 0.0
+    np.putmask(centred, missing, 0.0)
     offset = weights @ centred / divisor
     centred -= offset
     centred *= observed
