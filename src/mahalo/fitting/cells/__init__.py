@@ -35,6 +35,8 @@ _STACKING_STEPS, _LEARNING_STEPS = 25, 6
 _CREDIT = 0.5
 # What the usual ways of being wrong are worth, in wrong cells; and the usual share, in cells.
 _KNOWN_ERRORS, _KNOWN_CELLS = 10, 300
+# Laws widen to hold the errors that stay in their fit, so only this part of the errors is learnt.
+_SEEN = 0.5
 # The part that a column's own density is offered in its law, and the nats that it must gain. It is
 # far more than errors would make up, so they cannot buy it.
 _SLACK, _SLACK_NATS = 0.3, 10.0
@@ -176,9 +178,9 @@ def _weighted(
         found = odds.mT @ (1 / (1 + odds.sum(axis=0).sum(axis=1)))
         ways = np.array([found[:, :numbers].sum(axis=1), found[:, numbers:].sum(axis=1)])
         ways += _KNOWN_ERRORS * USUAL_WAYS
-        share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE) / (cells + _KNOWN_CELLS)
+        share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE * _SEEN) / (cells + _KNOWN_CELLS)
         faults = replace(faults, ways=ways / ways.sum(axis=1, keepdims=True), share=share)
-    return faults, evidence
+    return replace(faults, share=faults.share / _SEEN), evidence
 
 
 def _stacked(ratios: Floats) -> Floats:
