@@ -20,6 +20,8 @@ from mahalo.sketch.sketch import FOLDS
 
 # The components of the members on each scale. Rows beyond the sample make time count.
 _COARSE, _FINE, _STREAMED = (1, 3, 4, 4), (1, 4, 12, 24), (1, 3, 6, 6)
+# All have one if several gain no column so many nats, which is more than chance gives.
+_SINGLE, _LUMPY_NATS = (1, 1, 1, 1), 8.0
 # A member has no more components than leave each so many rows, or make so many covariances' cells.
 _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 15
 # Before any row is judged, numbers beyond so many deviations of the warped scale are set aside.
@@ -67,10 +69,11 @@ class CellFit:
         gauge = gauge_of(tame[:, :numbers], sample.margins)
         tame[:, :numbers][np.abs(gauge(tame[:, :numbers])[WARPED]) > _FAR] = np.nan
         fits = 1 + np.arange(len(values)) % FOLDS
-        committee = _training(sample, tame, gauge).committee(
-            _sizes(sample, _COARSE), FOLDS, _ROUGHLY, np.random.default_rng(0)
+        rng, sizes = np.random.default_rng(0), _sizes(sample, _COARSE)
+        committee = _rows(sample, tame, gauge).committee(sizes, FOLDS, _ROUGHLY, rng)
+        faults, evidence, lumpy = _weighted(
+            _unweighted(sample, tame, committee), values, fits, tame
         )
-        faults, evidence = _weighted(_unweighted(sample, tame, committee), values, fits, tame)
         found = faults.judge(values, fits, evidence if len(values) <= _WEIGHED_ROWS else None)
         wrong = found.wrong(_DOUBT if check else SURE)
         # Without its doubtful cells, a rare level would seem rarer still.
@@ -81,30 +84,23 @@ class CellFit:
         lost |= faults.slack > 0
         tame[:, lost] = sample.tame[:, lost]
 
-        sizes, gauge = (
-            _sizes(sample, _STREAMED if streamed else _FINE),
-            gauge_of(tame[:, :numbers], sample.margins),
-        )
-        committee = _training(sample, tame, gauge).committee(
-            sizes, FOLDS, _WELL, np.random.default_rng(1)
-        )
+        sizes = _sizes(sample, _SINGLE if not lumpy else _STREAMED if streamed else _FINE)
+        gauge = gauge_of(tame[:, :numbers], sample.margins)
+        committee = _rows(sample, tame, gauge).committee(sizes, FOLDS, _WELL, rng)
         faults = replace(faults, committee=committee, marginals=_marginals(gauge, tame))
         return cls(sample, tame, sizes, _weighted(faults, values, fits, tame)[0], fits)
 
     def resampled(self, rng: np.random.Generator) -> Faults:
         """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
         weights, own = rng.exponential(size=len(self.tame)), self.faults.committee
-        training = replace(
-            _training(self.sample, self.tame, own.gauge), weights=weights / weights.mean()
-        )
-        committee = training.committee(self.sizes, 1, _CLOSELY, rng)
+        rows = replace(_rows(self.sample, self.tame, own.gauge), weights=weights / weights.mean())
+        committee = rows.committee(self.sizes, 1, _CLOSELY, rng)
         return replace(self.faults, committee=replace(committee, votes=own.votes))
 
 
-def _training(sample: Arrangement, tame: Floats, gauge: Gauge) -> CellRows:
-    return CellRows(
-        tame, np.ones(len(tame)), gauge, sample.choices, sample.margins.steps[: sample.numbers]
-    )
+def _rows(sample: Arrangement, tame: Floats, gauge: Gauge) -> CellRows:
+    grid = sample.margins.steps[: sample.numbers]
+    return CellRows(tame, np.ones(len(tame)), gauge, sample.choices, grid)
 
 
 def _sizes(sample: Arrangement, wanted: tuple[int, ...]) -> Floats:
@@ -146,14 +142,14 @@ def _unweighted(sample: Arrangement, tame: Floats, committee: Committee) -> Faul
 
 def _weighted(
     faults: Faults, values: Floats, fits: Indices, tame: Floats
-) -> tuple[Faults, CellEvidence]:
-    """With the votes and errors that make the first rows likeliest. Also the evidence on those."""
+) -> tuple[Faults, CellEvidence, bool]:
+    """With the votes and errors that make the first rows likeliest.
+
+    Also the evidence on those rows, and whether several components do better than one.
+    """
     values, fits, tame = values[:_WEIGHED_ROWS], fits[:_WEIGHED_ROWS], tame[:_WEIGHED_ROWS]
-    committee, choices, numbers = (
-        faults.committee,
-        faults.committee.choices,
-        faults.committee.numbers,
-    )
+    committee = faults.committee
+    choices, numbers = committee.choices, committee.numbers
     said = committee.opinions(values, fits)
     usual, broad = faults.usual(values[:, :numbers], np.arange(numbers))
     wrong = np.hstack([(usual + broad) / 2, choices.shares[choices.nearest(values[:, numbers:])]])
@@ -161,8 +157,10 @@ def _weighted(
     doubted = np.isnan(tame) & ~np.isnan(values)
     wrong[doubted.sum(axis=1, keepdims=True) > doubted] = np.nan
     ratios = committee.member_densities(values, said) / (WRONG_SHARE * wrong.T[..., None] + 1e-300)
-    faults = replace(
-        faults, committee=committee.with_votes(_stacked(np.fmin(np.fmax(ratios, 0), 1e300)))
+    votes, gains = _stacked(np.fmin(np.fmax(ratios, 0), 1e300))
+    faults, lumpy = (
+        replace(faults, committee=committee.with_votes(votes)),
+        gains.max() > _LUMPY_NATS,
     )
 
     evidence = faults.evidence(values, fits, faults.committee.pooled(values, said))
@@ -180,17 +178,19 @@ def _weighted(
         ways += _KNOWN_ERRORS * USUAL_WAYS
         share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE * _SEEN) / (cells + _KNOWN_CELLS)
         faults = replace(faults, ways=ways / ways.sum(axis=1, keepdims=True), share=share)
-    return replace(faults, share=faults.share / _SEEN), evidence
+    return replace(faults, share=faults.share / _SEEN), evidence, bool(lumpy)
 
 
-def _stacked(ratios: Floats) -> Floats:
+def _stacked(ratios: Floats) -> tuple[Floats, Floats]:
     """For each column, the members' weights that make its cells likeliest, by EM.
 
     `ratios` of shape (d, n, members) are their densities over that of a cell's being wrong.
+    Also the nats that each column gains over the better member of one component.
     """
     weights = np.full((len(ratios), 1, ratios.shape[2]), 1 / ratios.shape[2])
     ratios = np.ascontiguousarray(ratios.mT)
     for _ in range(_STACKING_STEPS):
         weights = weights * (ratios @ (1 / (weights @ ratios + 1)).mT).mT + _CREDIT
         weights /= weights.sum(axis=2, keepdims=True)
-    return weights[:, 0]
+    nats = np.log1p(np.concatenate([weights @ ratios, ratios[:, :: len(_SINGLE)]], axis=1)).sum(2)
+    return weights[:, 0], nats[:, 0] - nats[:, 1:].max(axis=1)

@@ -67,7 +67,9 @@ class Laws(NamedTuple):
     chances: Floats
 
     def moments(self, rows: Indices, columns: Indices) -> tuple[Floats, Floats]:
-        return self.centres[:, rows, columns], self.variances[:, rows, columns]
+        places = columns * len(self.densities) + rows
+        centres, variances = (each.mT.reshape(2, -1) for each in (self.centres, self.variances))
+        return centres.take(places, axis=1), variances.take(places, axis=1)
 
 
 @saved_as(

@@ -30,7 +30,7 @@ _FACTOR_SHARES = np.array([0.36, 0.36, 0.05, 0.05, 0.04, 0.04, 0.1])
 _CODES = np.array([-99999, -9999, -999, -99, -9, -1, 0, 9, 99, 999, 9999, 99999])
 # Factors are tried on a cell that is this likely if it is wrong, over if it is right. Any other
 # is about so likely to be a slip, over its being another row's value or anything.
-_SUSPECT, _UNTRIED = 0.5, 0.3
+_SUSPECT, _UNTRIED = 0.8, 0.3
 # The share of true values that lie where the sample has none. They thin out faster than errors.
 _STRAY = 1e-3
 # Among values that repeat, a new one keeps this much of its density: some rows' values are free.
@@ -217,14 +217,17 @@ class Faults:
         ratios[Way.CODED] = _code_chances(numbers) / self.margins.grains[columns]
         vaguely = (ratios[Way.MISPLACED] + ratios[Way.ANYTHING]) / 2
         ratios[Way.SLIPPED], out.factors[...] = _UNTRIED * vaguely * (numbers != 0), 1
-        cells = _, own = np.nonzero((vaguely > _SUSPECT * right) & (numbers != 0))
-        undone = numbers[cells] / _FACTORS[:, None]
-        densities = committee.densities_at(undone, own, *laws.moments(*cells))
-        densities *= (
-            self._lumps(undone, own, None, False) * (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
+        rows, own = np.nonzero((vaguely > _SUSPECT * right) & (numbers != 0))
+        undone, (low, high) = numbers[rows, own] / _FACTORS[:, None], self.margins.bounds[:, own]
+        slips, tried = np.zeros(undone.shape), (low <= undone) & (undone <= high)
+        undone, cells = undone[tried], np.nonzero(tried)[1]
+        slips[tried] = (
+            committee.densities_at(undone, own[cells], *laws.moments(rows[cells], own[cells]))
+            * self._lumps(undone[None], own[cells], None, False)[0]
         )
-        ratios[Way.SLIPPED][cells] = densities.sum(axis=0)
-        out.factors[cells] = _FACTORS[densities.argmax(axis=0)]
+        slips *= (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
+        ratios[Way.SLIPPED, rows, own] = slips.sum(axis=0)
+        out.factors[rows, own] = _FACTORS[first_largest(slips)]
         ratios /= right
         out.expected[...] = committee.expected(
             columns, laws.centres, laws.variances, self.margins.ends
@@ -268,7 +271,7 @@ class Faults:
     ) -> Floats:
         """How many times as common each number is as its `usual`, smooth density says."""
         margins, lumps = self.margins, self.margins.thinning(numbers, columns, smooth=True)
-        if (tied := np.isin(columns, self.ties.columns)).any():
+        if (tied := self.ties.listed[columns]).any():
             numbers, columns = numbers[:, tied], columns[tied]
             usual = self.usual(numbers, columns)[0] if usual is None else usual[:, tied]
             ties = self.ties.factors(

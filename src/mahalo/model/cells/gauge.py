@@ -42,12 +42,12 @@ class Gauge:
     def __call__(self, numbers: Floats, columns: Columns = ALL) -> tuple[Floats, Floats]:
         """The points of some columns' numbers on the plain and the warped scale."""
         warped = np.arcsinh((numbers - self.pivot[columns]) / self.knee[columns])
-        centres, scales = self.centres[:, columns], self.scales[:, columns]
+        centres, scales = ([each[columns] for each in both] for both in (self.centres, self.scales))
         plain = ((numbers - centres[PLAIN]) / scales[PLAIN]).clip(-FARTHEST, FARTHEST)
         return plain, ((warped - centres[WARPED]) / scales[WARPED]).clip(-FARTHEST, FARTHEST)
 
     def slopes(self, numbers: Floats, columns: Columns = ALL) -> tuple[Floats, Floats]:
-        knee, (plain, warped) = self.knee[columns], 1 / self.scales[:, columns]
+        knee, plain, warped = (each[columns] for each in (self.knee, *(1 / self.scales)))
         steps = ((numbers - self.pivot[columns]) / knee).clip(-1e100, 1e100)
         return plain, warped / knee / np.sqrt(1 + steps * steps)
 

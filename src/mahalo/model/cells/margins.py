@@ -84,6 +84,8 @@ class Margins:
         With `smooth`, it is how much less is left than a smooth law has there already.
         """
         out, beyond = np.ones_like(values), self.beyond(values, columns)
+        if not beyond.any():
+            return out
         cells, columns = values[beyond], np.broadcast_to(columns, values.shape)[beyond]
         low, high = self.ends[:, columns]
         gaps = np.maximum(np.maximum(low - cells, cells - high) - self.steps[columns], 0)
@@ -197,6 +199,11 @@ class Ties:
             parts.append(np.array([0 * counts + column, distinct, counts])[:, listed])
         columns, distinct, sizes = np.hstack(parts)
         return cls(columns.astype(np.intp), distinct, sizes, evenness, totals)
+
+    @cached_property
+    def listed(self) -> Mask:
+        """Which columns have any."""
+        return np.bincount(self.columns, minlength=len(self.totals)) > 0
 
     def factors(self, values: Floats, columns: Indices, shares: Floats, own: Mask | bool) -> Floats:
         """How many times its smooth share each value has, without its `own` part in the counts."""
