@@ -44,6 +44,9 @@ _SEEN = 0.5
 _SLACK, _SLACK_NATS = 0.3, 10.0
 # The width of the kernel that smooths a column's own density, in deviations.
 _BLUR = 0.3
+# Members that fit the observed cells alike can differ about the missing ones. So each draw has its
+# own votes, from Dirichlet's law with this concentration.
+_VOTERS = 6.0
 # When EM has settled. Draws need the closest fit, as a bias that is small beside one cell's doubt
 # is not beside that of a mean.
 _ROUGHLY, _WELL, _CLOSELY = 0.05, 0.01, 1e-3
@@ -95,7 +98,9 @@ class CellFit:
         weights, own = rng.exponential(size=len(self.tame)), self.faults.committee
         rows = replace(_rows(self.sample, self.tame, own.gauge), weights=weights / weights.mean())
         committee = rows.committee(self.sizes, 1, _CLOSELY, rng)
-        return replace(self.faults, committee=replace(committee, votes=own.votes))
+        votes = rng.gamma(_VOTERS * own.votes) + own.votes / _VOTERS
+        votes /= votes.sum(axis=1, keepdims=True)
+        return replace(self.faults, committee=replace(committee, votes=votes))
 
 
 def _rows(sample: Arrangement, tame: Floats, gauge: Gauge) -> CellRows:

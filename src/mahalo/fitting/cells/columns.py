@@ -63,7 +63,7 @@ class Arrangement(NamedTuple):
             if common.sum() > 1:
                 # Good and Turing's estimate, which is never quite 0.
                 novelty = ((~common).sum() + 0.5) / counts.sum()
-                found[column] = levels[common], counts[common], [novelty]
+                found[column] = levels[common], 1.0 * counts[common], [novelty]
         levels, sizes, novelty = (
             np.concatenate([[], *(parts[at] for parts in found.values())]) for at in range(3)
         )
