@@ -40,7 +40,7 @@ import sys, time
 import numpy as np
 import mahalo
 X = np.load(sys.argv[1])
-g, longest = mahalo.fit(X), 0
+g, longest = mahalo.fit(X[1:]), 0
 for _ in range(int(sys.argv[3])):
     start = time.perf_counter()
     g.distance(X)
@@ -87,7 +87,9 @@ def loading(folder):
 
 
 def stalls(folder):
-    np.save(folder / "rows.npy", table(1000, 20))
+    X = table(1000, 20)
+    X[0, 0] = np.nan  # So the requests need two loops.
+    np.save(folder / "rows.npy", X)
     cache = {"NUMBA_CACHE_DIR": str(folder / "service")}
     print()
     header(f"{REQUESTS:,} requests of 1,000×20", "the longest, ms", "target")

@@ -1,8 +1,5 @@
 """One row or one query at a time, as a service asks."""
 
-import subprocess
-import sys
-
 import faiss
 import numpy as np
 import pandas as pd
@@ -10,23 +7,11 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import mahalo
-from benchmarks.harness import bounded, classes, close, header, race, size, table, wanted
+from benchmarks.harness import classes, close, header, race, size, table, wanted
 from benchmarks.index import same_rows
 
 REQUESTS = 200
 GIVEN = f"{REQUESTS} rows of 20, one at a time"
-# Each request is large enough for the kernels to be loaded on the way, and has a missing cell.
-SERVICE = """
-import time, numpy as np, mahalo
-X = np.random.default_rng(0).normal(size=(5000, 20))
-g, request, longest = mahalo.fit(X), X[:1000].copy(), 0
-request[0, 0] = np.nan
-for _ in range(60_000):
-    start = time.perf_counter()
-    g.distance(request)
-    longest = max(longest, time.perf_counter() - start)
-print(longest)
-"""
 
 
 def each(answer, rows):
@@ -104,12 +89,6 @@ def posteriors():
         race(f"predict_proba, 5 classes, {form}", GIVEN, ours, {"QDA": peer}, ranked_alike, 3)
 
 
-def longest_request():
-    if wanted(job := "the longest of 60,000 equal requests"):
-        run = subprocess.run([sys.executable, "-c", SERVICE], capture_output=True, check=True)
-        bounded(job, "in a new process", 1e3 * float(run.stdout), 60, "ms")
-
-
 def queries(count, width, target):
     X, rows = np.split(table(count + REQUESTS, width, "float32"), [count])
     g = mahalo.fit(X)
@@ -137,4 +116,3 @@ def run():
     posteriors()
     queries(4000, 384, 1)
     queries(60_000, 96, 2)
-    longest_request()
