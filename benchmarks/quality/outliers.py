@@ -21,6 +21,14 @@ from benchmarks.quality.tables import anomaly_sets, fresh_tables, generator, r_t
 
 ALPHA = 0.001
 NOVELTY_ALPHA = 0.01
+FINDINGS = {
+    "unit": "factor",
+    "decimal point": "factor",
+    "zero": "code",
+    "exchanged": "exchange",
+    "random row": "random rows",
+    "far cell": "wild cells",
+}
 
 
 def ours(fitted, new, alpha):
@@ -155,6 +163,18 @@ def on_others(detect, small, sets):
     yield "its false alarms at 0.01, 90th percentile", np.quantile(false_alarms, 0.9), "≤", 0.03
 
 
+def naming(repeated):
+    """For each kind of error, the share of its flagged rows that a finding of that kind holds."""
+    shares = {kind: [] for kind in FINDINGS}
+    for kind, _, _, values, wrong in repeated:
+        found, named = mahalo.outliers(values), np.zeros(len(values), bool)
+        for finding in found.findings:
+            named[finding.rows] = finding.kind == FINDINGS[kind]
+        if (flagged := wrong & found.outlier).any():
+            shares[kind].append(named[flagged].mean())
+    print("\nNamed rightly:", ", ".join(f"{k} {np.mean(each):.2f}" for k, each in shares.items()))
+
+
 def report(measures, peers, *data):
     columns = [measures(detect, *data) for detect in (ours, *peers.values())]
     header("measure", "mahalo", *peers, "target")
@@ -180,3 +200,4 @@ def run(folder):
         print(f"\n{len(tables)} {section} tables, {len(repeated)} + {len(unforeseen)} cases.\n")
         quick = {name: PEERS[name] for name in ("classical fit", "LOF on z-scores")}
         report(on_tables, quick, tables, repeated, unforeseen)
+        naming(repeated)

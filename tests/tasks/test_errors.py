@@ -63,6 +63,31 @@ def test_a_repeated_error_is_flagged_and_named(name, share):
     assert found > 0.95 and false_alarms < 0.005 and named >= 0.75
 
 
+def test_several_errors_at_once_are_each_named():
+    def trial(rng):
+        X = patients(rng, 1500)
+        X.loc[:44, "weight"] *= 2.2046
+        X.loc[100:129, "height"] /= 2.54
+        X.loc[200:219, "age"] = -1
+        X.loc[300:309, ["height", "weight"]] = X.loc[300:309, ["weight", "height"]].to_numpy()
+        said = [(each.kind, set(each.columns)) for each in mahalo.outliers(X).findings[:4]]
+        return said == [
+            ("factor", {"weight"}),
+            ("factor", {"height"}),
+            ("code", {"age"}),
+            ("exchange", {"height", "weight"}),
+        ]
+
+    assert np.mean(draws(trial, 6)) > 0.8
+
+
+def test_a_displaced_column_is_told_with_what_was_expected(rng):
+    frame, wrong, clean = spoilt(rng, ERRORS["offset"][0], 0.05)
+    figures = mahalo.outliers(frame).findings[0].figures
+    assert figures["centre"] == pytest.approx(frame.age[wrong].median(), abs=5)
+    assert figures["expected"] == pytest.approx(clean.age.median(), abs=5)
+
+
 def test_a_familiar_unit_is_found_in_a_quarter_of_the_rows(rng):
     frame, wrong, _ = spoilt(rng, ERRORS["pounds"][0], 0.25)
     found = mahalo.outliers(frame)

@@ -126,6 +126,14 @@ def _factor(finding: Finding) -> str:
     return f"{words}{', and of the wrong sign' * (factor < 0)}{_shared(finding)}."
 
 
+def _displaced(finding: Finding) -> str:
+    centre, expected = finding.figures["centre"], finding.figures["expected"]
+    return (
+        f"{_values(finding)} near {rounded(centre, expected)}, where about "
+        f"{rounded(expected, centre)} would be expected{_shared(finding)}."
+    )
+
+
 def _shared(finding: Finding) -> str:
     return f"; in these rows, {worded_traits(finding.traits)}" if finding.traits else ""
 
@@ -310,10 +318,7 @@ _WORDS: dict[str, Callable[[Finding], str]] = {
         f"{_values(finding)} exactly {finding.figures['value']:.12g} (a code for a missing value, "
         f"or a stuck reading?){_shared(finding)}."
     ),
-    "displaced": lambda finding: (
-        f"{_values(finding)} near {rounded(finding.figures['centre'])}, far from what the other "
-        f"rows and cells suggest{_shared(finding)}."
-    ),
+    "displaced": _displaced,
     "random rows": lambda finding: (
         f"{_rows(finding, 'has', 'have')} ordinary cells that do not go together (answered at "
         f"random, or badly joined?){_shared(finding)}."

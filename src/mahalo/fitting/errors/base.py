@@ -26,6 +26,7 @@ SEED_SHARES = (0.01, 0.03, 0.08)
 # A cell is suspect if it lies this many squared deviations from what the others predict.
 _SUSPECT_SQUARE = 6
 _MOST_SUSPECT_COLUMNS = 4
+_SHARE_STEPS = 8
 
 
 class Suspects:
@@ -106,6 +107,11 @@ class Error(ABC):
         """Those whose cells are wrong, if they are the same in all its rows."""
         return ()
 
+    @property
+    def is_familiar(self) -> bool:
+        """Whether it is a mechanism with no parameter that could be bent to suit any rows."""
+        return self.mechanism
+
     def refitted(self, density: Density, cells: Floats) -> Self:
         """With the parameters that suit these rows, which all have it."""
         return self
@@ -150,6 +156,18 @@ def log_ratios(error: Error, rows: Likelihoods) -> Floats:
     """How much likelier each row is with the error than clean."""
     with np.errstate(all="ignore"):
         return np.asarray(np.fmax(error.log_density(rows) - rows.of_rows, -np.inf))
+
+
+def gains_of(ratios: Floats, count: int) -> tuple[Floats, Mask]:
+    """What errors add to the log-likelihood of `count` rows, each at its likeliest share; and the
+    rows that then likelier have it. Rows without a log-ratio cannot have it."""
+    capped = ratios.clip(-50, 200)
+    odds, share = np.exp(capped), np.full((*ratios.shape[:-1], 1), 0.03)
+    for _ in range(_SHARE_STEPS):
+        chances = odds / (odds + (1 / share - 1))
+        share = (chances.sum(axis=-1, keepdims=True) / count).clip(1e-6, 0.45)
+    gains = np.log1p(odds * (share / (1 - share))) + np.maximum(ratios - capped, 0)
+    return gains.sum(axis=-1) + count * np.log1p(-share[..., 0]), chances > 0.5
 
 
 def broad_log_density(cells: Floats, centre: Floats | float, scale: Floats | float) -> Floats:

@@ -11,9 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from mahalo.fitting.errors.base import Error, log_ratios
-from mahalo.fitting.errors.mechanisms import WrongFactor
 from mahalo.fitting.errors.odd_cells import Code, FarGroup, WildCells
-from mahalo.model.density import Likelihoods
+from mahalo.model.density import Density, Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
 from mahalo.rows.arrays import Floats, Mask
 from mahalo.sketch.profile import Profile
@@ -26,7 +25,7 @@ _LOSSES, _NEEDED, _NEEDED_IF_FAMILIAR = (-1.5, 0.0, 3.0), (1.5, 2.0, 6.0), (0.8,
 _NEEDED_BY_ZEROS, _MOST_ZEROS = 0.3, 0.1
 # An error is named if it gives up fewer nats a row than the first. One that only says which cells
 # are odd may also give up this part of what it gains.
-_SLACK, _DESCRIPTIVE_SLACK = 0.5, 0.15
+SLACK, _DESCRIPTIVE_SLACK = 0.5, 0.15
 # Separation is measured with this share of the rows left nearer, and with noise in each column:
 # its deviation times this, times the square of the errors' share.
 _NEARER, _BLUR = 0.15, 2.5
@@ -135,12 +134,12 @@ class Case:
     def is_convincing(self, share: float) -> bool:
         """`share` of the table's rows would then be errors."""
         error, count, fits = self.error, len(self.taken), self._fits
-        ladder = _NEEDED_IF_FAMILIAR if self._is_familiar else _NEEDED
+        ladder = _NEEDED_IF_FAMILIAR if error.is_familiar else _NEEDED
         needed = float(np.exp(np.interp(self._loss, _LOSSES, np.log(ladder))))
         if self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
             needed = _NEEDED_BY_ZEROS
         stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
-        copied = self._is_familiar and self.taken.sum() >= _FEW_ROWS
+        copied = error.is_familiar and self.taken.sum() >= _FEW_ROWS
         bulk = _DIFFUSE_BULK if fits and (error.diffuse or copied) else _BULK
         bulk = 0.5 if fits and stuck else bulk
         # Many rows that only break a thin relation of the others are a part of the table. So are
@@ -169,14 +168,14 @@ class Case:
         if self.error.mechanism:
             return self._fits
         gain = float(np.median(log_ratios(self.error, self.rows)[self.taken]))
-        return self._loss < _SLACK + _DESCRIPTIVE_SLACK * gain
+        return self._loss < SLACK + _DESCRIPTIVE_SLACK * gain
 
     def is_a_level(self, codes: Floats) -> bool:
         """Whether the rows are just those of some levels of a category, and so differ by right.
 
         One site can have the wrong unit or form, so a mechanism stands if it is a familiar one.
         """
-        if (self._is_familiar and self._loss < 0) or self.taken.sum() < 3:
+        if (self.error.is_familiar and self._loss < 0) or self.taken.sum() < 3:
             return False
         for levels in np.nan_to_num(codes.T + 1).astype(np.intp):
             inside = np.bincount(levels, self.taken)
@@ -186,13 +185,8 @@ class Case:
         return False
 
     @property
-    def _is_familiar(self) -> bool:
-        error = self.error
-        return error.exact != error.factor if isinstance(error, WrongFactor) else error.mechanism
-
-    @property
     def _fits(self) -> bool:
-        return self._loss <= _SLACK * (self.error.mechanism or isinstance(self.error, Code))
+        return self._loss <= SLACK * (self.error.mechanism or isinstance(self.error, Code))
 
     @property
     def _weight(self) -> float:
@@ -214,18 +208,20 @@ class Case:
 
     @cached_property
     def _loss(self) -> float:
-        """The nats a row by which a component of their own, without each in turn, fits better."""
-        error, count = self.error, int(self.taken.sum())
-        if isinstance(error, FarGroup):
-            return np.inf
-        if count < 3:
-            return 0.0
-        cells = self.rows.cells[self.taken]
-        own = Likelihoods(self.rows.density, cells)
-        logs, used = error.log_density(own), np.ones(cells.shape[1], bool)
-        if isinstance(error, Code):  # A spike beats any density, so only the other cells count.
-            logs, used[error.column] = logs + np.log(error.step), False
-        return float(_held_out(own, used) - logs.sum()) / count if used.any() else 0.0
+        return loss(self.error, self.rows.density, self.rows.cells[self.taken])
+
+
+def loss(error: Error, density: Density, cells: Floats) -> float:
+    """The nats a row by which a component of the rows' own, without each in turn, fits better."""
+    if isinstance(error, FarGroup):
+        return np.inf
+    if len(cells) < 3:
+        return 0.0
+    own = Likelihoods(density, cells)
+    logs, used = error.log_density(own), np.ones(cells.shape[1], bool)
+    if isinstance(error, Code):  # A spike beats any density, so only the other cells count.
+        logs, used[error.column] = logs + np.log(error.step), False
+    return float(_held_out(own, used) - logs.sum()) / len(cells) if used.any() else 0.0
 
 
 def _held_out(rows: Likelihoods, columns: Mask) -> float:

@@ -71,6 +71,10 @@ class WrongFactor(Error):
     def columns(self) -> tuple[int, ...]:
         return (self.column,)
 
+    @property
+    def is_familiar(self) -> bool:
+        return self.exact != self.factor
+
     def refitted(self, density: Density, cells: Floats) -> Self:
         cells, factor = cells[:_MOST_REFITTED_ROWS], self.factor
 

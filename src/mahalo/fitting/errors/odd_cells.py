@@ -16,6 +16,7 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Mask
+from mahalo.sketch.profile import Profile
 
 # A value is a spike if it is this many times as common as its few neighbours.
 _SPIKE, _NEIGHBOURS = 2, 5
@@ -36,6 +37,10 @@ class Code(Error):
     step: float
 
     @classmethod
+    def of(cls, column: int, value: float, profile: Profile) -> Self:
+        return cls(column, float(value), float(profile.steps[column] or abs(value)))
+
+    @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
         """A spike at either end of a fine column, or a wild value that repeats in any."""
         profile, ordered = suspects.profile, np.sort(suspects.cells, axis=0)
@@ -51,7 +56,7 @@ class Code(Error):
                     and own[0] > _SPIKE * np.mean(own[1:][:_NEIGHBOURS])
                 )
                 if own[0] > 1 and (spike or not low <= value <= high):
-                    yield cls(column, float(value), float(profile.steps[column]) or abs(value))
+                    yield cls.of(column, value, profile)
 
     def log_density(self, rows: Likelihoods) -> Floats:
         logs, holds = np.full(len(rows.cells), -np.inf), self.marks(Table(rows.cells))
@@ -97,10 +102,11 @@ class Displaced(Error):
 
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
-        for column, values, _ in suspects.by_column:
+        for column, values, expected in suspects.by_column:
             least = float(suspects.profile.deviations[column]) / 10
             if len(values) > 1:
-                yield cls(column, float(np.median(values)), max(float(values.std()), least))
+                scale = max(float(values.std()), least)
+                yield cls(column, float(np.median(values)), scale, usual=float(expected.mean()))
 
     def log_density(self, rows: Likelihoods) -> Floats:
         cells = rows.cells[:, self.column]
@@ -113,7 +119,8 @@ class Displaced(Error):
         return 4 + math.log(count * width)
 
     def finding(self, names: Names) -> Finding:
-        return Finding("displaced", (names[self.column],), figures={"centre": self.centre})
+        figures = {"centre": self.centre, "expected": self.usual}
+        return Finding("displaced", (names[self.column],), figures=figures)
 
     @property
     def columns(self) -> tuple[int, ...]:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mahalo.fitting.densities import CORE_SHARE, fit_core, fit_robustly
-from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, log_ratios
+from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, gains_of, log_ratios
 from mahalo.fitting.errors.evidence import Case
 from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, WrongFactor
+from mahalo.fitting.errors.naming import is_vague, named
 from mahalo.fitting.errors.odd_cells import Code, Displaced, FarGroup, WildCells, spread_of
 from mahalo.model.density import Density, Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
@@ -39,7 +40,6 @@ _SAME_ROWS = 0.4
 _MOST_WILD = 0.1
 # The rows of a trial and the density of the others are found in turn, until they settle.
 _MOST_FITS, _SETTLED = 3, 0.9
-_SHARE_STEPS = 8
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
 _CROWDING = 0.04
 
@@ -102,6 +102,10 @@ def explain(
         )
         if search.density and errors:
             causes[_SEARCHED_ROWS:] = ErrorModel(search.density, errors, shares).causes(later)[0]
+    if search.density and WrongFactor in kinds and any(map(is_vague, errors)):
+        centre = fit_core(cells[first][search.fitted], steps, warp=True)
+        errors, causes = named(errors, causes, cells, profile, centre, search.density)
+        shares = np.bincount(causes + 1, minlength=len(errors) + 1)[1:] / len(causes)
     wild &= causes < 0
     if wild.sum() > max(_MOST_WILD * len(cells), 2) or (wild[first] & (search.groups > 0)).any():
         groups, wild = np.where(wild & (groups == 0), groups.max() + 1, groups), wild & False
@@ -164,7 +168,7 @@ class _ErrorSearch:
     def _in_groups(self) -> Mask:
         """The rows that errors have taken which might yet be a population."""
         grouped: Mask = np.array([*(not each.diffuse for each in self.errors), False])
-        return grouped[self.causes]
+        return np.asarray(grouped[self.causes])
 
     def _proposals(self) -> list[_Trial]:
         """The best of each kind, if it parts some rows from the others."""
@@ -183,7 +187,9 @@ class _ErrorSearch:
         for kind in self._kinds:
             errors = list(kind.proposals(suspects))
             if errors and kind is not Code:
-                gains, taken = _gains(np.array([log_ratios(each, outer) for each in errors]), count)
+                gains, taken = gains_of(
+                    np.array([log_ratios(each, outer) for each in errors]), count
+                )
                 sizes, width = np.maximum(taken.sum(axis=1), 1), len(self._steps)
                 gains -= [each.price(size, width) for each, size in zip(errors, sizes, strict=True)]
                 errors = [errors[gains.argmax()]] if gains.max() > 0 else []
@@ -198,7 +204,7 @@ class _ErrorSearch:
 
     def _tried(self, error: Error, rows: Likelihoods, among: Mask, refit: bool) -> _Trial:
         count = int(among.sum())
-        gain, taken = _gains(np.where(among, log_ratios(error, rows), -np.inf), count)
+        gain, taken = gains_of(np.where(among, log_ratios(error, rows), -np.inf), count)
         if not 0 < taken.sum() < count / 2:
             return _Trial(-np.inf, error, taken)
         if refit and (better := error.refitted(rows.density, rows.cells[taken])) is not error:
@@ -236,18 +242,6 @@ class _ErrorSearch:
             self.density, self.fitted = density, fitted
             return True
         return False
-
-
-def _gains(ratios: Floats, count: int) -> tuple[Floats, Mask]:
-    """What errors add to the log-likelihood of `count` rows, each at its likeliest share; and the
-    rows that then likelier have it. Rows without one of these log-`ratios` cannot have it."""
-    capped = ratios.clip(-50, 200)
-    odds, share = np.exp(capped), np.full((*ratios.shape[:-1], 1), 0.03)
-    for _ in range(_SHARE_STEPS):
-        chances = odds / (odds + (1 / share - 1))
-        share = (chances.sum(axis=-1, keepdims=True) / count).clip(1e-6, 0.45)
-    gains = np.log1p(odds * (share / (1 - share))) + np.maximum(ratios - capped, 0)
-    return gains.sum(axis=-1) + count * np.log1p(-share[..., 0]), chances > 0.5
 
 
 def _overlap(first: Mask, second: Mask) -> float:
