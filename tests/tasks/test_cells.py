@@ -136,6 +136,16 @@ def test_rare_values_that_nothing_predicts_are_not_repaired(rng):
     assert mahalo.check(frame).probability[:, 2:].max() < 0.5
 
 
+def test_an_amount_that_few_rows_have_is_no_scale():
+    X = factors(0, 60, 2)
+    X = np.column_stack([X, np.r_[5, 5, 23, 23, 7, 15, 16, 18, 19, 20, 24, np.zeros(49)]])
+    X = np.column_stack([X, X[:, 2] > 0])
+    X[[8, 9], 2] = np.nan
+    found = mahalo.impute(X, categories=[3])
+    drawn = {value for seed in range(5) for value in found.draw(seed)[[8, 9], 2]}
+    assert len(drawn - {0, 5, 23}) > 3
+
+
 def test_suggestions_drop_the_noise_of_single_precision():
     X = factors(0).round(1)
     dirty = X.copy()

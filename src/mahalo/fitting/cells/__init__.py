@@ -20,8 +20,8 @@ from mahalo.sketch.sketch import FOLDS
 
 # The components of the members on each scale. Rows beyond the sample make time count.
 _COARSE, _FINE, _STREAMED = (1, 3, 4, 4), (1, 4, 12, 24), (1, 3, 6, 6)
-# All have one if several gain no column so many nats, which is more than chance gives.
-_SINGLE, _LUMPY_NATS = (1, 1, 1, 1), 8.0
+# All have one if several gain no column so many nats a row.
+_SINGLE, _LUMPY_NATS = (1, 1, 1, 1), 0.008
 # A member has no more components than leave each so many rows, or make so many covariances' cells.
 _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 15
 # Before any row is judged, numbers beyond so many deviations of the warped scale are set aside.
@@ -165,7 +165,7 @@ def _weighted(
     votes, gains = _stacked(np.fmin(np.fmax(ratios, 0), 1e300))
     faults, lumpy = (
         replace(faults, committee=committee.with_votes(votes)),
-        gains.max() > _LUMPY_NATS,
+        gains.max() > _LUMPY_NATS * len(values),
     )
 
     evidence = faults.evidence(values, fits, faults.committee.pooled(values, said))

@@ -14,6 +14,8 @@ from mahalo.sketch.profile import FEW_VALUES, SHARES
 
 # A column of few values is a scale only if its values have this many rows each, on average.
 _ROWS_PER_LEVEL = 4
+# So many values that occur once may be a scale's errors, however few its levels are.
+_LONE_VALUES = 2
 # A row's cost grows with the cube of the columns that are fitted together.
 _GROUP_COLUMNS = 50
 # The percentiles that are left out at each end, and the knees that are tried, in deviations.
@@ -57,7 +59,7 @@ class Arrangement(NamedTuple):
             common = counts > 1
             if not numeric[column]:
                 common = np.isin(levels, indicators.codes[indicators.columns == column])
-            elif len(levels) > 1 and len(levels) > min(FEW_VALUES, counts.sum() / _ROWS_PER_LEVEL):
+            elif not _is_scale(counts):
                 numbers.append(column)
                 continue
             if common.sum() > 1:
@@ -95,6 +97,12 @@ class Arrangement(NamedTuple):
     @property
     def numbers(self) -> int:
         return len(self.columns) - len(self.choices.ordered)
+
+
+def _is_scale(counts: Indices) -> bool:
+    """Whether a column's values, which occur so often, are few and mostly repeat."""
+    few = len(counts) <= max(min(FEW_VALUES, counts.sum() / _ROWS_PER_LEVEL), 1)
+    return bool(few and (counts == 1).sum() <= max((counts > 1).sum(), _LONE_VALUES))
 
 
 def gauge_of(numbers: Floats, margins: Margins) -> Gauge:
