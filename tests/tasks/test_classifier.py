@@ -16,6 +16,7 @@ import mahalo
 from mahalo import DataError, DataWarning
 from mahalo.covariance import FAMILIES
 from mahalo.rows import as_rows
+from mahalo.rows.kernels import account
 from mahalo.tasks.classify import ClassifierOptions
 from mahalo.tasks.classify.left_out import LeftOut
 from mahalo.tasks.classify.training import prepare
@@ -301,7 +302,9 @@ def test_reject_keeps_its_level_with_twenty_rows_in_ten_columns(rng, options):
 
 
 @pytest.mark.parametrize("options", [{}, {"pooled": True, "shrinkage": 0}], ids=str)
-def test_many_small_classes_in_many_columns(rng, options, tmp_path):
+def test_many_small_classes_in_many_columns(rng, options, tmp_path, monkeypatch):
+    # The last digits would change if the compiled loops came into use between the two answers.
+    monkeypatch.setattr(account, "_foreseen", np.inf)
     y = np.arange(6600) % 60
     X = rng.normal(size=(6600, 150)) @ (np.eye(150) + 0.05 * rng.normal(size=(150, 150)))
     centres = 0.5 * rng.normal(size=(60, 150))
