@@ -181,10 +181,13 @@ def _of_suspects(page, frame, lines):
     counts = [count("^#", action) for action in page.actions if re.match(shared, action)]
     if counts:
         yield "findings concern flagged rows", sum(counts) <= flagged
+    # Errors come first, and use up their column's suspect cells.
+    left = by_column.copy()
     for action in page.actions:
         if found := re.match(r"(\d[\d,]*) values? of (.*?) (?:is|are) ", action):
-            suspect = by_column[found[2]] >= count("#", found[1])
-            yield "a finding's cells are suspect, or excused", suspect != ("well be true" in action)
+            size, excused = count("#", found[1]), "well be true" in action
+            yield "a finding's cells are suspect, or excused", (left[found[2]] >= size) != excused
+            left[found[2]] -= size * (not excused)
         elif "a wild cell" in action:
             yield "a finding's cells are suspect, or excused", wrong or "well be true" in action
     yield (
