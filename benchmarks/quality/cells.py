@@ -193,6 +193,37 @@ def measure_filling(tables, fill):
     return found
 
 
+# Each gives y from a standard normal x. Also the true mean of y, and its slope on x.
+OUTCOMES = {
+    "Gaussian": (lambda x, rng: rng.normal(x), 0, 1),
+    "lognormal": (lambda x, rng: rng.lognormal(0.6 * x - 0.5, 0.8), 1, 0.6),
+    "gamma": (lambda x, rng: rng.gamma(2, np.exp(0.4 * x - 0.08) / 2), 1, 0.4),
+    "skewed noise": (lambda x, rng: x + rng.exponential(size=len(x)), 1, 1),
+}
+
+
+def pooled_intervals_cover(outcome, truth, rng, draws=5):
+    """For a mean and a slope, where a third of y is missing, mostly at large x."""
+    x = rng.normal(size=ROWS)
+    y = np.where(rng.random(ROWS) < stats.norm.cdf(0.7 * x - 0.5), np.nan, outcome(x, rng))
+    found, design = mahalo.impute(np.column_stack([x, y])), np.array([x**0, x - x.mean()])
+    Y, weights = np.array([found.draw(rng)[:, 1] for _ in range(draws)]), np.linalg.pinv(design)
+    estimates = Y @ weights
+    robust = (Y - estimates @ design) ** 2 @ weights[:, 1] ** 2
+    within = np.array([Y.var(axis=1).mean() / ROWS, robust.mean()])
+    between = (1 + 1 / draws) * estimates.var(axis=0, ddof=1)
+    reach = stats.t.ppf(0.975, (draws - 1) * (1 + within / between) ** 2)
+    return np.abs(estimates.mean(axis=0) - truth) < reach * np.sqrt(within + between)
+
+
+def measure_pooling(repeats=200):
+    header("coverage of 95% intervals by Rubin's rules", "mean", "slope")
+    for name, (outcome, *truth) in OUTCOMES.items():
+        rng = generator(name)
+        covered = [pooled_intervals_cover(outcome, truth, rng) for _ in range(repeats)]
+        row(name, *(f"{share:.2f}" for share in np.mean(covered, axis=0)))
+
+
 def run(folder):
     listed = json.loads((folder / "mixed.json").read_bytes())
     tables = {name: mixed_table(name, **columns) for name, columns in listed.items()}
@@ -207,3 +238,4 @@ def run(folder):
             means = (f"{np.mean(each[key]):.3f}" if key in each else "" for each in results)
             row(key, *means, TARGETS.get(key, ""))
         print()
+    measure_pooling()

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import mahalo
-from mahalo.model.cells.committee import _density, _mass
+from mahalo.model.cells.committee import _FREEDOM, SCALES, _density, _mass
 from mahalo.tasks.cells import model
 from mahalo.tasks.cells.spellings import intended
 
@@ -342,6 +342,30 @@ def test_empty_and_constant_columns():
 def test_refusals(X, message):
     with pytest.raises(mahalo.DataError, match=message):
         mahalo.impute(X)
+
+
+def test_the_compiled_loop_gives_each_members_conditional_moments(rng):
+    X = np.exp(factors(1, 200, 4) / 4 + 2 * (rng.random((200, 1)) < 0.5))
+    committee = mahalo.impute(X).model._faults[0].committee
+    row = np.array([*np.median(X, axis=0)[:3], np.nan])
+    said, freedom = committee.opinions(row[None], np.zeros(1, np.intp)), _FREEDOM
+    for member, column in [(0, 3), (2, 1), (7, 0), (7, 3)]:
+        x, others = committee.gauge(row)[SCALES[member]], np.setdiff1d(range(3), column)
+        parts, dimensions = [], freedom + len(others)
+        components = committee.means, committee.covariances, committee.shares
+        for mean, S, share in zip(*(each[0, ..., member] for each in components), strict=True):
+            steps, known = (x - mean)[others], S[np.ix_(others, others)]
+            slopes = np.linalg.solve(known, S[others, column])
+            spread = freedom + steps @ np.linalg.solve(known, steps)
+            variance = (S[column, column] - slopes @ S[others, column]) * spread / (dimensions - 2)
+            weight = share / np.sqrt(np.linalg.det(known)) / spread ** (dimensions // 2)
+            parts.append((weight, mean[column] + slopes @ steps, variance))
+        weights, centres, variances = np.array(parts).T
+        centre = np.average(centres, weights=weights)
+        variance = np.average(variances + (centres - centre) ** 2, weights=weights)
+        found = said.centres[column, 0, member], said.variances[column, 0, member]
+        np.testing.assert_allclose(found, [centre, variance], rtol=1e-7)
+    assert np.count_nonzero(weights > 0.01 * weights.max()) > 1
 
 
 def test_the_closed_forms_are_students_law():
