@@ -73,10 +73,8 @@ class CellRows:
     def _sums(self, parts: Floats, sizes: Floats, law: Gaussians, folds: int) -> Floats:
         """For each fold and component, the expected products of its rows' axes and 1."""
         size = self._points.shape[2] + 1
-        sums, room = (
-            loops.room(folds, int(sizes.max()), size, size),
-            (loops.room(size), loops.room(size, size)),
-        )
+        sums = loops.room(folds, int(sizes.max()), size, size)
+        room = loops.room(size), loops.room(size, size), np.empty(size, np.intp)
         gaussians = np.ascontiguousarray(law[0]), loops.inverses(law[1])[0]
         loops.accumulate(self._points, 1.0 * SCALES, self.weights, parts, gaussians, room, sums)
         return sums

@@ -238,7 +238,7 @@ class Committee:
         return np.asarray(np.eye(2)[:, SCALES] @ self.votes[: self.numbers].T)
 
     @cached_property
-    def _prepared(self) -> tuple[tuple[Floats, ...], tuple[Indices | Floats, ...]]:
+    def _prepared(self) -> tuple[tuple[Indices | Floats, ...], ...]:
         """The components and the levels, as the loop takes them."""
         choices, numbers = self.choices, self.numbers
         # The loop checks no index.
@@ -261,7 +261,10 @@ class Committee:
             level_heights[:, :, span] *= np.exp(log_dets / 2)[:, :, None]
         spans = np.column_stack([firsts, [0, *(span.stop for span in choices.spans)]])
         levels = spans, numbers + choices.axes, choices.places, squares, level_heights
-        return (np.ascontiguousarray(self.means), precisions, np.ascontiguousarray(heights)), levels
+        owners = np.append(np.arange(numbers), numbers + choices.axis_owners)
+        ends = np.column_stack([owners.searchsorted(owners), owners.searchsorted(owners, "right")])
+        means, heights = np.ascontiguousarray(self.means), np.ascontiguousarray(heights)
+        return (means, precisions, heights, ends), levels
 
 
 def points_of(gauge: Gauge, choices: Choices, values: Floats) -> Floats:

@@ -20,20 +20,30 @@ _WEIGHT, _CENTRE, _VARIANCE, _SPREAD, _FACTS = range(5)
 
 
 @step
+def _eliminate(table: Floats, row: int, own: int, size: int, axis: int, inverse: Vector) -> None:
+    """Clear an `axis` from the row that starts at `row`, by the pivot's `own` row."""
+    slope = get(table, row + axis) * inverse
+    for j in range(size):
+        put(table, row + j, get(table, row + j) - slope * get(table, own + j))
+    put(table, row + axis, slope)
+
+
+@step
+def _pivot(table: Floats, own: int, size: int, axis: int, inverse: Vector) -> None:
+    for j in range(size):
+        put(table, own + j, get(table, own + j) * inverse)
+    put(table, own + axis, same(0.0) - inverse)
+
+
+@step
 def _sweep(table: Floats, first: int, size: int, axis: int) -> Vector:
     """Gauss-Jordan's step on the matrix that starts at `first`. Return 1 over the pivot."""
     own = first + axis * size
     inverse = same(1.0) / get(table, own + axis)
     for i in range(size):
         if i != axis:
-            row = first + i * size
-            slope = get(table, row + axis) * inverse
-            for j in range(size):
-                put(table, row + j, get(table, row + j) - slope * get(table, own + j))
-            put(table, row + axis, slope)
-    for j in range(size):
-        put(table, own + j, get(table, own + j) * inverse)
-    put(table, own + axis, same(0.0) - inverse)
+            _eliminate(table, first + i * size, own, size, axis, inverse)
+    _pivot(table, own, size, axis, inverse)
     return inverse
 
 
@@ -48,29 +58,70 @@ def _read(points: Floats, row: int, warped: Floats, x: Floats) -> None:
 
 @step
 def _tabulate(
-    cells: Floats, x: Floats, means: Floats, precisions: Floats, component: int, table: Floats
+    cells: Floats,
+    x: Floats,
+    gaussians: tuple[Floats, Floats],
+    component: int,
+    ends: Indices,
+    table: Floats,
 ) -> Vector:
-    """Fill the table. Return the factor by which the holes change the component's height."""
-    width = len(cells)
+    """Fill the table. Return the factor by which the holes change the component's height.
+
+    An observed axis is given only the entries of its own column, whose axes have these `ends`.
+    """
+    (means, precisions), width = gaussians, len(cells)
     size, squared, factor = width + 1, same(0.0), same(1.0)
-    steps = width * size
+    last = width * size
     for j in range(width):
-        put(table, steps + j, get(x, j) - get(means, component * width + j))
+        put(table, j * size + width, get(x, j) - get(means, component * width + j))
     for i in range(width):
-        pull, row = same(0.0), (component * width + i) * width
+        pull, row, hole = same(0.0), (component * width + i) * width, cells[i] != cells[i]
         for j in range(width):
-            entry = get(precisions, row + j)
-            put(table, i * size + j, entry)
-            pull += entry * get(table, steps + j)
-        put(table, i * size + width, pull)
-        squared += pull * get(table, steps + i)
+            pull += get(precisions, row + j) * get(table, j * size + width)
+        for j in range(0 if hole else ends[i, 0], width if hole else ends[i, 1]):
+            put(table, i * size + j, get(precisions, row + j))
+        put(table, last + i, pull)
+        squared += pull * get(table, i * size + width)
     for j in range(width):
-        put(table, steps + j, get(table, j * size + width))
-    put(table, steps + width, squared)
-    for j in range(width):
-        if cells[j] != cells[j]:
-            factor *= root(_sweep(table, 0, size, j))
+        put(table, j * size + width, get(table, last + j))
+    put(table, last + width, squared)
+    for axis in range(width):
+        if cells[axis] != cells[axis]:
+            own = axis * size
+            inverse = same(1.0) / get(table, own + axis)
+            for i in range(width):
+                if cells[i] == cells[i]:
+                    slope, row = get(table, own + i) * inverse, i * size
+                    for j in range(ends[i, 0], ends[i, 1]):
+                        put(table, row + j, get(table, row + j) - slope * get(table, own + j))
+                elif i != axis:
+                    _eliminate(table, i * size, own, size, axis, inverse)
+            _eliminate(table, last, own, size, axis, inverse)
+            _pivot(table, own, size, axis, inverse)
+            factor *= root(inverse)
     return factor
+
+
+@step
+def _expect(
+    holes: Indices, x: Floats, gaussians: tuple[Floats, Floats], component: int, table: Floats
+) -> None:
+    """Put their expected values in the `holes` of x, and their own part of the table in `table`."""
+    (means, precisions), count, width = gaussians, len(holes), len(x) - 1
+    size = count + 1
+    for i in range(count):
+        pull, row = same(0.0), (component * width + holes[i]) * width
+        for j in range(width):
+            pull += get(precisions, row + j) * (get(x, j) - get(means, component * width + j))
+        for j in range(count):
+            put(table, i * size + j, get(precisions, row + holes[j]))
+        put(table, i * size + count, pull)
+        put(table, count * size + i, pull)
+    put(table, size * size - 1, same(0.0))
+    for i in range(count):
+        _sweep(table, 0, size, i)
+    for i in range(count):
+        put(x, holes[i], same(0.0) - get(table, i * size + count))
 
 
 @step
@@ -113,19 +164,20 @@ def accumulate(
     weights: Floats,
     parts: Floats,
     gaussians: tuple[Floats, Floats],
-    room: tuple[Floats, Floats],
+    room: tuple[Floats, Floats, Indices],
     sums: Floats,
 ) -> bool:
     """To the `sums` of each row's fold and `parts`, add the expected products of its cells and 1.
 
     Rows take the folds in turn. Only the lower triangles are filled.
     """
-    (means, precisions), (x, table), (folds, count, size) = gaussians, room, sums.shape[:3]
+    (x, table, holes), (folds, count, size) = room, sums.shape[:3]
     width, zero = size - 1, same(0.0)
     for row in range(len(weights)):
-        cells, complete = points[0, row], True
+        cells, lacking = points[0, row], 0
         for j in range(width):
-            complete &= cells[j] == cells[j]
+            holes[lacking] = j
+            lacking += cells[j] != cells[j]
         for k in range(count):
             wanted = False
             for member in range(MEMBERS):
@@ -137,23 +189,20 @@ def accumulate(
             first = (row % folds * count + k) * size * size
             _read(points, row, warped, x)
             put(x, width, same(1.0))
-            if not complete:
-                _tabulate(cells, x, means, precisions, k % len(means), table)
-                for i in range(width):
-                    if cells[i] != cells[i]:
-                        put(x, i, zero - get(table, i * size + width))
-                        for j in range(i + 1):
-                            if cells[j] != cells[j]:
-                                at = i * size + j
-                                put(
-                                    sums,
-                                    first + at,
-                                    get(sums, first + at) - weight * get(table, at),
-                                )
-            for i in range(size):
-                left, at = weight * get(x, i), first + i * size
+            _expect(holes[:lacking], x, gaussians, k % len(gaussians[0]), table)
+            for i in range(lacking):
                 for j in range(i + 1):
-                    put(sums, at + j, get(sums, at + j) + left * get(x, j))
+                    at, doubt = (
+                        first + holes[i] * size + holes[j],
+                        get(table, i * (lacking + 1) + j),
+                    )
+                    put(sums, at, get(sums, at) - weight * doubt)
+            for i in range(size):
+                # Most indicators are 0.
+                if i == width or cells[i] != 0 or points[1, row, i] != 0:
+                    left, at = weight * get(x, i), first + i * size
+                    for j in range(i + 1):
+                        put(sums, at + j, get(sums, at + j) + left * get(x, j))
     return True
 
 
@@ -162,7 +211,7 @@ def opine(
     points: Floats,
     warped: Floats,
     folds: Indices,
-    components: tuple[Floats, Floats, Floats],
+    components: tuple[Floats, Floats, Floats, Indices],
     levels: tuple[Indices, Indices, Floats, Floats, Floats],
     freedom: int,
     room: tuple[Floats, Floats, Floats, Floats],
@@ -173,7 +222,7 @@ def opine(
 
     Each component's part is left in the last array of `room`, which has one row or all.
     """
-    (means, precisions, heights), (x, table, block, laws) = components, room
+    (means, precisions, heights, ends), (x, table, block, laws) = components, room
     spans, axes, places, own_squares, level_heights = levels
     (_, rows, width), count, numbers = points.shape, heights.shape[1], numbers_out.shape[1]
     size, zero, one, least = width + 1, same(0.0), same(1.0), same(freedom)
@@ -182,10 +231,10 @@ def opine(
         _read(points, row, warped, x)
         for k in range(count):
             component = folds[row] * count + k
-            factor = _tabulate(cells, x, means, precisions, component, table)
+            factor = _tabulate(cells, x, (means, precisions), component, ends, table)
             height, whole = get(heights, component) * factor, get(table, size * size - 1) + least
             for j in range(numbers):
-                diagonal, pull = get(table, j * size + j), get(table, j * size + width)
+                diagonal, pull = get(table, j * size + j), get(table, width * size + j)
                 if cells[j] == cells[j]:
                     variance = one / diagonal
                     weight, centre = height * root(variance), get(x, j) - pull * variance
