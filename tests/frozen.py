@@ -12,7 +12,7 @@ FACTS = {
     "Gaussian": "mean covariance rank columns family rotation count dropped shrinkage n_components "
     "eigenvalues",
     "GaussianStack": "means counts family shrinkage",
-    "Mixture": "labels shares columns shrinkage",
+    "Mixture": "labels shares columns shrinkage levels",
     "OutlierModel": "alpha columns",
     "CellModel": "columns",
     "Moments": "count dropped columns mean variances covariance",
@@ -38,7 +38,11 @@ def plain(value):
 
 def probe_rows(record):
     rows = np.array(record["rows"], float)
-    return rows if record["columns"] is None else pd.DataFrame(rows, columns=record["columns"])
+    if record["columns"] is None:
+        return rows
+    texts = record.get("texts", {})
+    numbers = [name for name in record["columns"] if name not in texts]
+    return pd.DataFrame(rows, columns=numbers).assign(**texts)
 
 
 def questions(model, record):
@@ -59,6 +63,7 @@ def questions(model, record):
         groups = record["groups"] and np.array([labels[each] for each in record["groups"]])
         found = model.score(rows, groups)
         asked |= {name: lambda _, name=name: getattr(found, name) for name in VERDICTS.split()}
+        asked["findings"] = lambda _: [(each.kind, each.rows) for each in found.findings]
         asked["episodes"] = lambda _: found.episodes
         asked["means"] = lambda model: {key: each.mean for key, each in model.gaussians.items()}
     return asked

@@ -42,6 +42,22 @@ def factors(count, width):
     return RNG.normal(size=(count, 3)) @ loadings + RNG.normal(size=(count, width)) / 2
 
 
+def spoilt(rows):
+    """The name of each kind of error, and the rows with it in their first few."""
+    wrong = pd.Series(np.arange(len(rows)) < 30)
+    for name, changed in {
+        "factor": rows * [2.2, 1, 1, 1],
+        "exchange": rows.assign(a=rows["größe"], größe=rows["a"]),
+        "code": rows.assign(a=-99.0),
+        "displaced": rows.assign(a=rows["a"] + 1900),
+        "wild-cells": rows + np.eye(4)[RNG.integers(4, size=600)] * RNG.uniform(20, 900, (600, 1)),
+    }.items():
+        yield name, rows.mask(wrong, changed, axis=0)
+    answers = (3 + 1.2 * RNG.normal(size=(600, 1)) + RNG.normal(size=(600, 12)) / 3).round()
+    answers[:60] = RNG.integers(1, 6, (60, 12))
+    yield "random-rows", answers.clip(1, 5)
+
+
 def command(rows, name, *flags):
     """A function that saves a model as a command does, from a file that needs options to read."""
 
@@ -89,6 +105,9 @@ def models():
     yield "reduced", fit(plain).with_rotation("pca", n_components=2, power=0.5), plain
     yield "basis", mahalo.Gaussian.from_basis([1, 2], [[1, 2], [3, 4]]), normal(9, 2)
     yield "moments", mahalo.Moments.of(holed), plain
+    far = plain + 1e9 * (np.arange(300) == 299)[:, None]
+    yield "far-row", fit(far), plain
+    yield "moments-far-row", mahalo.Moments.of(far), plain
     yield "variances", mahalo.Moments.of(holed, variances_only=True), plain
     yield "stack-shrunk", mahalo.fit_stack(stacked, shrinkage=0.1, ridge=0.01), stacked[:, 0]
     for family in ("full", "diagonal", "spherical"):
@@ -138,6 +157,27 @@ def models():
     yield "clusters-warped", mahalo.cluster(sizes).model, sizes
     yield "clusters-wide", mahalo.cluster(wide_apart + 9 * np.eye(48)[wide_kinds]).model, wide_apart
 
+    for name, rows in spoilt(frame(normal(600) + [20, 40, 80, 160])):
+        yield f"outliers-{name}", outliers(rows).model, rows
+    curved = skewed.assign(e=np.log(skewed["a"]))
+    yield "outliers-curve", outliers(curved).model, curved
+    pounds = plain + 20 + np.outer(np.arange(300) < 15, [24, 0, 0, 0])
+    yield "cells-errors", mahalo.check(pounds).model, pounds
+    yield (
+        "outliers-ordered-skewed",
+        outliers(np.exp(3 * series), ordered=True).model,
+        np.exp(series),
+    )
+    coded = apart.assign(kind=kinds, f=tied["f"])
+    texts = coded.assign(kind=names, f=tied["f"] > 0)
+    yield "outliers-codes", outliers(coded, categories="kind").model, coded
+    yield "outliers-texts", outliers(texts).model, texts
+    yield "classifier-texts", classifier(texts, RNG.random(300) < 0.2 + 0.3 * kinds), texts
+    steps = frame(RNG.random((1500, 3)).round(2))
+    yield "classifier-corrected", classifier(steps, (steps["a"] * 5).astype(int) % 2), steps
+    yield "clusters-texts", mahalo.cluster(texts).model, texts
+    yield "cells-texts", mahalo.check(texts).model, texts
+
     labelled = apart.assign(kind=names)
     yield "command-rescale", command(labelled, "rescale", "-o", "white.csv"), apart
     yield "command-outliers", command(labelled, "outliers", "--by", "kind"), apart, names
@@ -146,7 +186,8 @@ def models():
 
 def probe(model, like, groups=None):
     """Ordinary rows, two with gaps, one with a wild cell, and one that is far in every column."""
-    rows = np.array(like, float)[:8].round(12)
+    texts = like.select_dtypes(exclude="number") if isinstance(like, pd.DataFrame) else {}
+    rows = np.array(like.drop(columns=list(texts)) if len(texts) else like, float)[:8].round(12)
     if not isinstance(model, mahalo.GaussianStack):
         rows[4, 0] = rows[5, 1:3] = np.nan
         rows[6, 1] += 30 * np.nanstd(rows[:, 1])
@@ -154,6 +195,7 @@ def probe(model, like, groups=None):
     return {
         "rows": rows.tolist(),
         "columns": frozen.plain(getattr(model, "columns", None)),
+        "texts": {name: [*texts[name][:7], None] for name in texts},
         "groups": None if groups is None else frozen.plain(groups[:8]),
     }
 
