@@ -105,20 +105,6 @@ def choose_for_sample(sample: Sample, joint: bool = True, quick: bool = False) -
     return Choice(_with_poles(poles, cells, extremes), saving)
 
 
-def marginal_warps(quantiles: Floats, extremes: Floats, count: float) -> Warps | None:
-    """Each column's own best warp, from a row of the percentiles of its `count` values.
-
-    The outermost play no part, as they may be wrong. The logarithm reaches to two `extremes`.
-    """
-    places, free = np.arange(quantiles.shape[1]), np.ones(len(quantiles), bool)
-    inner = np.minimum(places, places[::-1]) >= 2
-    with np.errstate(all="ignore"):
-        cost = _Cost.of(quantiles, inner, np.ones(inner.sum()), 0 * places[inner], free)
-        bends, savings = cost.single_moves(np.zeros(len(free)), joint=False)
-        poles = cost.poles(bends * (savings > math.log(count) / count))
-    return _with_poles(poles, quantiles, extremes)
-
-
 def _blank_wild_values(column: Floats) -> bool:
     """Make a column's wild values NaN. Return whether it has enough values to be warped."""
     levels = np.unique(column[~np.isnan(column)])

@@ -26,6 +26,8 @@ _SINGLE, _LUMPY_NATS = (1, 1, 1, 1), 0.008
 _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 15
 # Before any row is judged, numbers beyond so many deviations of the warped scale are set aside.
 _FAR = 4.5
+# Until then, so many percentiles at each end have no part in choosing the warps.
+_TRIMMED = 2
 # A cell stays out of the final fit if it is wrong with this probability. To fill cells it must be
 # surer, as true extremes say most about their neighbours.
 _DOUBT, SURE = 0.15, 0.9
@@ -69,7 +71,7 @@ class CellFit:
     def of(cls, sample: Arrangement, check: bool, streamed: bool) -> "CellFit":
         """To `check` the rows or to fill them, and perhaps more that are `streamed`."""
         values, tame, numbers = sample.values, sample.tame.copy(), sample.numbers
-        gauge = gauge_of(tame[:, :numbers], sample.margins)
+        gauge = gauge_of(tame[:, :numbers], sample.margins, _TRIMMED)
         tame[:, :numbers][np.abs(gauge(tame[:, :numbers])[WARPED]) > _FAR] = np.nan
         fits = 1 + np.arange(len(values)) % FOLDS
         rng, sizes = np.random.default_rng(0), _sizes(sample, _COARSE)
@@ -88,7 +90,7 @@ class CellFit:
         tame[:, lost] = sample.tame[:, lost]
 
         sizes = _sizes(sample, _SINGLE if not lumpy else _STREAMED if streamed else _FINE)
-        gauge = gauge_of(tame[:, :numbers], sample.margins)
+        gauge = gauge_of(tame[:, :numbers], sample.margins, 0)
         committee = _rows(sample, tame, gauge).committee(sizes, FOLDS, _WELL, rng)
         faults = replace(faults, committee=committee, marginals=_marginals(gauge, tame))
         return cls(sample, tame, sizes, _weighted(faults, values, fits, tame)[0], fits)

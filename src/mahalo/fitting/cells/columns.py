@@ -18,8 +18,8 @@ _ROWS_PER_LEVEL = 4
 _LONE_VALUES = 2
 # A row's cost grows with the cube of the columns that are fitted together.
 _GROUP_COLUMNS = 50
-# The percentiles that are left out at each end, and the knees that are tried, in deviations.
-_TRIMMED, _KNEES = 2, (0.2, 1.0)
+# The knees that are tried, in deviations.
+_KNEES = 0.2, 1.0
 # Logarithms are tried too. Their origins lie below the least value by so much of its distance from
 # the median, as those of lognormal laws with shapes of 2, 1 and 0.5 do.
 _DEPTHS = (0.02, 0.15, 0.55)
@@ -105,12 +105,14 @@ def _is_scale(counts: Indices) -> bool:
     return bool(few and (counts == 1).sum() <= max((counts > 1).sum(), _LONE_VALUES))
 
 
-def gauge_of(numbers: Floats, margins: Margins) -> Gauge:
-    """With the warp that makes each column's percentiles likeliest under a Gaussian."""
+def gauge_of(numbers: Floats, margins: Margins, trimmed: int) -> Gauge:
+    """With the warp that makes each column's percentiles likeliest under a Gaussian.
+
+    So many are `trimmed` at each end.
+    """
     ordered, counts = np.sort(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)
     quantiles = np.take_along_axis(ordered, np.rint(np.outer(SHARES, counts - 1)).astype(int), 0)
-    # The outermost values play no part, as they may be wrong.
-    ends = quantiles[[_TRIMMED, -1 - _TRIMMED]]
+    ends = quantiles[[trimmed, -1 - trimmed]]
     usual = quantiles.clip(*np.where(ends[1] > ends[0], ends, quantiles[[0, -1]]))
     (low, middle, high), own = usual[[0, 50, -1]], slice(len(counts))
     scale = np.where(high > low, usual.std(axis=0), margins.deviations[own])

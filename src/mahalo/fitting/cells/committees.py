@@ -20,7 +20,7 @@ _RIDGE, _LEAST_RIDGE = 0.06, 0.002
 # No number is known more closely than this part of its variance.
 _LEAST_VARIANCE = 1e-7
 # Members differ by the metric that parts their rows. Columns' weights have this gamma shape.
-_METRIC_SHAPE = 0.7
+_METRIC_SHAPE = 2.0
 _MEANS_STEPS, _MOST_EM_STEPS, _PART_STEPS = 4, 100, 2
 # In deviations: no value counts for more in parting the rows.
 _TAME = 4
