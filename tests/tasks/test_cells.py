@@ -373,3 +373,13 @@ def test_the_closed_forms_are_students_law():
     np.testing.assert_allclose(
         [_density(steps**2, 2.0), _mass(steps, 2.0)], [law.pdf(steps), law.cdf(steps)]
     )
+
+
+def test_a_category_with_too_many_levels_is_named_and_passed_through(rng):
+    codes = rng.integers(120, size=1500)
+    frame = pd.DataFrame(rng.normal(size=(1500, 2)) + codes[:, None], columns=["x", "y"])
+    frame["shop"] = pd.Categorical([f"shop {code}" for code in codes])
+    frame = frame.mask(rng.random(frame.shape) < 0.1)
+    with pytest.warns(mahalo.DataWarning, match="'shop', with too many levels"):
+        filled = mahalo.impute(frame).filled
+    assert filled.shop.equals(frame.shop) and filled[["x", "y"]].notna().all(axis=None)

@@ -81,6 +81,15 @@ def test_several_errors_at_once_are_each_named():
     assert np.mean(draws(trial, 6)) > 0.8
 
 
+def test_no_mechanism_is_named_whose_undoing_gives_no_ordinary_value(rng):
+    X = np.exp(rng.normal(size=(300, 1)) + 0.1 * rng.normal(size=(300, 2))) * [1, 5]
+    X[0] = [1500, 300]  # The two would suit each other in the other's place, far beyond all rows.
+    X[1:9, 1] *= -0.1
+    found = mahalo.outliers(X)
+    assert found.outlier[:9].all()
+    assert not {each.kind for each in found.findings} & {"exchange", "factor"}
+
+
 def test_a_displaced_column_is_told_with_what_was_expected(rng):
     frame, wrong, clean = spoilt(rng, ERRORS["offset"][0], 0.05)
     figures = mahalo.outliers(frame).findings[0].figures

@@ -102,28 +102,29 @@ def _values(finding: Finding) -> str:
 
 
 def familiar_factor(factor: float) -> float:
-    """The nearest power of ten or ratio of two units, with the same sign."""
-    size = abs(factor)
+    """The nearest power of ten or ratio of two units, or a change of sign."""
+    if factor < 0:
+        return -1.0
     known = [*_FAMILIAR_FACTORS, *(1 / each for each in _FAMILIAR_FACTORS)]
-    known.append(10.0 ** round(math.log10(size)))
-    return math.copysign(min(known, key=lambda each: abs(math.log(size / each))), factor)
+    known.append(10.0 ** round(math.log10(factor)))
+    return min(known, key=lambda each: abs(math.log(factor / each)))
 
 
 def _factor(finding: Finding) -> str:
-    factor, guess = finding.figures["factor"], abs(finding.figures["guess"] or 0)
-    if guess == 1:
+    factor, guess = finding.figures["factor"], finding.figures["guess"]
+    if factor < 0:
         return f"{_values(finding)} of the wrong sign{_shared(finding)}."
-    large, size = abs(factor) > 1, max(abs(factor), 1 / abs(factor))
+    large, size = factor > 1, max(factor, 1 / factor)
     amount = rounded(float(f"{size:.{2 if size > 1.5 else 4}g}"), 1)
     words = f"{_values(finding)} about {amount} times too {'large' if large else 'small'}"
-    if guess:
+    if guess and guess != 1:
         ratio = max(guess, 1 / guess)
         units = [each for size, each in _FAMILIAR_FACTORS.items() if math.isclose(size, ratio)]
         cause = (
             " for ".join(units[0][:: 1 if large else -1]) if units else "a slipped decimal point"
         )
         words += f" ({cause}?)"
-    return f"{words}{', and of the wrong sign' * (factor < 0)}{_shared(finding)}."
+    return f"{words}{_shared(finding)}."
 
 
 def _displaced(finding: Finding) -> str:

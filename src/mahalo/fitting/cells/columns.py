@@ -18,6 +18,8 @@ _ROWS_PER_LEVEL = 4
 _LONE_VALUES = 2
 # A row's cost grows with the cube of the columns that are fitted together.
 _GROUP_COLUMNS = 50
+# So it does with the levels of a category that the row lacks. This is the most for an average row.
+_MOST_SWEPT = 60_000
 # The knees that are tried, in deviations.
 _KNEES = 0.2, 1.0
 # Logarithms are tried too. Their origins lie below the least value by so much of its distance from
@@ -59,6 +61,8 @@ class Arrangement(NamedTuple):
             common = counts > 1
             if not numeric[column]:
                 common = np.isin(levels, indicators.codes[indicators.columns == column])
+                if (1 - counts[common].sum() / len(tame)) * common.sum() ** 3 > _MOST_SWEPT:
+                    continue
             elif not _is_scale(counts):
                 numbers.append(column)
                 continue

@@ -26,6 +26,8 @@ _NEEDED_BY_ZEROS, _MOST_ZEROS = 0.3, 0.1
 # An error is named if it gives up fewer nats a row than the first. One that only says which cells
 # are odd may also give up this part of what it gains.
 SLACK, _DESCRIPTIVE_SLACK = 0.5, 0.15
+# A value that is undone may lie this part of its column's range beyond it.
+_LEEWAY = 0.25
 # Separation is measured with this share of the rows left nearer, and with noise in each column:
 # its deviation times this, times the square of the errors' share.
 _NEARER, _BLUR = 0.15, 2.5
@@ -166,7 +168,8 @@ class Case:
     @property
     def deserves_its_name(self) -> bool:
         if self.error.mechanism:
-            return self._fits
+            cells = self.rows.cells
+            return self._fits and restores(self.error, cells[self.taken], cells[self.others])
         gain = float(np.median(log_ratios(self.error, self.rows)[self.taken]))
         return self._loss < SLACK + _DESCRIPTIVE_SLACK * gain
 
@@ -209,6 +212,16 @@ class Case:
     @cached_property
     def _loss(self) -> float:
         return loss(self.error, self.rows.density, self.rows.cells[self.taken])
+
+
+def restores(error: Error, cells: Floats, clean: Floats) -> bool:
+    """Whether undoing the error, if it can be undone, brings most rows into the clean range."""
+    if (undone := error.undo(cells)) is None:
+        return True
+    undone, clean = undone[:, error.columns], clean[:, error.columns]
+    low, high = np.nanmin(clean, axis=0), np.nanmax(clean, axis=0)
+    outside = np.maximum(low - undone, undone - high) > _LEEWAY * (high - low)
+    return bool(outside.any(axis=1).mean() < 0.5)
 
 
 def loss(error: Error, density: Density, cells: Floats) -> float:

@@ -44,7 +44,9 @@ class WrongFactor(Error):
                 factor = float(np.median(values / expected))
             if not (factor and math.isfinite(factor)):
                 continue
-            factor = factor if len(values) >= _FEWEST_ROWS else _power_of_ten(factor)
+            # A lost sign is one mistake, and one with a factor too would be two.
+            if factor < 0 or len(values) < _FEWEST_ROWS:
+                factor = _slip(factor)
             if factor != 1 and (key := (column, f"{factor:.2g}")) not in seen:
                 seen.add(key)
                 yield cls(column, factor, factor)
@@ -56,9 +58,10 @@ class WrongFactor(Error):
         return np.where(shows, undone.of_rows - math.log(abs(self.factor)), np.nan)
 
     def price(self, count: int, width: int) -> float:
-        if self.exact == _power_of_ten(self.exact) != 1:
+        if self.exact == _slip(self.exact) != 1:
             return 1 + math.log(width)
-        return 3 + math.log(count * width) / 2 if count >= _FEWEST_ROWS else math.inf
+        free = count >= _FEWEST_ROWS and self.factor > 0
+        return 3 + math.log(count * width) / 2 if free else math.inf
 
     def finding(self, names: Names) -> Finding:
         figures = {
@@ -100,9 +103,9 @@ class WrongFactor(Error):
         return cells
 
 
-def _power_of_ten(factor: float) -> float:
-    """The nearest, with the same sign."""
-    return math.copysign(10.0 ** round(math.log10(abs(factor))), factor)
+def _slip(factor: float) -> float:
+    """The nearest power of ten, or a change of sign."""
+    return 10.0 ** round(math.log10(factor)) if factor > 0 else -1.0
 
 
 @saved_as("exchange: error[d]", first="index[d]", second="index[d]")

@@ -7,7 +7,7 @@ rows. Once those are out of the density, each mechanism can claim its own.
 import numpy as np
 
 from mahalo.fitting.errors.base import Error, Suspects, gains_of
-from mahalo.fitting.errors.evidence import SLACK, loss
+from mahalo.fitting.errors.evidence import SLACK, loss, restores
 from mahalo.fitting.errors.mechanisms import Exchange, WrongFactor
 from mahalo.fitting.errors.odd_cells import Code, Displaced
 from mahalo.model.density import Density, Likelihoods
@@ -38,16 +38,17 @@ def named(
     """
     found, causes, logs = list(errors), causes.copy(), np.full(len(cells), np.nan)
     for place, error in enumerate(errors):
-        count = int((rows := causes == place).sum())
-        if isinstance(error, Displaced) and count > 1 and not np.ptp(cells[rows, error.column]):
-            found[place] = Code.of(error.column, cells[rows, error.column][0], profile)
+        count = int((own := causes == place).sum())
+        if isinstance(error, Displaced) and count > 1 and not np.ptp(cells[own, error.column]):
+            found[place] = Code.of(error.column, cells[own, error.column][0], profile)
         elif is_vague(error) and count:
             # A law that was fitted to these rows flatters them, by its price.
             price = error.price(count, cells.shape[1]) / count
-            logs[rows] = error.log_density(Likelihoods(density, cells[rows])) - price
+            logs[own] = error.log_density(Likelihoods(density, cells[own])) - price
     while len(found) < len(errors) + _MOST_NAMED and len(left := np.flatnonzero(logs > -np.inf)):
         suspects = Suspects(Likelihoods(core, cells[left]), cells, profile)
-        if not (best := _best(suspects, Likelihoods(density, cells[left]), logs[left])):
+        rows = Likelihoods(density, cells[left])
+        if not (best := _best(suspects, rows, logs[left], cells[causes < 0])):
             break
         causes[left[best[1]]], logs[left[best[1]]] = len(found), np.nan
         found.append(best[0])
@@ -62,7 +63,9 @@ def named(
     return tuple(refitted), np.where(causes < 0, -1, np.searchsorted(used, causes))
 
 
-def _best(suspects: Suspects, rows: Likelihoods, logs: Floats) -> tuple[Error, Mask] | None:
+def _best(
+    suspects: Suspects, rows: Likelihoods, logs: Floats, clean: Floats
+) -> tuple[Error, Mask] | None:
     """Of the mechanisms that fit their rows, the one that gains most over these `logs`."""
 
     def tried(error: Error) -> tuple[float, Error, Mask]:
@@ -76,7 +79,7 @@ def _best(suspects: Suspects, rows: Likelihoods, logs: Floats) -> tuple[Error, M
     trials = sorted((each for each in trials if each[2].any()), key=lambda each: -each[0])
     for _, proposal, taken in trials[:_MOST_TRIALS]:
         gain, error, taken = tried(proposal.refitted(rows.density, rows.cells[taken]))
-        stands = gain > _LEAST_GAIN and taken.any()
-        if stands and loss(error, rows.density, rows.cells[taken]) < SLACK:
+        stands = gain > _LEAST_GAIN and len(own := rows.cells[taken])
+        if stands and loss(error, rows.density, own) < SLACK and restores(error, own, clean):
             return error, taken
     return None

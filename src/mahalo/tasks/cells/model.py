@@ -248,13 +248,8 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, list[CellFit]]:
         _level_counts(sketch, column, len(rows.schema.levels[column]))
         for column in rows.schema.categories
     ]
-    parts = (
-        rows.columns,
-        rows.schema,
-        sketch.profile,
-        _modes(sketch),
-        np.concatenate([[], *counts]),
-    )
+    usual = _modes(sketch)
+    parts = (rows.columns, rows.schema, sketch.profile, usual, np.concatenate([[], *counts]))
     model = CellModel(*parts, (), (), outliers, check)
     values = model._respelt(found.values)
     if model._intended or found.probabilities.any() or found.spoiled.any():
@@ -262,6 +257,11 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, list[CellFit]]:
     with np.errstate(all="ignore"), threads.single_threaded_blas():
         samples = Arrangement.of(sketch).groups()
         fits = [CellFit.of(each, check, streamed=sketch.coverage < 1) for each in samples]
+    used = {column for each in samples for column in each.columns.tolist()}
+    categories = zip(rows.schema.categories.tolist(), counts, strict=True)
+    if many := [j for j, own in categories if j not in used and 2 * own.max(initial=0) < own.sum()]:
+        warn(f"Passed over {name_columns(many, rows.columns)}, with too many levels.")
+        usual[many] = np.nan
     faults = tuple(
         replace(fit.faults, committee=fit.faults.committee.without_folds()) for fit in fits
     )
