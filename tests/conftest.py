@@ -10,6 +10,13 @@ from mahalo.rows.kernels import account, dispatch
 account.waits = True
 
 
+@pytest.fixture(autouse=True)
+def fresh_account(monkeypatch):
+    """Nor may the form of the kernels depend on the tests that ran before."""
+    monkeypatch.setattr(account, "_saved", 0.0)
+    monkeypatch.setattr(account, "_foreseen", 0.0)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(20270102)

@@ -105,8 +105,8 @@ def models():
     yield "reduced", fit(plain).with_rotation("pca", n_components=2, power=0.5), plain
     yield "basis", mahalo.Gaussian.from_basis([1, 2], [[1, 2], [3, 4]]), normal(9, 2)
     yield "moments", mahalo.Moments.of(holed), plain
-    far = plain + 1e9 * (np.arange(300) == 299)[:, None]
-    yield "far-row", fit(far), plain
+    far = plain + 1e6 * (np.arange(300) == 299)[:, None]
+    yield "far-row", fit(far, rotation="cholesky"), plain
     yield "moments-far-row", mahalo.Moments.of(far), plain
     yield "variances", mahalo.Moments.of(holed, variances_only=True), plain
     yield "stack-shrunk", mahalo.fit_stack(stacked, shrinkage=0.1, ridge=0.01), stacked[:, 0]

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from mahalo.model.laws import CHI_SQUARED, FittedRow, HeldOut, NewRow, Student
+from mahalo.model.laws.lookup import Lookup
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3, 16, 768])
@@ -65,3 +66,11 @@ def test_the_student_density(rng):
     expected = stats.multivariate_t(np.zeros(3), df=4.5).logpdf(rows)
     for rank in (3, np.full(20, 3.0)):
         assert_allclose(Student(4.5).log_density((rows**2).sum(axis=1), rank, 0.0), expected)
+
+
+def test_a_lookup_interpolates_as_numpy_does(rng):
+    knots = np.sort(np.append([0, 0, 3, 3, 3], np.exp(20 * rng.normal(size=200))))
+    numbers = np.concatenate([knots, [np.nan, 1e300, 1e-300], np.exp(25 * rng.normal(size=9000))])
+    values = np.linspace(0.02, 1, len(knots))
+    assert_allclose(Lookup(knots, values)(numbers), np.interp(numbers, knots, values), rtol=1e-13)
+    assert_allclose(Lookup(0 * knots, values)(numbers), np.interp(numbers, 0 * knots, values))

@@ -301,3 +301,14 @@ def test_a_copy_of_a_missing_cell_stands_in_for_it(rng):
     plain = mahalo.outliers(X, robust=False).model.score(rows)
     assert np.array_equal(found.driver % 3, plain.driver)
     assert np.allclose(found.expected, plain.expected)
+
+
+@pytest.mark.parametrize("wild", [1e9, -1e17, 1e60])
+@pytest.mark.parametrize("options", [{"robust": False}, {"adapt": False}])
+def test_what_is_expected_of_a_wild_cell_keeps_its_digits(rng, wild, options):
+    X = naive.correlated(rng, 300, 4)
+    model, rows = mahalo.outliers(X, **options).model, X[:3].copy()
+    mean, covariance = model.gaussian.mean, model.gaussian.covariance
+    slopes = np.linalg.solve(covariance[1:, 1:], covariance[1:, 0])
+    rows[:, 0] = wild
+    assert_allclose(model.score(rows).expected, mean[0] + (rows - mean)[:, 1:] @ slopes, 1e-9)

@@ -96,10 +96,9 @@ class Density:
 
     def drivers(self, warped: Table, nearest: Indices) -> tuple[Indices, Floats]:
         """Each row's driver by its nearest component, and the value expected there."""
-        drivers, residuals = np.empty(warped.count, np.intp), np.empty(warped.count)
+        drivers, expected = np.empty(warped.count, np.intp), np.empty(warped.count)
         for component, rows in group_rows(nearest):
-            drivers[rows], residuals[rows] = self._predictors[component].drivers(warped.take(rows))
-        expected = np.asarray(warped.values)[np.arange(warped.count), drivers] - residuals
+            drivers[rows], expected[rows] = self._predictors[component].drivers(warped.take(rows))
         return drivers, self._unwarped(drivers, expected)
 
     def wrong_cells(self, cells: Floats) -> tuple[Mask, Floats]:

@@ -9,6 +9,8 @@ from mahalo.rows.arrays import Floats, Indices, any_in_row, first_largest
 from mahalo.rows.kernels.maps import AffineMap
 
 _WIDE = 48
+# In deviations of a residual.
+_NEAR, _FAR = 100, 1e4
 
 
 class Predictor:
@@ -23,8 +25,20 @@ class Predictor:
         matrix, self._errors = precision * errors[:, None] / scale, errors * scale
         self._standard_residuals = AffineMap(origin, matrix, None, covariance.cancellation)
 
-    def drivers(self, block: Table) -> tuple[Indices, Floats]:
-        """For host rows: the column whose residual is the most deviations, and that residual."""
+    def drivers(self, block: Table, again: int = 10) -> tuple[Indices, Floats]:
+        """For host rows: the column whose residual is the most deviations, and its prediction."""
+        columns, residuals = self._residuals(block)
+        expected = np.asarray(block.values)[np.arange(block.count), columns] - residuals
+        errors = self._errors[columns]
+        if again and np.count_nonzero(far := np.abs(residuals) > _FAR * errors):
+            # So far a cell has rounded its prediction away. A nearer one has the same.
+            nearer = block.take(rows := np.flatnonzero(far & np.isfinite(expected))).to_host()
+            nearer[np.arange(len(rows)), columns[rows]] = expected[rows] + _NEAR * errors[rows]
+            found, better = self.drivers(Table(nearer), again - 1)
+            expected[rows] = np.where(found == columns[rows], better, expected[rows])
+        return columns, expected
+
+    def _residuals(self, block: Table) -> tuple[Indices, Floats]:
         if self._covariance.prefers_marginals and block.looks_gappy():
             return self._by_inverse(block.to_host())
         narrow, rows = block.width < _WIDE, np.arange(block.count)
@@ -49,7 +63,7 @@ class Predictor:
         for rows, absent in patterns(missing, np.flatnonzero(special & ~missing.all(axis=1))):
             present = np.flatnonzero(~absent)
             marginal = Predictor(self._origin[present], self._covariance.marginal(present))
-            found, residuals[rows] = marginal.drivers(Table(cells[np.ix_(rows, present)]))
+            found, residuals[rows] = marginal._residuals(Table(cells[np.ix_(rows, present)]))
             columns[rows] = present[found]
         return columns, residuals
 

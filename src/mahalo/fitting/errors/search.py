@@ -103,8 +103,7 @@ def explain(
         if search.density and errors:
             causes[_SEARCHED_ROWS:] = ErrorModel(search.density, errors, shares).causes(later)[0]
     if search.density and WrongFactor in kinds and any(map(is_vague, errors)):
-        centre = fit_core(cells[first][search.fitted], steps, warp=True)
-        errors, causes = named(errors, causes, cells, profile, centre, search.density)
+        errors, causes = named(errors, causes, cells, profile, search.core, search.density)
         shares = np.bincount(causes + 1, minlength=len(errors) + 1)[1:] / len(causes)
     wild &= causes < 0
     if wild.sum() > max(_MOST_WILD * len(cells), 2) or (wild[first] & (search.groups > 0)).any():
@@ -115,7 +114,12 @@ def explain(
 
 
 class _ErrorSearch:
-    """`density` is that of the `fitted` rows, from the last error that was accepted."""
+    """`density` is that of the `fitted` rows, from the last error that was accepted.
+
+    `core` made the last proposals.
+    """
+
+    core: Density
 
     def __init__(
         self,
@@ -131,7 +135,8 @@ class _ErrorSearch:
         self._kinds, self._core = kinds, core
         self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
         self._refused: list[Mask] = []
-        self._cleared = np.zeros(len(cells), bool)
+        self._cleared = self._in_core = np.zeros(len(cells), bool)
+        self._densities: dict[bytes, Density] = {}
         self.errors: list[Error] = []
         self.causes, self.groups = np.full(len(cells), -1), np.zeros(len(cells), np.intp)
         self.density: Density | None = None
@@ -174,7 +179,10 @@ class _ErrorSearch:
         """The best of each kind, if it parts some rows from the others."""
         doubted = self._open & ~self._cleared
         others, count = doubted & self._tame, int(doubted.sum())
-        core = fit_core(self._cells[others], self._steps, warp=True, share=self._core)
+        # Wild rows are in no fit, so an error that takes only those leaves the fits as they were.
+        if not np.array_equal(others, self._in_core):
+            self.core = fit_core(self._cells[others], self._steps, warp=True, share=self._core)
+        core, self._in_core = self.core, others
         scores = np.maximum(
             core.scores(self._cells), 2 * (core.smallness(self._cells) - USUAL_SQUARE)
         )
@@ -211,11 +219,16 @@ class _ErrorSearch:
             return self._tried(better, rows, among, False)
         return _Trial(float(gain) - error.price(taken.sum(), len(self._steps)), error, taken)
 
+    def _density_of(self, rows: Mask) -> Density:
+        if (key := np.where(rows, self.groups, -1).tobytes()) not in self._densities:
+            self._densities[key] = fit_robustly(self._cells[rows], self._steps, self.groups[rows])
+        return self._densities[key]
+
     def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
         """Fit the other rows, and take the best of some rival errors that the evidence allows."""
         for _ in range(_MOST_FITS):
             fitted = self._open & self._tame & ~taken
-            density = fit_robustly(self._cells[fitted], self._steps, self.groups[fitted])
+            density = self._density_of(fitted)
             rows = Likelihoods(density, self._cells)
             trials = sorted(
                 (self._tried(each, rows, self._open, True) for each in rivals),

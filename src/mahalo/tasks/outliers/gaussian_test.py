@@ -68,10 +68,9 @@ class GaussianTest(OutlierTest):
             part["p_value"], part["log_p_value"] = self._tails(block, squared, ranks, fitted)
             if explain:
                 values = to_host(cells.values)
-                drivers, residuals = self._predictor.drivers(
+                drivers, expected = self._predictor.drivers(
                     cells if cells.xp is np else Table(values)
                 )
-                expected = values[np.arange(cells.count), drivers] - residuals
                 record_drivers(values, drivers, expected, self.used, part)
 
         table.visit(fill, out, max(2 * table.width, 32))

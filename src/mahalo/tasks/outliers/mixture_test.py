@@ -8,6 +8,7 @@ import numpy as np
 from mahalo.model.density import Density
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws.fitted_tail import FittedTail
+from mahalo.model.laws.lookup import Lookup
 from mahalo.model.scoring import Scorer
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
@@ -81,7 +82,7 @@ class MixtureTest(OutlierTest):
                 cells = cells.with_values(np.asarray(cells.values))
             self._judge(cells, self.drawn * fitted, explain, part)
 
-        table.visit(fill, out, 4 * table.width + 2 * len(self.density.components))
+        table.visit(fill, out, 2 * table.width + len(self.density.components))
         broken = self.gaussian._scorer.off_support(table, off_support if self.strict else "ignore")
         if broken is not None:
             record_breaches(self.gaussian, self.used, table, broken, out)
@@ -94,7 +95,7 @@ class MixtureTest(OutlierTest):
         warped = self.density.components.warped(cells)
         scores, nearest, squared, ranks = self.density.score(warped, own)
         depths = self._depth(cells, scores)
-        p_values = np.interp(depths, self.depths, self._levels)
+        p_values = self._ranks(depths)
         logs = np.log(p_values)
         if np.count_nonzero(depths) < len(depths):
             far = np.flatnonzero(depths == 0)
@@ -130,9 +131,8 @@ class MixtureTest(OutlierTest):
         return np.asarray(room / (squared * squared))
 
     @cached_property
-    def _levels(self) -> Floats:
-        """The p-values that the `depths` have."""
-        return np.linspace(EDGE, 1, len(self.depths))
+    def _ranks(self) -> Lookup:
+        return Lookup(self.depths, np.linspace(EDGE, 1, len(self.depths)))
 
     @cached_property
     def _core(self) -> Scorer:

@@ -8,9 +8,8 @@ from mahalo.fitting.errors import ErrorModel
 from mahalo.fitting.errors.base import Names
 from mahalo.model.findings import Finding
 from mahalo.persistence import saved_as
-from mahalo.rows import Table
+from mahalo.rows import Table, threads
 from mahalo.rows.arrays import Floats, Indices, Mask
-from mahalo.rows.threads import spans
 from mahalo.sketch.curves import Curves
 from mahalo.sketch.profile import WILD_GAP, Profile
 from mahalo.tasks.outliers.base import OutlierTest
@@ -101,16 +100,29 @@ class TableTest(OutlierTest):
         else:
             out = self._by_numbers(table, fitted, off_support, explain)
 
-        def fill(block: Table, part: Verdicts) -> None:
+        def screen(block: Table, part: Verdicts) -> None:
             cells = block.select(self.measured)
-            self._check_smallness(cells, part, explain)
             if self.curves:
                 values = cells.to_host()
                 _overrule(values, *self.curves.strays(values), self.measured, OFF_A_CURVE, part)
-            self._explain(cells, part, explain)
+            if len(rows := self._suspects(cells, part, explain)):
+                suspects.append(rows + (block.start - table.start))
 
+        def examine(rows: Indices) -> None:
+            cells, part = table.take(rows).select(self.measured).on_host(), out[rows]
+            with np.errstate(all="ignore"):
+                self._check_smallness(cells, part, explain)
+                self._explain(cells, part, explain)
+            out[rows] = part
+
+        suspects: list[Indices] = []
         if self.errors:
-            table.visit(fill, out)
+            table.visit(screen, out)
+        if suspects:
+            # The few of each block would not repay the steps that they take.
+            rows = np.sort(np.concatenate(suspects))
+            batches = threads.spans(len(rows), _BLOCK_CELLS // (8 * len(self.measured)))
+            threads.run(examine, [rows[span] for span in batches], table.xp is np)
         if len(self.guarded) and off_support != "ignore":
             self._guard(table.select(self.guarded).to_host(), out)
         return out
@@ -167,6 +179,21 @@ class TableTest(OutlierTest):
     def _populations(self) -> int:
         return len(self.facts) - len(self.errors.errors) if self.facts and self.errors else 0
 
+    def _suspects(self, block: Table, out: Verdicts, explain: bool) -> Indices:
+        """The rows that a closer look may change."""
+        assert self.errors
+        suspect = self._are_doubtful(block, out, explain)
+        if near := self.errors.density.near_zero:
+            suspect[near.unusual(block)] = True
+        return suspect.nonzero()[0]
+
+    def _are_doubtful(self, block: Table, out: Verdicts, explain: bool) -> Mask:
+        assert self.errors
+        doubtful: Mask = out["p_value"] <= max(self.suspect, _EXPLAINED if explain else -1)
+        for error in self.errors.errors:
+            doubtful |= error.marks(block)
+        return doubtful
+
     def _check_smallness(self, block: Table, out: Verdicts, explain: bool) -> None:
         """A cell that is far too near 0 gives its row's verdict, if that is then the worse."""
         assert self.errors
@@ -190,29 +217,23 @@ class TableTest(OutlierTest):
     def _explain(self, block: Table, out: Verdicts, explain: bool) -> None:
         """Weigh the errors against the rows' being clean, and predict odd cells from sound ones."""
         assert self.errors
-        if not (explain or self.errors.errors):
+        rows = np.flatnonzero(self._are_doubtful(block, out, explain) & np.isfinite(out["squared"]))
+        if not len(rows):
             return
-        suspect = out["p_value"] <= max(self.suspect, _EXPLAINED if explain else -1)
-        for error in self.errors.errors:
-            suspect |= error.marks(block)
-        if not np.count_nonzero(suspect):
-            return
-        rows = np.flatnonzero(suspect & np.isfinite(out["squared"]))
-        for span in spans(len(rows), _BLOCK_CELLS // (8 * len(self.measured))):
-            cells, part = block.take(rows[span]).to_host(), out[rows[span]]
-            causes, log_clean = self.errors.causes(cells)
-            logs = part["log_p_value"]
-            # The hundredth keeps the rows' order.
-            raised = np.maximum(logs + log_clean, _LOG_LEAST_RAISED + logs / 100)
-            part["log_p_value"] = logs = np.minimum(logs, raised)
-            part["p_value"] = np.exp(logs)
-            part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
-            # The components know no categories, smallness or curves, so such verdicts stand.
-            unexplained = (part["reason"] == 0) & (self.given is None)
-            odd = (part["p_value"] <= _EXPLAINED) & ((causes >= 0) | unexplained)
-            if explain and odd.any():
-                part[odd] = self._with_drivers(cells[odd], causes[odd], part[odd])
-            out[rows[span]] = part
+        cells, part = block.take(rows).to_host(), out[rows]
+        causes, log_clean = self.errors.causes(cells)
+        logs = part["log_p_value"]
+        # The hundredth keeps the rows' order.
+        raised = np.maximum(logs + log_clean, _LOG_LEAST_RAISED + logs / 100)
+        part["log_p_value"] = logs = np.minimum(logs, raised)
+        part["p_value"] = np.exp(logs)
+        part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
+        # The components know no categories, smallness or curves, so such verdicts stand.
+        unexplained = (part["reason"] == 0) & (self.given is None)
+        odd = (part["p_value"] <= _EXPLAINED) & ((causes >= 0) | unexplained)
+        if explain and odd.any():
+            part[odd] = self._with_drivers(cells[odd], causes[odd], part[odd])
+        out[rows] = part
 
     def _with_drivers(self, cells: Floats, causes: Indices, out: Verdicts) -> Verdicts:
         """The driver stays if it is among the wrong cells, and is else the farthest of those."""
