@@ -8,7 +8,7 @@ import pytest
 from scipy import signal
 
 import mahalo
-from benchmarks.quality.report import Page
+from benchmarks.quality.pages import Page
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from benchmarks.quality.report import Page, agreements, repetitions
+from benchmarks.quality.pages import Page, agreements, repetitions
 from mahalo.report import study
 from mahalo.report.page import Part
 
