@@ -157,7 +157,7 @@ def models():
     yield "clusters-warped", mahalo.cluster(sizes).model, sizes
     yield "clusters-wide", mahalo.cluster(wide_apart + 9 * np.eye(48)[wide_kinds]).model, wide_apart
 
-    for name, rows in spoilt(frame(normal(600) + [20, 40, 80, 160])):
+    for name, rows in spoilt(frame(normal(600) + 20 * 2 ** np.arange(4))):
         yield f"outliers-{name}", outliers(rows).model, rows
     curved = skewed.assign(e=np.log(skewed["a"]))
     yield "outliers-curve", outliers(curved).model, curved
