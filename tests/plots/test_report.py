@@ -192,6 +192,19 @@ def test_zeros_at_a_floor_are_not_called_errors_beside_cells_that_pass(report, r
     assert 'class="grave"' not in Path("report.html").read_text("utf-8")
 
 
+def test_zeros_that_are_all_suspect_are_not_excused(report, rng, monkeypatch):
+    def doubting(judge, rows):
+        records = judged(judge, rows)
+        records["probability"][records["value"] == 0] = 0.6
+        return records
+
+    judged = study.Judge.__call__
+    monkeypatch.setattr(study.Judge, "__call__", doubting)
+    write(np.maximum(rng.normal(size=(3000, 2)) + np.array([1.6, 9]), 0).round(3))
+    (action,) = [each for each in report("t.csv").actions if "exactly 0" in each]
+    assert "well be true" not in action
+
+
 @pytest.mark.parametrize("label", ["", '--label "kind\'s $x"', '--ordered --label "kind\'s $x"'])
 def test_every_command_on_the_page_runs(report, run, rng, label):
     values = two_groups(rng)

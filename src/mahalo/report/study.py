@@ -215,9 +215,12 @@ class Study:
         if finding.kind not in ("code", "wild cells") or not (cells := self.cells.result):
             return False
         own = cells.records[self.rows_of(finding)]
-        is_code = finding.kind == "code"
-        blamed = own["reason"] == Reason.REPEATED if is_code else own["probability"] > WRONG
-        return bool(len(own)) and not blamed.any()
+        suspect = own["probability"] > WRONG
+        if finding.kind == "code":
+            # Zeros are judged one by one, and may be true unless every one is suspect.
+            column = self.table.columns.index(str(finding.columns[0]))
+            suspect = (own["reason"] == Reason.REPEATED) | suspect[:, column].all()
+        return bool(len(own)) and not suspect.any()
 
     @cached_property
     def flagged(self) -> Mask:
