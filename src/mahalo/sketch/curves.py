@@ -4,6 +4,7 @@ Rows at the ends of such a curve lie far from its line, and yet have nothing wro
 must not resolve the pair more finely than the curve bends, and rows off the curve are found here.
 """
 
+import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ from mahalo.sketch.profile import FEW_VALUES, Profile
 # the other's neighbouring values. Noise would make that about a half. The first share allows for
 # errors, and the second is without the rows that are off the curve.
 _NEARLY_CONCORDANT, _CONCORDANT = 0.8, 0.94
+# A curve that fewer of the rows are on is no rule of the table.
+_ON_IT = 0.85
 _MOST_ROWS = 1000
 # A curve is known by the medians of so many slices of the rows. A row is off it if its two cells
 # are more than so many slices apart.
@@ -46,13 +49,13 @@ class Curves:
             both = cells[ranks[:, pair[0]].argsort()][:, pair]
             both = both[~np.isnan(both).any(axis=1)]
             if _concordance(both) > _NEARLY_CONCORDANT:
-                own = np.array(
-                    [np.median(each, axis=0) for each in np.array_split(both, _SLICES)]
-                ).T
+                chain = _longest_chain(both, np.sign(products[pair]))
+                own = np.quantile(chain, (np.arange(_SLICES) + 0.5) / _SLICES, axis=0).T
+                own[1] = own[1, :: 1 if products[pair] > 0 else -1]
                 on_it = cls(np.array([[0, 1]]), own[None]).strays(both)[0] <= 1
                 # A mass of zeros often has a value of its own, as 0 has no logarithm.
                 untied = (own[:, [0, -1]] != own[:, [1, -2]]).all()
-                if untied and _concordance(both[on_it]) > _CONCORDANT:
+                if untied and on_it.mean() > _ON_IT and _concordance(both[on_it]) > _CONCORDANT:
                     pairs.append(fine[list(pair)])
                     knots.append(own)
         return cls(np.array(pairs), np.array(knots)) if pairs else None
@@ -92,6 +95,21 @@ class Curves:
             worst[rows], columns[rows] = apart[rows], pair[1 * odd]
             expected[rows] = np.where(odd, usual[1], usual[0])
         return worst, columns, expected
+
+
+def _longest_chain(both: Floats, sign: float) -> Floats:
+    """The most rows that lie on one monotone curve. Errors cannot bend it, even if they repeat."""
+    both = both[np.lexsort([sign * both[:, 1], both[:, 0]])]
+    ends: list[float] = []  # The least last value of a chain of each length.
+    lengths = []
+    for value in (sign * both[:, 1]).tolist():
+        lengths.append(length := bisect.bisect_right(ends, value))
+        ends[length : length + 1] = [value]
+    chain: list[int] = []
+    for row in reversed(range(len(both))):
+        if lengths[row] == len(ends) - 1 - len(chain):
+            chain.append(row)
+    return both[chain]
 
 
 def _concordance(both: Floats) -> float:
