@@ -59,6 +59,24 @@ def test_which_values_are_wild(tame, wild):
     assert profile.quantiles[[0, -1], 0].tolist() == [min(tame), max(tame)]
 
 
+@pytest.mark.parametrize(
+    ("tame", "code", "is_wild"),
+    [
+        ([*range(1, 7)] * 20, 9, True),
+        ([*range(18, 81)] * 3, 99, True),
+        ([*range(-3, 4)] * 20, -9, True),
+        ([*range(1, 9)] * 20, 9, False),
+        ([*range(40, 98)] * 3, 99, False),
+        ([*range(1, 7)] * 20, 10, False),
+    ],
+)
+def test_nines_that_repeat_are_wild_beyond_a_small_gap_but_not_among_residuals(tame, code, is_wild):
+    values = np.array([*tame, *[code] * 5], float)[:, None]
+    wild = Sketch.of(as_rows(values), 1000).profile.wild(values)[:, 0]
+    assert wild.tolist() == [False] * len(tame) + [is_wild] * 5
+    assert not Profile.of(values).wild(values).any()
+
+
 def test_filled_cells_do_not_hide_a_step():
     values = np.array([0] * 8 + [1] * 140 + [0.946, 0.93], float)[:, None]
     assert Profile.of(values).steps[0] > 0.9

@@ -279,6 +279,35 @@ def test_a_row_off_the_curve_of_two_columns_is_flagged(rng):
     assert found.outlier[:50].mean() > 0.9 and found.outlier[50:].mean() < 0.01
 
 
+@pytest.mark.parametrize("change", [lambda X: X * [0, 1, 1, 1], lambda X: X[:, [2, 1, 0, 3]]])
+def test_errors_that_repeat_do_not_bend_the_curve_of_two_columns(change):
+    for X in draws(a_wage_and_its_logarithm, 4):
+        X[:80] = change(X[:80])
+        found = mahalo.outliers(X).outlier
+        assert found[:80].mean() > 0.95 and found[80:].mean() < 0.015
+
+
+@pytest.mark.parametrize(("levels", "code"), [(6, 9), (80, 99), (600, 999)])
+def test_nines_just_beyond_a_column_that_nothing_predicts_are_a_code(levels, code):
+    def trial(rng):
+        X = np.column_stack([rng.lognormal(size=(500, 3)), rng.integers(1, levels + 1, 500)])
+        X[:25, 3] = code
+        found = mahalo.outliers(X)
+        named = [(each.kind, len(each.rows)) for each in found.findings[:1]] == [("code", 25)]
+        return named and found.outlier[25:].mean() < 0.015
+
+    assert all(draws(trial, 4))
+
+
+def test_sizes_of_many_orders_of_magnitude_are_not_flagged_in_bulk_beside_a_few_slips():
+    def trial(rng):
+        X = np.exp(rng.normal(8, 4, (600, 1)) + rng.normal(size=(600, 4)) / 2).round()
+        X[:6, 0] *= 1000
+        return mahalo.outliers(X).outlier[6:].mean()
+
+    assert max(draws(trial, 6)) < 0.03
+
+
 def test_small_skewed_tables_have_hardly_a_flag():
     tables = draws(lambda rng: rng.lognormal(size=(30, 2)), 80)
     assert np.mean([mahalo.outliers(X).outlier for X in tables]) < 0.01

@@ -16,7 +16,7 @@ from mahalo.model.near_zero import NearZero
 from mahalo.model.warps import Warps
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.sketch.profile import RIDGE, Profile
+from mahalo.sketch.profile import MOST_UNEXPLAINED, RIDGE, Profile
 
 # The core leaves out more rows than errors are likely to fill, once the wild ones are gone.
 CORE_SHARE = 0.78
@@ -117,7 +117,7 @@ def fit_robustly(
 
     Each of the rows' `groups` starts with a component of its own.
     """
-    (count, width), profile = cells.shape, Profile.of(cells)
+    (count, width), profile = cells.shape, Profile.of(cells, most_wild=MOST_UNEXPLAINED)
     most = min(most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
 
     groups = _parted_at_gaps(cells, profile, steps, groups)

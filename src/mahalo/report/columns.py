@@ -7,7 +7,7 @@ from mahalo.model.findings import joined
 from mahalo.plots.canvas import short
 from mahalo.report.page import Bar, Line, Part, number
 from mahalo.report.study import Study
-from mahalo.rows.arrays import AnyArray, Floats, Mask
+from mahalo.rows.arrays import AnyArray, Floats, Mask, precision_of
 from mahalo.rows.schema import Levels
 from mahalo.sketch import Profile
 from mahalo.tasks.cells.judging import WRONG
@@ -80,7 +80,7 @@ def _of_category(codes: Floats, levels: Levels) -> _Drawing:
 
 def _of_numbers(values: Floats, wrong: Mask, least: float, most: float) -> _Drawing:
     """Wild values get a bar of their own at either end, so that they do not flatten the rest."""
-    profile = Profile.of(values[:, None])
+    profile = Profile.of(values[:, None], precision_of(values))
     (low, high), step = profile.quantiles[[0, -1], 0], profile.steps[0]
     if least == most:
         return [Bar(45, 10, 100)], ("", ""), f"always {number(least)}", ""

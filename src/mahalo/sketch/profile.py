@@ -13,6 +13,8 @@ WILD_GAP = 3
 # A column with no more values than this is a scale or a design, whose levels may lie far apart.
 FEW_VALUES = 12
 _WILD_GAP_OF_A_DESIGN = 20
+# Wild values that no error explains are a population, if they are over this share and this count.
+MOST_UNEXPLAINED, FEW_WILD = 0.1, 2
 # Fewer values than this have such gaps by chance.
 _FEWEST = 6
 # Rounding is never taken to be finer than this part of a column's variance, so that all can be
@@ -20,6 +22,10 @@ _FEWEST = 6
 RIDGE = 1e-8
 # The usual range leaves out this share of the values at each end.
 _TRIMMED = 0.01
+# Codes for "missing", with up to two decimals. One that repeats is wild beyond a far smaller gap:
+# this part of the range, and `WILD_GAP` times as wide as those between so many values before it.
+_NINES = np.sort([(10**n - 1) / 10**k for n in range(1, 16) for k in range(min(n, 3))])
+_CODE_GAP, _NEIGHBOURS = 0.1, 5
 _FARTHEST = 1e12
 SHARES = np.linspace(0, 1, 101)
 
@@ -57,14 +63,28 @@ class Profile:
     missing: Floats
 
     @classmethod
-    def of(cls, values: Floats, precision: Floats | float = EPSILON) -> "Profile":
-        """Of rows that each count once. `precision` is the columns' relative rounding."""
+    def of(
+        cls, values: Floats, precision: Floats | float | None = None, most_wild: float = 1 / 3
+    ) -> "Profile":
+        """Of rows that each count once.
+
+        Values as a table holds them come with the `precision` of its columns, their relative
+        rounding. Only they can be codes: among residuals, a 9 is a number like any other.
+        Values beyond a gap are wild up to the share `most_wild`, and otherwise a population.
+        """
         ordered = np.sort(values.T, axis=1)
         counts = (~np.isnan(ordered)).sum(axis=1)
         ordered[counts == 0, 0] = 0.0
         gaps = np.nan_to_num(np.diff(ordered, axis=1, append=np.nan))
-        gaps[gaps <= 2 * np.reshape(precision, (-1, 1)) * np.abs(ordered)] = 0.0
-        first, last = _tame_span(ordered, gaps, np.maximum(counts, 1))
+        gaps[
+            gaps
+            <= 2
+            * np.reshape(EPSILON if precision is None else precision, (-1, 1))
+            * np.abs(ordered)
+        ] = 0.0
+        first, last = _tame_span(ordered, gaps, np.maximum(counts, 1), most_wild)
+        if precision is not None:
+            _without_codes(ordered, first, last)
         each, places = np.arange(len(ordered)), np.arange(ordered.shape[1])
         inward = np.rint(np.outer(SHARES[:51], last - first)).astype(np.intp)
         quantiles = ordered[each, np.vstack([first + inward, last - inward[-2::-1]])]
@@ -139,7 +159,9 @@ def _steps(gaps: Floats, first: Indices, last: Indices) -> Floats:
     return steps
 
 
-def _tame_span(ordered: Floats, gaps: Floats, counts: Indices) -> tuple[Indices, Indices]:
+def _tame_span(
+    ordered: Floats, gaps: Floats, counts: Indices, most: float
+) -> tuple[Indices, Indices]:
     """The places of each sorted column's first and last values that are not wild."""
     first, last, each = np.zeros_like(counts), counts - 1, np.arange(len(counts))
     middle = np.diff(ordered[each, [last // 3, last // 2, last - last // 3]], axis=0).min(axis=0)
@@ -147,15 +169,38 @@ def _tame_span(ordered: Floats, gaps: Floats, counts: Indices) -> tuple[Indices,
         values = ordered[column, : counts[column]]
         mirrored, third = -values[::-1], (len(values) - 1) // 3
         # The middle third is surely tame. What it shows to be tame then widens the other's extent.
-        above, below = _wild_count(values, third), _wild_count(mirrored, third, True)
+        above, below = _wild_count(values, third, most), _wild_count(mirrored, third, most, True)
         if above + below > len(values) // 2:
             continue
-        first[column] = below and _wild_count(mirrored, above, True)
-        last[column] -= above and _wild_count(values, below)
+        first[column] = below and _wild_count(mirrored, above, most, True)
+        last[column] -= above and _wild_count(values, below, most)
     return first, last
 
 
-def _wild_count(values: Floats, start: int, mirrored: bool = False) -> int:
+def _without_codes(ordered: Floats, first: Indices, last: Indices) -> None:
+    """Narrow the spans of sorted columns that end in a code for "missing"."""
+    each = np.arange(len(ordered))
+    ends, nexts = ordered[each, [[first, last], [np.minimum(first + 1, last), last - (last > 0)]]]
+    coded = (ends == nexts) & _is_nines(ends) & (last - first >= _FEWEST)
+    for is_upper, column in np.argwhere(coded):
+        values = ordered[column, first[column] : last[column] + 1]
+        if is_upper:
+            last[column] -= _code_count(values)
+        else:
+            first[column] += _code_count(-values[::-1])
+
+
+def _code_count(values: Floats) -> int:
+    """How many of some rising values are the last, if a gap sets that off as it does a code."""
+    distinct, count = np.unique(values), len(values) - int(values.searchsorted(values[-1]))
+    gaps = np.diff(distinct[-_NEIGHBOURS - 2 :])
+    if len(gaps) < 2 or 3 * count > len(values):
+        return 0
+    least = max(WILD_GAP * gaps[:-1].max(), _CODE_GAP * (distinct[-2] - distinct[0]))
+    return count if gaps[-1] >= least * (1 - 1e-6) else 0
+
+
+def _wild_count(values: Floats, start: int, most: float, mirrored: bool = False) -> int:
     """How many of the largest values are wild, if those from `start` up are tame at first."""
     count, upper = len(values), values[len(values) // 2 - 1 :]
     if not np.count_nonzero(upper[1:] - upper[:-1] > WILD_GAP * (upper[:-1] - values[start])):
@@ -168,9 +213,9 @@ def _wild_count(values: Floats, start: int, mirrored: bool = False) -> int:
     constant = others <= (within / 4 if len(places) < FEW_VALUES else 0)
     extents = np.maximum(extents, constant * abs(values[count // 2]))
     extents[extents <= 0] = np.inf
-    # A third of the values can be wild, or up to half if they are one stuck value in a fine column.
+    # Up to half of the values can be wild if they are one stuck value in a fine column.
     stuck = (places == places[-1:]) & (len(places) > FEW_VALUES)
-    few = (count - 1 - places) * np.where(stuck, 2, 3) <= count
+    few = count - 1 - places <= np.maximum(np.where(stuck, 0.5, most) * count + 1e-9, FEW_WILD)
     for index in np.flatnonzero((gaps > WILD_GAP * extents) & few):
         beyond = count - 1 - places[index]
         # A few values beside a mass of ties, such as zeros, say nothing of the column's extent.
@@ -187,4 +232,9 @@ def _wild_count(values: Floats, start: int, mirrored: bool = False) -> int:
 
 def is_code(value: float, nearest: float) -> bool:
     """Whether a value is written as codes for "missing" are: all nines, or negative among none."""
-    return set(f"{abs(value):.15g}") <= {"9", "."} or value < 0 <= nearest
+    return bool(_is_nines(np.array(value))) or value < 0 <= nearest
+
+
+def _is_nines(values: Floats) -> Mask:
+    sizes = np.abs(values)
+    return np.asarray(_NINES[_NINES[:-1].searchsorted(sizes)] == sizes)

@@ -14,8 +14,8 @@ from mahalo.fitting.errors.base import Error, log_ratios
 from mahalo.fitting.errors.odd_cells import Code, FarGroup, WildCells
 from mahalo.model.density import Density, Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
-from mahalo.rows.arrays import Floats, Mask
-from mahalo.sketch.profile import Profile
+from mahalo.rows.arrays import Floats, Mask, any_in_row
+from mahalo.sketch.profile import MOST_UNEXPLAINED, Profile, is_code
 
 # The `separation` that an error needs, by the nats a row that it gives up to a component of the
 # rows' own. A familiar mechanism has no parameter to fit, so its fit counts for more.
@@ -38,8 +38,11 @@ _EVIDENT = 5.0
 _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
 # The evidence needed doubles at this share of the rows, and then grows with its sixth power, as
 # flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse
-# or a copy of the others in a familiar unit. A wild, stuck value can fill half of the rows.
+# or a copy of the others in a familiar unit.
 _BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.12, 0.18, 0.33
+# No evidence makes errors of so many times that share: where values span many orders of
+# magnitude, half of the rows lie far beyond the other half.
+_MOST_BULKS = 2
 # Of errors beyond that share, this part may have been missed.
 _MISSED = 0.2
 # Separation counts as it is where each row gains this many nats, times the root of the width. It
@@ -123,7 +126,7 @@ class Case:
     @property
     def is_promising(self) -> bool:
         """Whether a proposal is worth a fit, where the density is that of the core."""
-        if _is_zero(self.error) and self.taken.mean() < _MOST_ZEROS:
+        if self._is_stuck or (_is_zero(self.error) and self.taken.mean() < _MOST_ZEROS):
             return True
         if max(separation(self.scores, self.taken, self.others, 0.5), self._smallness) > 1:
             return True
@@ -140,10 +143,12 @@ class Case:
         needed = float(np.exp(np.interp(self._loss, _LOSSES, np.log(ladder))))
         if self._loss < 0 and _is_zero(error) and share < _MOST_ZEROS:
             needed = _NEEDED_BY_ZEROS
-        stuck = isinstance(error, Code) and self.profile.wild(self.rows.cells[self.taken]).any()
+        if self._is_stuck and (fits or self._is_written_as_a_code):
+            return bool(self.taken.mean() < 0.5)
         copied = error.is_familiar and self.taken.sum() >= _FEW_ROWS
         bulk = _DIFFUSE_BULK if fits and (error.diffuse or copied) else _BULK
-        bulk = 0.5 if fits and stuck else bulk
+        if share > _MOST_BULKS * bulk:
+            return False
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))
@@ -188,6 +193,19 @@ class Case:
         return False
 
     @property
+    def _is_stuck(self) -> bool:
+        """Whether the rows all have one wild value."""
+        if not isinstance(error := self.error, Code):
+            return False
+        low, high = self.profile.fences[:, error.column]
+        return not low <= error.value <= high
+
+    @property
+    def _is_written_as_a_code(self) -> bool:
+        error, least = self.error, self.profile.quantiles[0]
+        return isinstance(error, Code) and is_code(error.value, least[error.column])
+
+    @property
     def _fits(self) -> bool:
         return self._loss <= SLACK * (self.error.mechanism or isinstance(self.error, Code))
 
@@ -211,7 +229,7 @@ class Case:
 
     @cached_property
     def _loss(self) -> float:
-        return loss(self.error, self.rows.density, self.rows.cells[self.taken])
+        return loss(self.error, self.rows.density, self.rows.cells[self.taken], self.profile)
 
 
 def restores(error: Error, cells: Floats, clean: Floats) -> bool:
@@ -224,12 +242,16 @@ def restores(error: Error, cells: Floats, clean: Floats) -> bool:
     return bool(outside.any(axis=1).mean() < 0.5)
 
 
-def loss(error: Error, density: Density, cells: Floats) -> float:
+def loss(error: Error, density: Density, cells: Floats, profile: Profile) -> float:
     """The nats a row by which a component of the rows' own, without each in turn, fits better."""
     if isinstance(error, FarGroup):
         return np.inf
     if len(cells) < 3:
         return 0.0
+    # A wild cell would widen their own component, until any error seemed to fit as well.
+    if len(cells) >= _FEW_ROWS and (wild := profile.wild(cells)).any():
+        wild = any_in_row(wild & Profile.of(cells, most_wild=MOST_UNEXPLAINED).wild(cells))
+        cells = cells[~wild] if wild.mean() < 2 * MOST_UNEXPLAINED else cells
     own = Likelihoods(density, cells)
     logs, used = error.log_density(own), np.ones(cells.shape[1], bool)
     if isinstance(error, Code):  # A spike beats any density, so only the other cells count.

@@ -80,6 +80,7 @@ def _best(
     for _, proposal, taken in trials[:_MOST_TRIALS]:
         gain, error, taken = tried(proposal.refitted(rows.density, rows.cells[taken]))
         stands = gain > _LEAST_GAIN and len(own := rows.cells[taken])
-        if stands and loss(error, rows.density, own) < SLACK and restores(error, own, clean):
+        fits = stands and loss(error, rows.density, own, suspects.profile) < SLACK
+        if fits and restores(error, own, clean):
             return error, taken
     return None

@@ -20,6 +20,8 @@ from mahalo.sketch.profile import Profile
 
 # A value is a spike if it is this many times as common as its few neighbours.
 _SPIKE, _NEIGHBOURS = 2, 5
+# No clean row has a wild value, whatever heavy tails allow, so a spike there counts as narrower.
+_WILD_STEP = 0.01
 # Wild cells are tried at these scales, in deviations of their columns.
 _WILD_SCALES = (10, 30, 1000)
 _FEWEST_FOR_A_SLOPE = 8
@@ -38,7 +40,9 @@ class Code(Error):
 
     @classmethod
     def of(cls, column: int, value: float, profile: Profile) -> Self:
-        return cls(column, float(value), float(profile.steps[column] or abs(value)))
+        low, high = profile.fences[:, column]
+        step = float(profile.steps[column] or abs(value))
+        return cls(column, float(value), step if low <= value <= high else _WILD_STEP * step)
 
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:

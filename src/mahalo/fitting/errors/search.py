@@ -18,7 +18,7 @@ from mahalo.fitting.errors.odd_cells import Code, Displaced, FarGroup, WildCells
 from mahalo.model.density import Density, Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
 from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
-from mahalo.sketch.profile import Profile
+from mahalo.sketch.profile import FEW_WILD, MOST_UNEXPLAINED, Profile
 
 KINDS: tuple[type[Error], ...] = (
     WrongFactor,
@@ -36,8 +36,6 @@ _MOST_ERRORS, _MOST_REFUSALS = 4, 2
 _LEAST_GAIN = 1
 # Proposals are rivals for the same rows if they have this share of their rows in common.
 _SAME_ROWS = 0.4
-# If wild rows are more than this share and no error explains them, they are a population.
-_MOST_WILD = 0.1
 # The rows of a trial and the density of the others are found in turn, until they settle.
 _MOST_FITS, _SETTLED = 3, 0.9
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
@@ -106,7 +104,10 @@ def explain(
         errors, causes = named(errors, causes, cells, profile, search.core, search.density)
         shares = np.bincount(causes + 1, minlength=len(errors) + 1)[1:] / len(causes)
     wild &= causes < 0
-    if wild.sum() > max(_MOST_WILD * len(cells), 2) or (wild[first] & (search.groups > 0)).any():
+    if (
+        wild.sum() > max(MOST_UNEXPLAINED * len(cells), FEW_WILD)
+        or (wild[first] & (search.groups > 0)).any()
+    ):
         groups, wild = np.where(wild & (groups == 0), groups.max() + 1, groups), wild & False
     kept = (causes < 0) & ~wild
     known = search.density if np.array_equal(kept, search.fitted) else None
