@@ -136,6 +136,17 @@ def test_rare_values_that_nothing_predicts_are_not_repaired(rng):
     assert mahalo.check(frame).probability[:, 2:].max() < 0.5
 
 
+def test_a_long_table_of_several_quantities_is_no_error_and_is_filled_by_its_quantity(rng):
+    size, quantity = np.repeat(rng.normal(0, 0.3, 200), 3), np.tile(np.arange(3), 200)
+    value = np.exp(size + rng.normal(0, 0.05, 600)) * np.array([60, 70, 3e6])[quantity]
+    frame = pd.DataFrame({"size": size, "quantity": np.array([*"abc"])[quantity], "value": value})
+    assert mahalo.outliers(frame).outlier.mean() < 0.02
+    assert mahalo.check(frame).wrong.mean() < 0.01
+    filled = mahalo.impute(frame.assign(value=frame.value.mask(frame.index < 60))).filled
+    misses = np.abs(np.log(filled.value / value))[:60]
+    assert misses.groupby(quantity[:60]).median().max() < np.log(1.5)
+
+
 def test_an_amount_that_few_rows_have_is_no_scale():
     X = factors(0, 60, 2)
     X = np.column_stack([X, np.r_[5, 5, 23, 23, 7, 15, 16, 18, 19, 20, 24, np.zeros(49)]])

@@ -16,8 +16,9 @@ from mahalo.model.cells.gauge import WARPED, Gauge
 from mahalo.model.cells.margins import Ties
 from mahalo.model.conditionals import WRONG_SHARE
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.sketch.sketch import FOLDS
 
+# More folds than elsewhere, as they share one pass and each fit then sees more rows.
+_FOLDS = 10
 # The components of the members on each scale. Rows beyond the sample make time count.
 _COARSE, _FINE, _STREAMED = (1, 3, 4, 4), (1, 4, 12, 24), (1, 3, 6, 6)
 # All have one if several gain no column so many nats a row.
@@ -73,9 +74,9 @@ class CellFit:
         values, tame, numbers = sample.values, sample.tame.copy(), sample.numbers
         gauge = gauge_of(tame[:, :numbers], sample.margins, _TRIMMED)
         tame[:, :numbers][np.abs(gauge(tame[:, :numbers])[WARPED]) > _FAR] = np.nan
-        fits = 1 + np.arange(len(values)) % FOLDS
+        fits = 1 + np.arange(len(values)) % _FOLDS
         rng, sizes = np.random.default_rng(0), _sizes(sample, _COARSE)
-        committee = _rows(sample, tame, gauge).committee(sizes, FOLDS, _ROUGHLY, rng)
+        committee = _rows(sample, tame, gauge).committee(sizes, _FOLDS, _ROUGHLY, rng)
         faults, evidence, lumpy = _weighted(
             _unweighted(sample, tame, committee), values, fits, tame
         )
@@ -91,7 +92,7 @@ class CellFit:
 
         sizes = _sizes(sample, _SINGLE if not lumpy else _STREAMED if streamed else _FINE)
         gauge = gauge_of(tame[:, :numbers], sample.margins, 0)
-        committee = _rows(sample, tame, gauge).committee(sizes, FOLDS, _WELL, rng)
+        committee = _rows(sample, tame, gauge).committee(sizes, _FOLDS, _WELL, rng)
         faults = replace(faults, committee=committee, marginals=_marginals(gauge, tame))
         return cls(sample, tame, sizes, _weighted(faults, values, fits, tame)[0], fits)
 

@@ -10,7 +10,7 @@ from mahalo.model.cells.margins import Margins
 from mahalo.model.indicators import Indicators
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.sketch import Sketch
-from mahalo.sketch.profile import FEW_VALUES, SHARES
+from mahalo.sketch.profile import FEW_VALUES, MOST_UNEXPLAINED, SHARES, Profile
 
 # A column of few values is a scale only if its values have this many rows each, on average.
 _ROWS_PER_LEVEL = 4
@@ -25,6 +25,9 @@ _KNEES = 0.2, 1.0
 # Logarithms are tried too. Their origins lie below the least value by so much of its distance from
 # the median, as those of lognormal laws with shapes of 2, 1 and 0.5 do.
 _DEPTHS = (0.02, 0.15, 0.55)
+# So is a logarithm of the values' sizes, for a column that spans many orders of magnitude. It is
+# straight below this percentile of them.
+_STRAIGHT_BELOW = 10
 
 
 class Arrangement(NamedTuple):
@@ -46,7 +49,10 @@ class Arrangement(NamedTuple):
 
     @classmethod
     def of(cls, sketch: Sketch) -> "Arrangement":
+        """The sketch's errors that repeat have been undone."""
         values, profile = sketch.values[sketch.repeated()], sketch.profile
+        if profile.wild(values).mean(axis=0).max() > MOST_UNEXPLAINED:
+            profile = Profile.of(values, sketch.precision, MOST_UNEXPLAINED)
         numeric = ~np.isin(np.arange(values.shape[1]), sketch.schema.categories)
         tame = np.where(profile.wild(values) & numeric, np.nan, values)
         steps = np.where(profile.steps > 0, profile.steps, profile.scale)
@@ -126,6 +132,8 @@ def gauge_of(numbers: Floats, margins: Margins, trimmed: int) -> Gauge:
     for depth in _DEPTHS:
         below = np.maximum(depth * (middle - low), margins.steps[own])
         tried.append((low - below, below / 10))
+    small = np.sort(np.where(usual == 0, np.inf, np.abs(usual)), axis=0)[_STRAIGHT_BELOW]
+    tried.append((0 * scale, np.minimum(np.maximum(small, margins.steps[own]), scale)))
     pivots, knees = np.array(tried).transpose(1, 0, 2)
     steps = (usual[:, None] - pivots) / knees
     warped = np.arcsinh(steps)

@@ -13,7 +13,7 @@ from mahalo.rows.kernels.compiled import cells as loops
 from mahalo.rows.kernels.compiled.cells import MEMBERS
 
 # The covariance within all of a member's components is worth so many rows to each, per column.
-_PRIOR = 0.5
+_PRIOR = 0.25
 # The variance that is added to each indicator in a member of several components. In one component
 # alone a choice always varies, and a ridge would only weaken its effect.
 _RIDGE, _LEAST_RIDGE = 0.06, 0.002
@@ -21,7 +21,7 @@ _RIDGE, _LEAST_RIDGE = 0.06, 0.002
 _LEAST_VARIANCE = 1e-7
 # Members differ by the metric that parts their rows. Columns' weights have this gamma shape.
 _METRIC_SHAPE = 2.0
-_MEANS_STEPS, _MOST_EM_STEPS, _PART_STEPS = 4, 100, 2
+_MEANS_STEPS, _MOST_EM_STEPS, _PART_STEPS = 8, 100, 2
 # In deviations: no value counts for more in parting the rows.
 _TAME = 4
 # The rows that an empty component has, at the centre of all.

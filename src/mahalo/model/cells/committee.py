@@ -24,10 +24,12 @@ from mahalo.sketch.profile import RIDGE
 # Each member's scale.
 SCALES = np.arange(MEMBERS) * 2 // MEMBERS
 # The tails of each component. Held-out cells of real tables fit about as well from 10 to 30.
-_FREEDOM = 20
+_FREEDOM = 10
 # Members err in different ways, so their geometric mean is sharper than their plain one. It has
 # this part in a cell's law.
 _CONSENSUS = 0.7
+# The plain mean may lie so many widths of the warped law beyond it.
+_PLAIN_REACH = 2
 _HEIGHT = (
     math.exp(math.lgamma(TAIL_FREEDOM / 2 + 0.5) - math.lgamma(TAIL_FREEDOM / 2)) / math.pi**0.5
 )
@@ -184,6 +186,9 @@ class Committee:
             self.gauge.undo(WARPED, centres[WARPED] + step, columns).clip(low, high)
             for step in (-deviations, deviations)
         )
+        # Beside far larger values, the plain scale is too coarse for even a small vote.
+        reach = _PLAIN_REACH * (above - below)
+        plain = plain.clip(below - reach, above + reach)
         return np.asarray(
             plain + self.scale_weights[WARPED, columns] * ((below + above) / 2 - plain)
         )

@@ -30,16 +30,16 @@ _FACTOR_SHARES = np.array([0.36, 0.36, 0.05, 0.05, 0.04, 0.04, 0.1])
 _CODES = np.array([-99999, -9999, -999, -99, -9, -1, 0, 9, 99, 999, 9999, 99999])
 # Factors are tried on a cell that is this likely if it is wrong, over if it is right. Any other
 # is about so likely to be a slip, over its being another row's value or anything.
-_SUSPECT, _UNTRIED = 0.8, 0.3
+_SUSPECT, _UNTRIED = 0.3, 0.3
 # The share of true values that lie where the sample has none. They thin out faster than errors.
-_STRAY = 1e-3
+_STRAY = 1e-2
 # Among values that repeat, a new one keeps this much of its density: some rows' values are free.
-_RAREST = 0.5
+_RAREST = 0.2
 # A row is judged again without its worst cell if that has these odds of being wrong.
 _FOLLOWED = 0.1
 _MOST_WRONG = 8
 # Where so many cells of a row have these odds by themselves, they keep them.
-_MANY, _FAR_ALONE = 3, 30
+_MANY, _FAR_ALONE = 3, 10
 _SUREST = 1e30
 # A number that is anything has this chance to be so on the warped scale, which reaches farther.
 _WARPED_SHARE = 0.2
@@ -212,7 +212,8 @@ class Faults:
         usual, ratios[Way.ANYTHING] = self.usual(numbers, columns)
         lumps = self._lumps(numbers, columns, usual, fits[:, None] > 0)
         # No value has a chance above 1, however sharp a law is at a spike.
-        right = np.minimum(laws.densities * lumps, 1 / self.margins.grains[columns]) + 1e-300
+        most = 1 / self.margins.grains[columns]
+        right = np.minimum(laws.densities * lumps, most) + 1e-300
         ratios[Way.MISPLACED] = usual * lumps
         ratios[Way.CODED] = _code_chances(numbers) / self.margins.grains[columns]
         vaguely = (ratios[Way.MISPLACED] + ratios[Way.ANYTHING]) / 2
@@ -228,7 +229,7 @@ class Faults:
         slips *= (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
         ratios[Way.SLIPPED, rows, own] = slips.sum(axis=0)
         out.factors[rows, own] = _FACTORS[first_largest(slips)]
-        ratios /= right
+        np.divide(np.minimum(ratios, most, out=ratios), right, out=ratios)
         out.expected[...] = committee.expected(
             columns, laws.centres, laws.variances, self.margins.ends
         )

@@ -9,17 +9,19 @@ from mahalo.fitting.cells import CellFit
 from mahalo.model.cells.faults import Faults
 from mahalo.model.conditionals import WRONG_SHARE
 from mahalo.rows import Table
-from mahalo.rows.arrays import AnyArray
+from mahalo.rows.arrays import AnyArray, Floats, any_in_row
 from mahalo.rows.sources.replacing import Replacements
 from mahalo.rows.types import Native
 from mahalo.tasks.cells import filling, judging
 from mahalo.tasks.cells.fitted import FittedCells, by_blocks
 from mahalo.tasks.cells.judging import HeldOutRows, Reason
-from mahalo.tasks.cells.repeated import corrections
+from mahalo.tasks.cells.repeated import Corrections, corrections
 
 # The probabilities of cells that no law judges: a level that is another one misspelt, a wild value
 # in a constant column, and a level that the fitted rows never had. The last may well be right.
 _MISSPELT, _WILD, _UNSEEN = 0.99, 0.95, 0.4
+# A cell has so many times the odds of being wrong if it seems to have an error that repeats.
+_REPEATED = 3
 
 
 class Judge:
@@ -51,6 +53,20 @@ class Judge:
     def of_chunk(self, chunk: Native) -> Replacements:
         return self.replacements(self.model._rows(chunk).map(self))
 
+    def _seconded(self, found: Corrections, given: Floats) -> Corrections:
+        """The laws of cells follow a table more closely, and may blame another cell, or none."""
+        if not len(rows := np.flatnonzero(any_in_row(named := found.probabilities > 0))):
+            return found
+        values, chances = self.model._respelt(given[rows]), np.ones((len(rows), given.shape[1]))
+        for used, (faults, _) in zip(self.model._used, self._parts, strict=True):
+            chances[:, used] = faults.judge(values[:, used], 0 * rows).probabilities
+        doubt = chances.max(axis=1, where=named[rows], initial=0.0, keepdims=True)
+        doubt = _REPEATED * doubt / (1 + (_REPEATED - 1) * doubt)
+        stands = doubt > judging.REPAIRED
+        found.probabilities[rows] = np.minimum(found.probabilities[rows], doubt) * stands
+        found.values[rows] = np.where(stands, found.values[rows], given[rows])
+        return found
+
     def _fill(self, block: Table, out: AnyArray) -> None:
         model = self.model
         out["value"] = given = block.to_host()
@@ -63,6 +79,7 @@ class Judge:
             model._outliers, block.with_values(known).with_schema(model._known), self.fitted
         )
         out["p_value"], out["finding"] = found.verdicts["p_value"], found.verdicts["finding"]
+        found = self._seconded(found, given)
         values = model._respelt(np.where(unseen, given, found.values))
 
         # What holds for the columns that no law judges.

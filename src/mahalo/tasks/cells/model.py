@@ -20,6 +20,7 @@ from mahalo.rows.sources.categories import with_further_levels
 from mahalo.rows.sources.replacing import Replacements, rewritten
 from mahalo.rows.types import Data, Native, Seed
 from mahalo.sketch import Sketch
+from mahalo.sketch.profile import MOST_UNEXPLAINED
 from mahalo.tasks.cells import judging
 from mahalo.tasks.cells.filling import Filler
 from mahalo.tasks.cells.fitted import FittedCells
@@ -242,7 +243,9 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, list[CellFit]]:
         raise DataError("The data has no cells with a value.")
     if empty := np.flatnonzero(np.isnan(sketch.values).all(axis=0)).tolist():
         warn(f"Passed over {name_columns(empty, rows.columns)}, with no values to learn from.")
-    outliers = _outlier_model(rows) if check else None
+    # Wild values in bulk are errors or a population, and only the search for errors can tell which.
+    in_bulk = (sketch.weights @ sketch.profile.wild(sketch.values)).max() / sketch.weights.sum()
+    outliers = _outlier_model(rows) if check or in_bulk > MOST_UNEXPLAINED else None
     found = corrections(outliers, sketch.table(rows.columns).with_weights(None), fitted=True)
     counts = [
         _level_counts(sketch, column, len(rows.schema.levels[column]))
@@ -250,10 +253,11 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, list[CellFit]]:
     ]
     usual = _modes(sketch)
     parts = (rows.columns, rows.schema, sketch.profile, usual, np.concatenate([[], *counts]))
+    outliers = outliers if check else None
     model = CellModel(*parts, (), (), outliers, check)
     values = model._respelt(found.values)
-    if model._intended or found.probabilities.any() or found.spoiled.any():
-        sketch = replace(sketch, values=values).take(~found.spoiled)
+    if model._intended or found.probabilities.any():
+        sketch = replace(sketch, values=values)
     with np.errstate(all="ignore"), threads.single_threaded_blas():
         samples = Arrangement.of(sketch).groups()
         fits = [CellFit.of(each, check, streamed=sketch.coverage < 1) for each in samples]
