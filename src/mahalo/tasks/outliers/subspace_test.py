@@ -30,6 +30,7 @@ from mahalo.tasks.outliers.subspaces import (
     Parts,
     ResidualLaw,
     Subspace,
+    far_together,
     outlyingness,
     score_law,
 )
@@ -38,6 +39,8 @@ from mahalo.tasks.outliers.verdicts import Verdicts, unjudged
 FEWEST_ROWS = 10
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 23, (200, 1000)
 _TRUSTED_SHARE = 0.75
+# Rows that could hide each other are only taken back above this p-value.
+_ORDINARY = 0.01
 _MOST_ROUNDS, _FILLING_ROUNDS = 6, 8
 # Each of a few rows is left out by itself, and more of them in no fewer folds than this.
 _FEWEST_FOLDS, _FOLDED_ROWS = 10, 1600
@@ -179,11 +182,13 @@ def fit_subspace_test(rows: Rows, alpha: float = 0.001) -> SubspaceTest:
     with threads.single_threaded_blas(), np.errstate(all="ignore"):
         filled = _refilled(values, filled, weights, precision, np.ones(len(values), bool))
         standing = outlyingness(filled, weights, precision)
-        clean = standing <= np.quantile(standing, _TRUSTED_SHARE, method="higher")
+        apart = far_together(filled)
+        clean = (standing <= np.quantile(standing, _TRUSTED_SHARE, method="higher")) & ~apart
+        least = np.log(np.where(apart, _ORDINARY, TRIMMED))
         for _ in range(_MOST_ROUNDS):
             filled = _refilled(values, filled, weights, precision, clean)
             test, measures = _cross_validated(values, filled, weights, precision, clean, alpha)
-            took_part, clean = clean, test._log_p_values(measures) > np.log(TRIMMED)
+            took_part, clean = clean, test._log_p_values(measures) > least
             if (clean == took_part).all() or clean.sum() < max(len(clean) / 2, FEWEST_ROWS - 2):
                 break
     used = columns[test.used]

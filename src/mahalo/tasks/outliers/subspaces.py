@@ -23,6 +23,8 @@ _ROWS_PER_AXIS, _ROWS_PER_CLEAR_AXIS, _CLEAR = 10, 3, 4.0
 # that is left out makes the next one look farther.
 TRIMMED = 1e-5
 _DEVIATIONS_PER_MAD = 1.4826
+# Cells are far together beyond a gap of so many extents, and in up to this share of a column.
+_GAP, _MOST_TOGETHER = 1.25, 0.2
 
 
 class Parts(NamedTuple):
@@ -137,6 +139,24 @@ def outlyingness(values: Floats, weights: Floats, precision: Floats) -> Floats:
     # A few wild cells in one column would vouch for each other, so their rows stand out most.
     wildest = (np.abs(values - tamed) / profile.scale).max(axis=1)
     return np.asarray(gaps.max(axis=1) + np.where(wildest > 0, gaps.max() + wildest, 0.0))
+
+
+def far_together(values: Floats) -> Mask:
+    """The rows whose cells lie with a few others beyond a gap, where they would hide each other.
+
+    They are at most a quarter of the rows: those with the widest gaps.
+    """
+    count, ordered, widest = len(values), np.sort(values, axis=0), np.zeros(len(values))
+    most = max(int(_MOST_TOGETHER * count), 2)
+    for cells, own in (values, ordered), (-values, -ordered[::-1]):
+        first, middle = own[count // 20], own[count // 2]
+        before, after = own[-most - 1 : -2], own[-most:-1]
+        # Values beside a mass of ties, such as zeros, say nothing of the column's extent.
+        varied = (first < middle) & (middle < before)
+        gaps = np.where(varied, (after - before) / (before - first), 0)
+        places = gaps.argmax(axis=0), np.arange(values.shape[1])
+        widest = np.maximum(widest, ((cells >= after[places]) * gaps[places]).max(axis=1))
+    return widest > max(_GAP, np.quantile(widest, 0.75))
 
 
 def score_law(along: Floats, weights: Floats, rank: int, count: float) -> NewRow:
