@@ -163,6 +163,10 @@ def models():
     yield "outliers-curve", outliers(curved).model, curved
     pounds = plain + 20 + np.outer(np.arange(300) < 15, [24, 0, 0, 0])
     yield "cells-errors", mahalo.check(pounds).model, pounds
+    totals = skewed.assign(f=skewed["a"] + skewed["e"] + 0.2 * (np.arange(300) < 3))
+    yield "outliers-relation", outliers(totals).model, totals
+    slipped = (wide + 20) * np.where((np.arange(36) < 3)[:, None] & (np.arange(48) == 0), 100, 1)
+    yield "outliers-wide-errors", outliers(slipped).model, slipped
     yield (
         "outliers-ordered-skewed",
         outliers(np.exp(3 * series), ordered=True).model,

@@ -194,6 +194,12 @@ def wide_with_a_constant(rng):
     return X, 1
 
 
+def wide_with_a_few_far_cells_in_one_column(rng):
+    X = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 20)) + rng.normal(size=(30, 20))
+    X[:3, 3] = X[:, 3].max() + np.ptp(X[:, 3]) * rng.uniform(2, 2.5, 3)
+    return X, 3
+
+
 def far_too_small(rng):
     X = rng.lognormal(4, 0.5, (200, 4))
     X[: (count := rng.integers(1, 4)), 2] /= 100
@@ -225,6 +231,7 @@ def a_short_run_with_a_fault(rng):
         small_with_two_typos,
         just_above_two_rows_a_column,
         wide_with_a_constant,
+        wide_with_a_few_far_cells_in_one_column,
         far_too_small,
         a_small_part_of_a_whole,
         a_wild_cell_in_a_third,
@@ -277,6 +284,8 @@ def test_a_row_off_the_curve_of_two_columns_is_flagged(rng):
     X[:50, 0] = np.where(X[:50, 0] < 100, 1.5, 1 / 1.5) * X[:50, 0]
     found = mahalo.outliers(X)
     assert found.outlier[:50].mean() > 0.9 and found.outlier[50:].mean() < 0.01
+    assert "are off the curve that ties column 0 to column 1" in str(found.findings[0])
+    assert_array_equal(found.findings[0].rows, np.flatnonzero(found.outlier[:50]))
 
 
 @pytest.mark.parametrize("change", [lambda X: X * [0, 1, 1, 1], lambda X: X[:, [2, 1, 0, 3]]])
@@ -306,6 +315,67 @@ def test_sizes_of_many_orders_of_magnitude_are_not_flagged_in_bulk_beside_a_few_
         return mahalo.outliers(X).outlier[6:].mean()
 
     assert max(draws(trial, 6)) < 0.03
+
+
+def invoices(rng, count=500):
+    X = pd.DataFrame(rng.lognormal(3, 0.5, (count, 4)).round(), columns=[*"abcd"])
+    return X.assign(total=X.a + X.b - X.c)
+
+
+@pytest.mark.parametrize("count", [1, 15, 40])
+def test_a_total_that_is_slightly_wrong_is_flagged_with_its_rule(count):
+    def trial(rng):
+        clean = invoices(rng)
+        steps = rng.choice([-4, -3, 3, 4], 500) * (clean.index < count)
+        found = mahalo.outliers(clean.assign(total=clean.total + steps))
+        assert found.outlier[:count].all() and found.outlier[count:].mean() < 0.015
+        (finding,) = (each for each in found.findings if each.kind == "broken relation")
+        assert_array_equal(finding.rows, range(count))
+        assert "the rule `total` = `a` + `b` - `c`," in str(finding)
+        return np.isclose(found.expected, clean.total)[:count].mean()
+
+    assert np.mean(draws(trial, 3)) > 0.9
+
+
+def test_a_rule_holds_in_any_units_for_later_rows_and_for_cells(rng, tmp_path):
+    X = invoices(rng)
+    X.loc[:4, "total"] += 4
+    X.loc[2:30, "d"] = X.loc[40:50, "a"] = np.nan
+    found = mahalo.outliers(X)
+    assert found.findings[0].rows.tolist() == [0, 1, 2, 3, 4]
+    assert_array_equal(
+        mahalo.outliers((X * [1e3, 1, 7, 1, 0.01]).iloc[:, ::-1]).outlier, found.outlier
+    )
+    mahalo.save(found.model, tmp_path / "model.npz")
+    later = mahalo.load(tmp_path / "model.npz").score(X[:9])
+    assert [(each.kind, each.count) for each in later.findings] == [("broken relation", 5)]
+    checked = mahalo.check(X)
+    assert checked.wrong[:5].any(axis=1).all()
+    assert_array_equal(checked.repaired[:5], X[:5])  # Any part could be the wrong one.
+
+
+def test_rounding_and_a_part_that_is_seldom_there_break_no_rule(rng):
+    X = invoices(rng)
+    rounded = X.assign(total=X.total + (X.index < 25))
+    tip = rng.integers(3, 9, 500) * (X.index < 25)
+    for each in rounded, X.assign(total=X.total + tip, tip=tip):
+        assert all(found.kind != "broken relation" for found in mahalo.outliers(each).findings)
+
+
+@pytest.mark.parametrize("name", ["pounds", "exchange", "nines"])
+def test_the_errors_of_a_wide_table_are_named_too(name):
+    change, kind, _ = ERRORS[name]
+
+    def trial(rng):
+        size = rng.normal(size=(60, 1))
+        X = pd.DataFrame(np.r_[170, 70, 85, 40, [50] * 40] + 4 * size + rng.normal(0, 2, (60, 44)))
+        X.columns = ["height", "weight", "waist", "age", *map(str, range(40))]
+        X = X.mask(pd.Series(X.index < 6), change(X, rng), axis=0)
+        found = mahalo.outliers(X)
+        assert "principal component" in found.methods
+        return [(each.kind, each.rows.tolist()) for each in found.findings] == [(kind, [*range(6)])]
+
+    assert np.mean(draws(trial, 6)) > 0.8
 
 
 def test_small_skewed_tables_have_hardly_a_flag():

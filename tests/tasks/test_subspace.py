@@ -147,4 +147,5 @@ def test_typos_in_one_column_do_not_hide_each_other(rng, rows, width, typos):
     X[:typos, 0] *= 10
     found = mahalo.outliers(X)
     assert np.flatnonzero(found.outlier).tolist() == list(range(typos))
-    assert found.expected[:typos] == pytest.approx(50, abs=5)
+    undone = found.expected[:typos] == pytest.approx(X[:typos, 0] / 10)
+    assert undone if rows > 30 else found.expected[:typos] == pytest.approx(50, abs=5)

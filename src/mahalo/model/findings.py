@@ -150,6 +150,20 @@ def _wild_cells(finding: Finding) -> str:
     return f"{_rows(finding, 'has', 'have')} a wild cell{where}{_shared(finding)}."
 
 
+def _broken_relation(finding: Finding) -> str:
+    (lead, *others), figures, formula = map(named, finding.columns), finding.figures, ""
+    for factor, column in zip(
+        [*figures["factors"], figures["constant"]], [*others, ""], strict=True
+    ):
+        size = f"{abs(factor):.4g}"
+        term = column if column and size == "1" else f"{size} × {column}" if column else size
+        formula += f" {'+' if factor > 0 else '-'} {term}" * bool(factor)
+    return (
+        f"{_rows(finding, 'breaks', 'break')} the rule {lead} ={formula.removeprefix(' +')}, "
+        "which the others keep."
+    )
+
+
 def _group(noun: str, verdict: str) -> Callable[[Finding], str]:
     def words(finding: Finding) -> str:
         size = f"{counted(finding.count, 'row')} ({percent(finding.figures['share'])})"
@@ -291,6 +305,7 @@ def why_wrong(
         "misspelt": "spelling",
         "new_level": "a new level",
         "out_of_range": "outside the usual range",
+        "rule": "its row breaks a rule",
     }.get(reason, "does not fit its row")
 
 
@@ -325,6 +340,11 @@ _WORDS: dict[str, Callable[[Finding], str]] = {
         f"random, or badly joined?){_shared(finding)}."
     ),
     "wild cells": _wild_cells,
+    "broken relation": _broken_relation,
+    "broken curve": lambda finding: (
+        f"{_rows(finding, 'is', 'are')} off the curve that ties "
+        f"{' to '.join(map(named, finding.columns))} in the others."
+    ),
     "population": _group("A population", "lies apart, and is judged by itself"),
     "far group": _group("A group", "lies far from the rest"),
 }

@@ -18,7 +18,7 @@ _MOST_FINDINGS, _MOST_NAMED = 8, 3
 _SELDOM = 0.05
 # Findings that need not be errors.
 _DOUBTFUL = ("population", "far group", "duplicates")
-_IN_FINDINGS = (Reason.REPEATED, Reason.MISSPELT)
+_IN_FINDINGS = (Reason.REPEATED, Reason.MISSPELT, Reason.RULE)
 
 
 def actions(study: Study, parts: dict[str, Part]) -> list[Action]:

@@ -5,6 +5,7 @@ must not resolve the pair more finely than the curve bends, and rows off the cur
 """
 
 import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +53,7 @@ class Curves:
                 chain = _longest_chain(both, np.sign(products[pair]))
                 own = np.quantile(chain, (np.arange(_SLICES) + 0.5) / _SLICES, axis=0).T
                 own[1] = own[1, :: 1 if products[pair] > 0 else -1]
-                on_it = cls(np.array([[0, 1]]), own[None]).strays(both)[0] <= 1
+                on_it = next(cls(np.array([[0, 1]]), own[None]).strays(both))[0] <= 1
                 # A mass of zeros often has a value of its own, as 0 has no logarithm.
                 untied = (own[:, [0, -1]] != own[:, [1, -2]]).all()
                 if untied and on_it.mean() > _ON_IT and _concordance(both[on_it]) > _CONCORDANT:
@@ -69,14 +70,9 @@ class Curves:
         np.maximum.at(bends, self.pairs, 12**0.5 * gaps * np.abs(spans[..., 0]))
         return bends
 
-    def strays(self, cells: Floats) -> tuple[Floats, Indices, Floats]:
-        """For each row: how far it is off a curve, where 1 is the limit; the cell that is nearer to
-        its column's end; and what the curve expects there."""
-        worst, columns, expected = (
-            np.zeros(len(cells)),
-            np.zeros(len(cells), np.intp),
-            0 * cells[:, 0],
-        )
+    def strays(self, cells: Floats) -> Iterator[tuple[Floats, Indices, Floats]]:
+        """For each curve and row: how far it is off, where 1 is the limit; the cell that is nearer
+        to its column's end; and, if it is beyond the limit, what the curve expects there."""
         slices = np.arange(self.knots.shape[-1]) - (self.knots.shape[-1] - 1) / 2
         for pair, knots in zip(self.pairs, self.knots, strict=True):
             sign = np.sign(knots[:, -1] - knots[:, 0])
@@ -84,17 +80,14 @@ class Curves:
             first, second = (
                 np.interp(cells[:, pair[i]] * sign[i], rising[i], slices) for i in (0, 1)
             )
-            rows = np.flatnonzero(
-                (apart := np.abs(first - second) / _LEEWAY) > np.maximum(worst, 1)
-            )
-            odd = np.abs(second[rows]) > np.abs(first[rows])
-            usual = (
-                np.interp(second[rows], slices, knots[0]),
+            apart, odd = np.abs(first - second) / _LEEWAY, np.abs(second) > np.abs(first)
+            rows, expected = np.flatnonzero(apart > 1), np.empty(len(cells))
+            expected[rows] = np.where(
+                odd[rows],
                 np.interp(first[rows], slices, knots[1]),
+                np.interp(second[rows], slices, knots[0]),
             )
-            worst[rows], columns[rows] = apart[rows], pair[1 * odd]
-            expected[rows] = np.where(odd, usual[1], usual[0])
-        return worst, columns, expected
+            yield np.nan_to_num(apart), pair[1 * odd], expected
 
 
 def _longest_chain(both: Floats, sign: float) -> Floats:

@@ -76,12 +76,8 @@ class Profile:
         counts = (~np.isnan(ordered)).sum(axis=1)
         ordered[counts == 0, 0] = 0.0
         gaps = np.nan_to_num(np.diff(ordered, axis=1, append=np.nan))
-        gaps[
-            gaps
-            <= 2
-            * np.reshape(EPSILON if precision is None else precision, (-1, 1))
-            * np.abs(ordered)
-        ] = 0.0
+        rounding = np.reshape(EPSILON if precision is None else precision, (-1, 1))
+        gaps[gaps <= 2 * rounding * np.abs(ordered)] = 0.0
         first, last = _tame_span(ordered, gaps, np.maximum(counts, 1), most_wild)
         if precision is not None:
             _without_codes(ordered, first, last)

@@ -16,10 +16,13 @@ from mahalo.tasks.cells import filling, judging
 from mahalo.tasks.cells.fitted import FittedCells, by_blocks
 from mahalo.tasks.cells.judging import HeldOutRows, Reason
 from mahalo.tasks.cells.repeated import Corrections, corrections
+from mahalo.tasks.outliers.verdicts import OFF_A_CURVE, OFF_A_RELATION
 
 # The probabilities of cells that no law judges: a level that is another one misspelt, a wild value
 # in a constant column, and a level that the fitted rows never had. The last may well be right.
 _MISSPELT, _WILD, _UNSEEN = 0.99, 0.95, 0.4
+# That of the cell which a broken rule blames, such as a total. Any of its parts may be the one.
+_BLAMED = 0.4
 # A cell has so many times the odds of being wrong if it seems to have an error that repeats.
 _REPEATED = 3
 
@@ -115,5 +118,10 @@ class Judge:
                 Reason.MISSPELT,
                 values[spelt],
             )
+        rows = np.flatnonzero(np.isin(found.verdicts["reason"], (OFF_A_CURVE, OFF_A_RELATION)))
+        if len(rows := rows[~any_in_row(chances[rows] > judging.WRONG)]):
+            blamed = rows, found.verdicts["driver"][rows]
+            chances[blamed], reasons[blamed] = _BLAMED, Reason.RULE
+            suggestions[blamed] = found.verdicts["expected"][rows]
         suggestions[np.isnan(given)] = np.nan
         out["probability"], out["reason"], out["suggestion"] = chances, reasons, suggestions

@@ -23,7 +23,7 @@ class Reason(IntEnum):
     """Why a cell seems wrong. The first four are the model's `Way`s."""
 
     MISPLACED, ANYTHING, SLIPPED, CODED = tuple(map(int, Way))
-    EXCHANGED, MISSPELT, NEW_LEVEL, OUT_OF_RANGE, REPEATED = range(len(Way), len(Way) + 5)
+    EXCHANGED, MISSPELT, NEW_LEVEL, OUT_OF_RANGE, REPEATED, RULE = range(len(Way), len(Way) + 6)
 
 
 def record(width: int) -> DType:

@@ -38,6 +38,7 @@ from mahalo.rows.sources.view import View, selected
 from mahalo.sketch import Profile, Sketch
 from mahalo.sketch.curves import Curves
 from mahalo.sketch.grain import grains
+from mahalo.sketch.relations import Relations
 from mahalo.sketch.sketch import PROFILED_ROWS
 from mahalo.sketch.support import ordinary_row
 from mahalo.tasks.outliers.base import OutlierTest
@@ -50,6 +51,7 @@ from mahalo.tasks.outliers.populations import populations
 from mahalo.tasks.outliers.subspace_test import fit_subspace_test
 from mahalo.tasks.outliers.table_test import TableTest
 from mahalo.tasks.outliers.textbook import TextbookOptions
+from mahalo.tasks.outliers.wide_errors import with_errors
 
 _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 # From so many on, rows that look Gaussian hold no error that could hide another.
@@ -86,11 +88,12 @@ def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float
         if not fit.support.rank or len(fit.cells) >= 2 * fit.support.rank + 2:
             return guarded(plain.fit(numeric), sketch, numbers)
     try:
-        return guarded(fit_subspace_test(numeric, alpha), sketch, numbers)
+        test = guarded(fit_subspace_test(numeric, alpha), sketch, numbers)
     except TooFewRows:
         if wide:
             raise
         return guarded(plain.fit(numeric), sketch, numbers)
+    return test if novelty else with_errors(test, sketch, rows.columns)
 
 
 @dataclass(frozen=True)
@@ -194,9 +197,15 @@ class _TableFit:
         parts = (errors, effects, given, *guards, self._suspect(plain, found))
         facts = sample_findings(self.table, self.measured, found, density, owners)
         set_aside = float((~found.kept).mean())
+        rules = curves, None if self.novelty else self._relations(found)
         return TableTest(
-            self.numbers, plain, whole, self.measured, *parts, set_aside, curves, facts=facts
+            self.numbers, plain, whole, self.measured, *parts, set_aside, *rules, facts=facts
         )
+
+    def _relations(self, found: Explanation) -> Relations | None:
+        """Among all the numbers, as one that the support leaves out may be a part of a total."""
+        order = self.sketch.order[np.isin(self.sketch.order, self.numbers)]
+        return Relations.of(self.table.to_host(), self.sketch.profile, order, found.kept)
 
     def _suspect(self, plain: OutlierTest, found: Explanation) -> float:
         """A p-value that is over those of the sample's errors, with room for others like them."""

@@ -6,16 +6,24 @@ import numpy as np
 
 from mahalo.fitting.errors import ErrorModel
 from mahalo.fitting.errors.base import Names
+from mahalo.fitting.errors.mechanisms import RandomRows
 from mahalo.model.findings import Finding
 from mahalo.persistence import saved_as
 from mahalo.rows import Table, threads
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.sketch.curves import Curves
 from mahalo.sketch.profile import WILD_GAP, Profile
+from mahalo.sketch.relations import Relations
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.categories import Effects
 from mahalo.tasks.outliers.explanation import record_drivers
-from mahalo.tasks.outliers.verdicts import OFF_A_CURVE, TOO_SMALL, Verdicts, unjudged
+from mahalo.tasks.outliers.verdicts import (
+    OFF_A_CURVE,
+    OFF_A_RELATION,
+    TOO_SMALL,
+    Verdicts,
+    unjudged,
+)
 
 # Rows under this p-value are searched for more than one wrong cell.
 _EXPLAINED = 0.002
@@ -40,6 +48,7 @@ _BLOCK_CELLS = 1 << 19
     suspect="float",
     set_aside="float",
     curves="curves[m] | None",
+    relations="relations[d] | None",
 )
 @dataclass(frozen=True, eq=False)
 class TableTest(OutlierTest):
@@ -49,8 +58,8 @@ class TableTest(OutlierTest):
     that density's points less the categories' `effects`. The `guarded` columns stay out of every
     distance, and are only checked for a value beyond their `reaches`. Rows with a p-value over
     `suspect` have no error, unless one marks them. `set_aside` is the share of the fitted rows
-    that shaped no density. `facts` are the findings
-    with what the fitted rows showed of them: first the populations, and then the errors.
+    that shaped no density. `facts` are the findings with what the fitted rows showed of them: first
+    the populations, and then the errors. Those of the `curves` and the `relations` follow them.
     """
 
     numbers: Indices
@@ -65,6 +74,7 @@ class TableTest(OutlierTest):
     suspect: float
     set_aside: float
     curves: Curves | None = None
+    relations: Relations | None = None
     _: KW_ONLY
     facts: tuple[Finding, ...] | None = None
 
@@ -82,7 +92,13 @@ class TableTest(OutlierTest):
     def findings(self, names: Names) -> tuple[Finding, ...]:
         own = [names[column] for column in self.measured]
         errors = self.errors.errors if self.errors else ()
-        return self.facts or tuple(error.finding(own) for error in errors)
+        found = list(self.facts or (error.finding(own) for error in errors))
+        for pair in np.sort(self.measured[self.curves.pairs]) if self.curves else ():
+            found.append(Finding("broken curve", tuple(names[column] for column in pair)))
+        for columns, factors, constant in self.relations.formulas(names) if self.relations else ():
+            figures = {"factors": factors, "constant": constant}
+            found.append(Finding("broken relation", columns, figures=figures))
+        return tuple(found)
 
     def calibration(self, fitted: bool) -> str | None:
         return (self.given or self.plain).calibration(fitted)
@@ -102,9 +118,7 @@ class TableTest(OutlierTest):
 
         def screen(block: Table, part: Verdicts) -> None:
             cells = block.select(self.measured)
-            if self.curves:
-                values = cells.to_host()
-                _overrule(values, *self.curves.strays(values), self.measured, OFF_A_CURVE, part)
+            self._check_rules(block, part)
             if len(rows := self._suspects(cells, part, explain)):
                 suspects.append(rows + (block.start - table.start))
 
@@ -131,7 +145,10 @@ class TableTest(OutlierTest):
         if not self.errors or self.given:
             return super().wrong_cells(table)
         cells = table.select(self.measured).to_host()
-        wrong, expected = self._corrected(cells, self.errors.causes(cells)[0])
+        wrong, expected = self._corrected(cells, causes := self.errors.causes(cells)[0])
+        # One cell is enough to break a rule, and the density would only blame its partners.
+        self._check_rules(table, out := unjudged(table.count))
+        wrong[(out["finding"] > 0) & (causes < 0)] = False
         return [
             [(int(self.measured[j]), cells[i, j], expected[i, j]) for j in np.flatnonzero(row)]
             for i, row in enumerate(wrong)
@@ -178,6 +195,23 @@ class TableTest(OutlierTest):
     @property
     def _populations(self) -> int:
         return len(self.facts) - len(self.errors.errors) if self.facts and self.errors else 0
+
+    @property
+    def _before_rules(self) -> int:
+        """How many findings come before those of the curves and relations."""
+        return self._populations + len(self.errors.errors if self.errors else ())
+
+    def _check_rules(self, block: Table, out: Verdicts) -> None:
+        """Flag the rows that leave a curve or break a relation."""
+        finding = self._before_rules
+        for rules, reason in (self.curves, OFF_A_CURVE), (self.relations, OFF_A_RELATION):
+            if rules is None:
+                continue
+            columns = rules.columns if isinstance(rules, Relations) else self.measured
+            cells = block.select(columns).to_host()
+            for steps, drivers, expected in rules.strays(cells):
+                _overrule(cells, steps, drivers, expected, columns, reason, out)
+                out["finding"][steps > 1] = (finding := finding + 1)
 
     def _suspects(self, block: Table, out: Verdicts, explain: bool) -> Indices:
         """The rows that a closer look may change."""
@@ -227,6 +261,9 @@ class TableTest(OutlierTest):
         raised = np.maximum(logs + log_clean, _LOG_LEAST_RAISED + logs / 100)
         part["log_p_value"] = logs = np.minimum(logs, raised)
         part["p_value"] = np.exp(logs)
+        # A broken rule says more than that a row's cells do not go together.
+        vague = np.array([*(isinstance(each, RandomRows) for each in self.errors.errors), False])
+        causes[vague[causes] & (part["finding"] > self._before_rules)] = -1
         part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
         # The components know no categories, smallness or curves, so such verdicts stand.
         unexplained = (part["reason"] == 0) & (self.given is None)

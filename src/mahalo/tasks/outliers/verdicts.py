@@ -16,8 +16,9 @@ REASONS = (
     "far along and off the axes (T², Q)",
     "far too near 0",
     "off the curve that ties two columns",
+    "breaks an exact relation of the other rows",
 )
-ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES, TOO_SMALL, OFF_A_CURVE = range(1, 6)
+ALONG_AXES, OFF_AXES, ALONG_AND_OFF_AXES, TOO_SMALL, OFF_A_CURVE, OFF_A_RELATION = range(1, 7)
 
 # `driver` is a column's position, or -1. `reason` is a place in REASONS. `finding` counts from 1
 # among the findings of the test or, once that is done, of the model; 0 is none.
