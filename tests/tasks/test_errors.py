@@ -200,6 +200,13 @@ def wide_with_a_few_far_cells_in_one_column(rng):
     return X, 3
 
 
+def wild_beside_many_zeros(rng):
+    X = rng.lognormal(size=(150, 6))
+    X[:, 0] = (rng.random(150) < 0.25) * rng.integers(10, 96, 150)
+    X[0, 0] = 560
+    return X, 1
+
+
 def far_too_small(rng):
     X = rng.lognormal(4, 0.5, (200, 4))
     X[: (count := rng.integers(1, 4)), 2] /= 100
@@ -232,6 +239,7 @@ def a_short_run_with_a_fault(rng):
         just_above_two_rows_a_column,
         wide_with_a_constant,
         wide_with_a_few_far_cells_in_one_column,
+        wild_beside_many_zeros,
         far_too_small,
         a_small_part_of_a_whole,
         a_wild_cell_in_a_third,

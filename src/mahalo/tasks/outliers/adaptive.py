@@ -44,7 +44,7 @@ from mahalo.sketch.support import ordinary_row
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.categories import Effects
 from mahalo.tasks.outliers.findings import sample_findings
-from mahalo.tasks.outliers.guards import guarded, is_strict, reaches
+from mahalo.tasks.outliers.guards import fenced, guarded, is_strict, reaches
 from mahalo.tasks.outliers.mixture_test import EDGE, MixtureTest
 from mahalo.tasks.outliers.near_gaussian import exact_test, usual_rows
 from mahalo.tasks.outliers.populations import populations
@@ -197,7 +197,8 @@ class _TableFit:
         parts = (errors, effects, given, *guards, self._suspect(plain, found))
         facts = sample_findings(self.table, self.measured, found, density, owners)
         set_aside = float((~found.kept).mean())
-        rules = curves, None if self.novelty else self._relations(found)
+        fences = fenced(self.sketch, self.measured, self.table.to_host()[found.kept])
+        rules = curves, None if self.novelty else self._relations(found), fences
         return TableTest(
             self.numbers, plain, whole, self.measured, *parts, set_aside, *rules, facts=facts
         )

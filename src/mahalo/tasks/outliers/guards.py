@@ -5,7 +5,7 @@ import numpy as np
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.sketch import Sketch
 from mahalo.sketch.grain import lone_columns
-from mahalo.sketch.profile import WILD_GAP
+from mahalo.sketch.profile import FEW_WILD, MOST_UNEXPLAINED, WILD_GAP
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.table_test import TableTest
 
@@ -18,7 +18,26 @@ def guarded(test: OutlierTest, sketch: Sketch, numbers: Indices) -> TableTest:
     unseen = np.union1d(np.delete(numbers, test.used), numbers[constant[numbers]])
     guards = reaches(sketch, unseen if test.calibration(False) else unseen[:0])
     no_errors = (np.empty(0, np.intp), None, None, None)
-    return TableTest(numbers, test, sketch.profile, *no_errors, *guards, -1.0, 0.0)
+    return TableTest(
+        numbers,
+        test,
+        sketch.profile,
+        *no_errors,
+        *guards,
+        -1.0,
+        0.0,
+        fenced=fenced(sketch, numbers[test.used]),
+    )
+
+
+def fenced(sketch: Sketch, columns: Indices, kept: Floats | None = None) -> Indices | None:
+    """Those of some columns that have a few wild values, of which the `kept` rows have none."""
+    profile = sketch.profile
+    counts = sketch.weights @ profile.wild(sketch.values)
+    few = (counts > 0) & (counts <= max(MOST_UNEXPLAINED * sketch.weights.sum(), FEW_WILD))
+    if kept is not None:
+        few &= ~profile.wild(kept).any(axis=0)
+    return columns[few[columns]] if few[columns].any() else None
 
 
 def reaches(sketch: Sketch, columns: Indices) -> tuple[Indices, Floats]:

@@ -10,7 +10,7 @@ from mahalo.fitting.errors.mechanisms import RandomRows
 from mahalo.model.findings import Finding
 from mahalo.persistence import saved_as
 from mahalo.rows import Table, threads
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
 from mahalo.sketch.curves import Curves
 from mahalo.sketch.profile import WILD_GAP, Profile
 from mahalo.sketch.relations import Relations
@@ -49,6 +49,7 @@ _BLOCK_CELLS = 1 << 19
     set_aside="float",
     curves="curves[m] | None",
     relations="relations[d] | None",
+    fenced="index[d][w] | None",
 )
 @dataclass(frozen=True, eq=False)
 class TableTest(OutlierTest):
@@ -56,7 +57,8 @@ class TableTest(OutlierTest):
 
     The `errors`, which may be none, come with a density of the `measured` columns. `given` judges
     that density's points less the categories' `effects`. The `guarded` columns stay out of every
-    distance, and are only checked for a value beyond their `reaches`. Rows with a p-value over
+    distance, and are only checked for a value beyond their `reaches`. The `fenced` ones are
+    checked for wild values too. Rows with a p-value over
     `suspect` have no error, unless one marks them. `set_aside` is the share of the fitted rows
     that shaped no density. `facts` are the findings with what the fitted rows showed of them: first
     the populations, and then the errors. Those of the `curves` and the `relations` follow them.
@@ -75,6 +77,7 @@ class TableTest(OutlierTest):
     set_aside: float
     curves: Curves | None = None
     relations: Relations | None = None
+    fenced: Indices | None = None
     _: KW_ONLY
     facts: tuple[Finding, ...] | None = None
 
@@ -129,6 +132,8 @@ class TableTest(OutlierTest):
                 self._explain(cells, part, explain)
             out[rows] = part
 
+        if self.fenced is not None:
+            self._fence(table.select(self.fenced).to_host(), out)
         suspects: list[Indices] = []
         if self.errors:
             table.visit(screen, out)
@@ -291,6 +296,20 @@ class TableTest(OutlierTest):
                 wrong[rows], undone = np.isin(range(cells.shape[1]), error.columns), error.undo(own)
                 expected[rows] = self.errors.density.expected(own) if undone is None else undone
         return wrong, expected
+
+    def _fence(self, cells: Floats, out: Verdicts) -> None:
+        """A wild value is flagged, if only just, even where a warp or a heavy tail allows it."""
+        assert self.fenced is not None
+        (low, high), middles = (
+            self.profile.fences[:, self.fenced],
+            self.profile.quantiles[50, self.fenced],
+        )
+        rows = np.flatnonzero(any_in_row((cells < low) | (cells > high)) & (out["p_value"] >= 0))
+        steps, part = cells[rows] - middles, out[rows]
+        steps = np.nan_to_num(np.maximum(steps / (high - middles), steps / (low - middles)))
+        drivers, steps = steps.argmax(axis=1), steps.max(axis=1) ** (1 / _POWER)
+        _overrule(cells[rows], steps, drivers, middles[drivers], self.fenced, 0, part)
+        out[rows] = part
 
     def _guard(self, cells: Floats, out: Verdicts) -> None:
         middles = self.profile.quantiles[50, self.guarded]
