@@ -136,6 +136,21 @@ def test_rare_values_that_nothing_predicts_are_not_repaired(rng):
     assert mahalo.check(frame).probability[:, 2:].max() < 0.5
 
 
+@pytest.mark.parametrize("count", [300, 2000])
+@pytest.mark.parametrize("scale", [False, True])
+def test_rare_answers_are_not_taken_for_errors(rng, count, scale):
+    def answers():
+        X = 0.6 * rng.normal(size=(count, 1)) + rng.normal(size=(count, 11))
+        return np.digitize(X, [1, 1.7, 2.3, 2.8]) if scale else 1 * (np.linspace(0.8, 2.2, 11) < X)
+
+    checked, later = mahalo.check(X := answers()), answers()
+    assert checked.wrong.mean() < 0.005 and (checked.repaired != X).mean() < 0.002
+    assert (checked.model.check(later).repaired != later).mean() < 0.005
+    # Nor beside numbers that do have errors.
+    numbers = factors(0, count, 8) * np.where(rng.random((count, 8)) < 0.04, 10, 1)
+    assert (mahalo.check(np.hstack([X, numbers])).repaired[:, :11] != X).mean() < 0.005
+
+
 def test_a_long_table_of_several_quantities_is_no_error_and_is_filled_by_its_quantity(rng):
     size, quantity = np.repeat(rng.normal(0, 0.3, 200), 3), np.tile(np.arange(3), 200)
     value = np.exp(size + rng.normal(0, 0.05, 600)) * np.array([60, 70, 3e6])[quantity]

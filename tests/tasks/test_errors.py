@@ -330,7 +330,7 @@ def invoices(rng, count=500):
     return X.assign(total=X.a + X.b - X.c)
 
 
-@pytest.mark.parametrize("count", [1, 15, 40])
+@pytest.mark.parametrize("count", [1, 8, 20])
 def test_a_total_that_is_slightly_wrong_is_flagged_with_its_rule(count):
     def trial(rng):
         clean = invoices(rng)
@@ -364,8 +364,8 @@ def test_a_rule_holds_in_any_units_for_later_rows_and_for_cells(rng, tmp_path):
 
 def test_rounding_and_a_part_that_is_seldom_there_break_no_rule(rng):
     X = invoices(rng)
-    rounded = X.assign(total=X.total + (X.index < 25))
-    tip = rng.integers(3, 9, 500) * (X.index < 25)
+    rounded = X.assign(total=X.total + (X.index < 20))
+    tip = rng.integers(3, 9, 500) * (X.index < 20)
     for each in rounded, X.assign(total=X.total + tip, tip=tip):
         assert all(found.kind != "broken relation" for found in mahalo.outliers(each).findings)
 

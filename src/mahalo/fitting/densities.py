@@ -15,7 +15,7 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.model.near_zero import NearZero
 from mahalo.model.warps import Warps
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.arrays import Floats, Indices, observed_means
 from mahalo.sketch.profile import MOST_UNEXPLAINED, RIDGE, Profile
 
 # The core leaves out more rows than errors are likely to fill, once the wild ones are gone.
@@ -96,7 +96,7 @@ def fit_core(cells: Floats, steps: Floats, warp: bool, share: float = CORE_SHARE
     columns = _Columns.of(whole, steps, False)
     points = columns.points(cells)
     reach = np.quantile(np.nan_to_num(np.abs(points)), share, axis=0)
-    squared = np.nanmean((points / (reach + np.sqrt(12 * columns.floor))) ** 2, axis=1)
+    squared = observed_means((points / (reach + np.sqrt(12 * columns.floor))).T ** 2)
     for step in range(_CORE_STEPS):
         near = squared <= np.partition(squared, last := int(share * len(cells)))[last] + 1e-9
         if warp and step == _CORE_STEPS // 2:

@@ -108,6 +108,15 @@ def like(values: AnyArray, given: object) -> Array:
     return to_device(values, given) if is_foreign(given) else np.asarray(values)[()]
 
 
+def observed_means(values: Floats) -> Floats:
+    """Those of columns with missing cells, or 0 for an empty one, of which NumPy would warn."""
+    return np.asarray(np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1))
+
+
+def observed_deviations(values: Floats) -> Floats:
+    return np.sqrt(observed_means((values - observed_means(values)) ** 2))
+
+
 def precision_of(values: Array) -> float:
     """The relative rounding step of the values' type. Integers count as exact in float64."""
     if type(values) is np.ndarray and values.dtype in _STEPS:

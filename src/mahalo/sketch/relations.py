@@ -11,13 +11,15 @@ import numpy as np
 
 from mahalo.persistence import saved_as
 from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
-from mahalo.sketch.profile import FEW_VALUES, MOST_UNEXPLAINED, Profile
+from mahalo.sketch.profile import FEW_VALUES, Profile
 
 # Of standardised columns: the variance along a direction that is worth a search; the residual that
 # is exact, also in single precision; and the least that breaks a relation.
 _THIN, _EXACT, _BROKEN = 0.02, 1e-5, 1e-3
 # A direction is fitted again to this share of the rows, for as long as that halves its residuals.
 _TRIMMED_TO = 0.8
+# More exceptions than this share of the rows are a part of the table.
+_MOST_BROKEN = 0.05
 _MOST_DIRECTIONS, _MOST_ROWS, _MOST_COLUMNS, _ROWS_PER_COLUMN = 6, 1000, 100, 5
 
 
@@ -66,7 +68,15 @@ class Relations:
             inexact = misses > _EXACT * _residuals(np.abs(values), np.abs(weights), -1e-9)
             # A line passes through a few common values by chance.
             fine = len(np.unique(values[~broken, lead])) > FEW_VALUES
-            if fine and inexact.mean() < 1 - _TRIMMED_TO and 0 < broken.mean() <= MOST_UNEXPLAINED:
+            # Rows in which the lead is missing or has its usual value, such as 0, show nothing.
+            shown = np.count_nonzero(
+                ~np.isnan(misses) & (values[:, lead] != profile.quantiles[50, lead])
+            )
+            if (
+                fine
+                and inexact.sum() < (1 - _TRIMMED_TO) * shown
+                and 0 < broken.sum() <= _MOST_BROKEN * shown
+            ):
                 found.append((weights, constant, leeway, lead))
         if not found:
             return None

@@ -94,7 +94,8 @@ class CellFit:
         gauge = gauge_of(tame[:, :numbers], sample.margins, 0)
         committee = _rows(sample, tame, gauge).committee(sizes, _FOLDS, _WELL, rng)
         faults = replace(faults, committee=committee, marginals=_marginals(gauge, tame))
-        return cls(sample, tame, sizes, _weighted(faults, values, fits, tame)[0], fits)
+        faults = replace(_weighted(faults, values, fits, tame)[0], learning=False)
+        return cls(sample, tame, sizes, faults, fits)
 
     def resampled(self, rng: np.random.Generator) -> Faults:
         """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
@@ -143,6 +144,7 @@ def _unweighted(sample: Arrangement, tame: Floats, committee: Committee) -> Faul
         np.zeros(tame.shape[1]),
         USUAL_WAYS,
         WRONG_SHARE,
+        learning=True,
     )
     shares = faults.usual(numbers, columns)[0] * margins.grains[columns]
     return replace(faults, ties=Ties.of(margins.rounded(numbers, columns), shares))

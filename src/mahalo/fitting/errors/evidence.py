@@ -14,7 +14,7 @@ from mahalo.fitting.errors.base import Error, log_ratios
 from mahalo.fitting.errors.odd_cells import Code, FarGroup, WildCells
 from mahalo.model.density import Density, Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
-from mahalo.rows.arrays import Floats, Mask, any_in_row
+from mahalo.rows.arrays import Floats, Mask, any_in_row, observed_deviations
 from mahalo.sketch.profile import MOST_UNEXPLAINED, Profile, is_code
 
 # The `separation` that an error needs, by the nats a row that it gives up to a component of the
@@ -43,6 +43,7 @@ _BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.12, 0.18, 0.33
 # No evidence makes errors of so many times that share: where values span many orders of
 # magnitude, half of the rows lie far beyond the other half.
 _MOST_BULKS = 2
+MOST_IN_GROUPS = _MOST_BULKS * _BULK
 # Of errors beyond that share, this part may have been missed.
 _MISSED = 0.2
 # Separation counts as it is where each row gains this many nats, times the root of the width. It
@@ -152,7 +153,7 @@ class Case:
         # Many rows that only break a thin relation of the others are a part of the table. So are
         # any that only leave a value which all the others have, such as 0, without being wild.
         tied = np.equal(*_ends(self.rows.cells[self.others], _ONE_IN))
-        usual = np.nanstd(self.profile.tamed(self.rows.cells[self.others]), axis=0)
+        usual = observed_deviations(self.profile.tamed(self.rows.cells[self.others]))
         blurs = np.where(tied, self.profile.deviations, _BLUR * share**2 * usual)
         blurred = self.rows.density.blurred_scores(self.rows.points, blurs)
         apart = min(
@@ -237,7 +238,7 @@ def restores(error: Error, cells: Floats, clean: Floats) -> bool:
     if (undone := error.undo(cells)) is None:
         return True
     undone, clean = undone[:, error.columns], clean[:, error.columns]
-    low, high = np.nanmin(clean, axis=0), np.nanmax(clean, axis=0)
+    low, high = np.fmin.reduce(clean), np.fmax.reduce(clean)
     outside = np.maximum(low - undone, undone - high) > _LEEWAY * (high - low)
     return bool(outside.any(axis=1).mean() < 0.5)
 

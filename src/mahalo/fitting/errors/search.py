@@ -11,7 +11,7 @@ import numpy as np
 
 from mahalo.fitting.densities import CORE_SHARE, fit_core, fit_robustly
 from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, gains_of, log_ratios
-from mahalo.fitting.errors.evidence import Case
+from mahalo.fitting.errors.evidence import MOST_IN_GROUPS, Case
 from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, WrongFactor
 from mahalo.fitting.errors.naming import is_vague, named
 from mahalo.fitting.errors.odd_cells import Code, Displaced, FarGroup, WildCells, spread_of
@@ -251,6 +251,9 @@ class _ErrorSearch:
                 return False
             if not case.deserves_its_name:
                 error = FarGroup.of(self._cells[taken], spread_of(density))
+                # Its broad law would also take the rest of a population.
+                if (log_ratios(error, rows)[self._open] > 0).sum() > MOST_IN_GROUPS * len(taken):
+                    continue
             self.causes[case.evident if case.evident.any() else taken] = len(self.errors)
             self.errors.append(error)
             self.density, self.fitted = density, fitted

@@ -1,7 +1,7 @@
 """Bayes' rule for a cell: its law given its row's other cells, against the ways of being wrong."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -38,6 +38,10 @@ _RAREST = 0.2
 # A row is judged again without its worst cell if that has these odds of being wrong.
 _FOLLOWED = 0.1
 _MOST_WRONG = 8
+# A level is at most so many times as common among wrong cells as among all, or a few true yeses
+# would pass for wrong noes. The first holds while the errors' share is learnt, which would grow to
+# hold them; and wherever more would give the level these odds of being wrong, whatever its row.
+_FAVOURED, _LEVEL_ODDS = (2, 8), 0.08
 # Where so many cells of a row have these odds by themselves, they keep them.
 _MANY, _FAR_ALONE = 3, 10
 _SUREST = 1e30
@@ -96,7 +100,7 @@ class Faults:
     each column's right cells that follow its own density, whatever their rows hold.
 
     Each row is judged by one of the committee's `fits`. Any but the first says that the row was
-    sampled, and so is among the `ties`.
+    sampled, and so is among the `ties`. While it is `learning`, it is being fitted.
     """
 
     committee: Committee
@@ -107,6 +111,8 @@ class Faults:
     slack: Floats
     ways: Floats
     share: float
+    _: KW_ONLY
+    learning: bool = False
 
     def evidence(self, values: Floats, fits: Indices, laws: Laws | None = None) -> CellEvidence:
         """From the committee's `laws`, which may be at hand."""
@@ -264,6 +270,8 @@ class Faults:
             ratios[Way.SLIPPED][odd] = chances.sum(axis=0)
             out.factors[odd] = _FACTORS[chances.argmax(axis=0)]
         # A category's rare level says nothing by itself.
+        favoured = np.clip(0 if self.learning else _LEVEL_ODDS / self.share, *_FAVOURED)
+        np.minimum(ratios, favoured * usual, out=ratios, where=listed)
         ratios *= (listed | odd) / right
         out.expected[...] = choices.values[choices.likeliest(rivals)]
 

@@ -32,7 +32,7 @@ from mahalo.model.density import Density
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws.fitted_tail import FittedTail
 from mahalo.rows import Rows, Table
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask, observed_deviations
 from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.view import View, selected
 from mahalo.sketch import Profile, Sketch
@@ -237,7 +237,7 @@ class _TableFit:
             scores = density.scores(clean, 1.0)
         width = cells.shape[1]
         # Coarse steps shorten distances too, but there the next step out must not seem far.
-        fine = (steps < np.nanstd(clean, axis=0)).all()
+        fine = (steps < observed_deviations(clean)).all()
         tail = FittedTail.of(scores, self.novelty, width if fine else None)
         edge = float(tail.radius(np.array(1 - EDGE), width)) ** 2
         facts = (_described(density), round(self.sketch.total), share * (not self.novelty))

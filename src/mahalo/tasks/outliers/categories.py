@@ -8,7 +8,7 @@ import numpy as np
 from mahalo.model.indicators import Indicators
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Indices, Mask, observed_means
 
 # A level with fewer rows than this says nothing, as its own rows would vouch for themselves.
 _FEWEST_OF_A_LEVEL = 5
@@ -102,7 +102,7 @@ class Effects:
 def _useful(indicators: Indicators, design: Floats, points: Floats) -> Mask:
     """The indicators of the categories that pay best for their levels, by BIC."""
     (count, width), gains = points.shape, {}
-    centred = np.nan_to_num(points - np.nanmean(points, axis=0))
+    centred = np.nan_to_num(points - observed_means(points))
     sums, totals = np.nan_to_num(design).T @ centred, (centred**2).sum(axis=0) + 1e-300
     between = sums**2 / np.nansum(design, axis=0)[:, None]
     for column in dict.fromkeys(indicators.columns.tolist()):
