@@ -167,6 +167,8 @@ def models():
     yield "outliers-relation", outliers(totals).model, totals
     slipped = (wide + 20) * np.where((np.arange(36) < 3)[:, None] & (np.arange(48) == 0), 100, 1)
     yield "outliers-wide-errors", outliers(slipped).model, slipped
+    answers = 1.0 * (RNG.normal(size=(300, 1)) / 2 + RNG.normal(size=(300, 8)) > 1.3)
+    yield "cells-answers", mahalo.check(answers).model, answers
     yield (
         "outliers-ordered-skewed",
         outliers(np.exp(3 * series), ordered=True).model,

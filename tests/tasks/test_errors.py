@@ -386,6 +386,12 @@ def test_the_errors_of_a_wide_table_are_named_too(name):
     assert np.mean(draws(trial, 6)) > 0.8
 
 
+def test_a_column_that_only_odd_rows_have_gives_no_warning(rng):
+    X = rng.lognormal(size=(200, 4))
+    X[:12, 0], X[12:, 3] = 999, np.nan
+    assert mahalo.outliers(X).outlier[:12].all()
+
+
 def test_small_skewed_tables_have_hardly_a_flag():
     tables = draws(lambda rng: rng.lognormal(size=(30, 2)), 80)
     assert np.mean([mahalo.outliers(X).outlier for X in tables]) < 0.01

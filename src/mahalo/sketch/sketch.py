@@ -18,6 +18,7 @@ from mahalo.sketch.support import shared_support
 FOLDS = 5
 # So many rows place a column's quantiles, or a tail at 2%, closely enough.
 PROFILED_ROWS = 5000
+_MANY_COPIES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,10 @@ class Sketch:
     def repeated(self, most: int = PROFILED_ROWS) -> Indices:
         """At most so many rows, each listed about as often as its weight says."""
         count, reached = min(round(self.weights.sum()), most), self.weights.cumsum()
-        return np.asarray(reached.searchsorted((np.arange(count) + 0.5) * (reached[-1] / count)))
+        listed = np.asarray(reached.searchsorted((np.arange(count) + 0.5) * (reached[-1] / count)))
+        # The first must be a fair sample, also where one row has hundreds of copies.
+        is_lumpy = np.bincount(listed).max() > _MANY_COPIES
+        return np.random.default_rng(0).permutation(listed) if is_lumpy else listed
 
     @cached_property
     def profile(self) -> Profile:

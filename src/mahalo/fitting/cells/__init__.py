@@ -33,6 +33,9 @@ _TRIMMED = 2
 # surer, as true extremes say most about their neighbours.
 _DOUBT, SURE = 0.15, 0.9
 _LEVEL_DOUBT = 0.5
+# The powers that are tried on a choice's evidence; the nats that one of 0 would have to gain; and
+# the share of wrong cells that is allowed for, which is ample so that they cannot blunt a law.
+_SHARPNESS, _BLUNTING_NATS, _AMPLE_SHARE = (1, 0.75, 0.55, 0.4, 0.25), 2, 3 * WRONG_SHARE
 # So many held-out rows settle the weights of the members, and of the ways of being wrong.
 _WEIGHED_ROWS = 1000
 _STACKING_STEPS, _LEARNING_STEPS = 25, 6
@@ -168,12 +171,15 @@ def _weighted(
     wrong[doubted.sum(axis=1, keepdims=True) > doubted] = np.nan
     ratios = committee.member_densities(values, said) / (WRONG_SHARE * wrong.T[..., None] + 1e-300)
     votes, gains = _stacked(np.fmin(np.fmax(ratios, 0), 1e300))
-    faults, lumpy = (
-        replace(faults, committee=committee.with_votes(votes)),
-        gains.max() > _LUMPY_NATS * len(values),
-    )
+    committee, lumpy = committee.with_votes(votes), gains.max() > _LUMPY_NATS * len(values)
+    laws = committee.pooled(values, said)
+    sharpness = _sharpness(committee, laws.chances, values[:, numbers:])
+    if sharpness.min(initial=1) < 1:
+        committee = committee.with_votes(votes, sharpness)
+        laws = laws._replace(chances=committee.tempered(laws.chances, sharpness))
 
-    evidence = faults.evidence(values, fits, faults.committee.pooled(values, said))
+    faults = replace(faults, committee=committee)
+    evidence = faults.evidence(values, fits, laws)
     # A column's own density may do as well as the laws, as where most values are 0 and none of the
     # rest can be predicted. Its rare values are then no sign of error.
     faults = replace(faults, slack=0 * faults.slack)
@@ -189,6 +195,21 @@ def _weighted(
         share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE * _SEEN) / (cells + _KNOWN_CELLS)
         faults = replace(faults, ways=ways / ways.sum(axis=1, keepdims=True), share=share)
     return replace(faults, share=faults.share / _SEEN), evidence, bool(lumpy)
+
+
+def _sharpness(committee: Committee, chances: Floats, cells: Floats) -> Floats:
+    """For each choice, the one that makes held-out cells likeliest, if some of them are wrong.
+
+    A density is too sure of rows that have few values, as it sees their ties as closeness.
+    """
+    choices = committee.choices
+    levels, nats = choices.nearest(cells), []
+    listed = choices.values[levels] == cells
+    for power in _SHARPNESS:
+        tempered = committee.tempered(chances, np.full(cells.shape[1], power))
+        likely = np.take_along_axis(tempered, levels, 1) + _AMPLE_SHARE * choices.shares[levels]
+        nats.append(np.log(likely).sum(axis=0, where=listed) + _BLUNTING_NATS * power)
+    return np.asarray(np.take(_SHARPNESS, np.argmax(nats, axis=0)))
 
 
 def _stacked(ratios: Floats) -> tuple[Floats, Floats]:

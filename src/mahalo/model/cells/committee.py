@@ -83,13 +83,15 @@ class Laws(NamedTuple):
     shares="float[f, k, 8]",
     level_shares="float[f, k, l, 8]",
     votes="float[d, 8]",
+    sharpness="float[q] | None",
 )
 @dataclass(frozen=True, eq=False)
 class Committee:
     """Student components. The first fit is to all rows, and any others each left out a fold.
 
     A level's chance is its share in the component, times the density of the other cells given it.
-    `votes` are each column's weights for the members.
+    `votes` are each column's weights for the members. A choice's `sharpness` is the power of the
+    evidence that moves its levels' chances from their shares.
     """
 
     gauge: Gauge
@@ -99,6 +101,7 @@ class Committee:
     shares: Floats
     level_shares: Floats
     votes: Floats
+    sharpness: Floats | None = None
 
     @property
     def numbers(self) -> int:
@@ -108,8 +111,8 @@ class Committee:
         names = ("means", "covariances", "shares", "level_shares")
         return replace(self, **{name: getattr(self, name)[:1] for name in names})
 
-    def with_votes(self, votes: Floats) -> "Committee":
-        committee = replace(self, votes=votes)
+    def with_votes(self, votes: Floats, sharpness: Floats | None = None) -> "Committee":
+        committee = replace(self, votes=votes, sharpness=sharpness)
         vars(committee)["_prepared"] = self._prepared
         return committee
 
@@ -152,7 +155,14 @@ class Committee:
         agreed = np.exp(_dot(np.log(said.chances + 1e-300), votes))
         agreed *= _CONSENSUS / (agreed @ belongs @ belongs.T)
         chances = (1 - _CONSENSUS) * _dot(said.chances, votes) + agreed
+        if self.sharpness is not None:
+            chances = self.tempered(chances, self.sharpness)
         return Laws(_HEIGHT * densities, next(moments), np.maximum(next(moments), RIDGE), chances)
+
+    def tempered(self, chances: Floats, sharpness: Floats) -> Floats:
+        shares, belongs = self.choices.shares, self.choices.belongs
+        chances = shares * (chances / shares) ** sharpness[self.choices.owners]
+        return np.asarray(chances / (chances @ belongs @ belongs.T))
 
     def member_densities(self, values: Floats, said: Opinions) -> Floats:
         """Of shape (d, n, members): each one's density of each number, or chance of each choice."""

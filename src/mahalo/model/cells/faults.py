@@ -41,7 +41,7 @@ _MOST_WRONG = 8
 # A level is at most so many times as common among wrong cells as among all, or a few true yeses
 # would pass for wrong noes. The first holds while the errors' share is learnt, which would grow to
 # hold them; and wherever more would give the level these odds of being wrong, whatever its row.
-_FAVOURED, _LEVEL_ODDS = (2, 8), 0.08
+_FAVOURED, _LEVEL_ODDS = (2, 10), 0.12
 # Where so many cells of a row have these odds by themselves, they keep them.
 _MANY, _FAR_ALONE = 3, 10
 _SUREST = 1e30
