@@ -151,6 +151,15 @@ def test_rare_answers_are_not_taken_for_errors(rng, count, scale):
     assert (mahalo.check(np.hstack([X, numbers])).repaired[:, :11] != X).mean() < 0.005
 
 
+@pytest.mark.parametrize("count", [200, 600, 1500])
+def test_a_few_amounts_among_zeros_are_not_erased_but_a_negative_one_is_found(rng, count):
+    amounts = (rng.random((count, 6)) < 0.04) * rng.lognormal(3, 0.7, (count, 6)).round(2)
+    X = np.hstack([amounts, factors(0, count, 3)])
+    X[0, 0] = -900
+    changed = mahalo.check(X).repaired != X
+    assert changed[0, 0] and changed[1:].sum() < 0.1 * np.count_nonzero(amounts)
+
+
 def test_a_long_table_of_several_quantities_is_no_error_and_is_filled_by_its_quantity(rng):
     size, quantity = np.repeat(rng.normal(0, 0.3, 200), 3), np.tile(np.arange(3), 200)
     value = np.exp(size + rng.normal(0, 0.05, 600)) * np.array([60, 70, 3e6])[quantity]

@@ -150,7 +150,9 @@ def _steps(gaps: Floats, first: Indices, last: Indices) -> Floats:
     steps: Floats = ranked[np.arange(len(gaps)), np.minimum(places, gaps.shape[1] - 1)]
     for column in np.flatnonzero((real > 1) & (real < np.minimum(FEW_VALUES, count / 3))):
         own = gaps[column, places := np.flatnonzero(gaps[column])]
-        weights = own * np.minimum(places + 1 - first[column], last[column] - places)
+        # A lone far value sets no step.
+        sides = np.minimum(places + 1 - first[column], last[column] - places)
+        weights = own * np.where(sides > 1, sides, 1e-9)
         steps[column] = np.quantile(own, 0.5, weights=weights, method="inverted_cdf")
     return steps
 

@@ -213,6 +213,10 @@ class Faults:
             total[rows] += first * (more - 1)
         return Judgement(odds / total[:, None], ways, suggestions), total, alone
 
+    @property
+    def _favoured(self) -> float:
+        return float(np.clip(0 if self.learning else _LEVEL_ODDS / self.share, *_FAVOURED))
+
     def _of_numbers(self, numbers: Floats, fits: Indices, laws: Laws, out: CellEvidence) -> None:
         committee, columns, ratios = self.committee, np.arange(numbers.shape[1]), out.ratios
         usual, ratios[Way.ANYTHING] = self.usual(numbers, columns)
@@ -236,6 +240,10 @@ class Faults:
         ratios[Way.SLIPPED, rows, own] = slips.sum(axis=0)
         out.factors[rows, own] = _FACTORS[first_largest(slips)]
         np.divide(np.minimum(ratios, most, out=ratios), right, out=ratios)
+        if not np.isnan(dominant := self.ties.dominant).all():
+            # A few amounts among zeros are like a rare level.
+            rare = (np.abs(numbers - dominant) > 0) & ~self.margins.beyond(numbers, columns)
+            np.minimum(ratios, self._favoured, out=ratios, where=rare)
         out.expected[...] = committee.expected(
             columns, laws.centres, laws.variances, self.margins.ends
         )
@@ -270,8 +278,7 @@ class Faults:
             ratios[Way.SLIPPED][odd] = chances.sum(axis=0)
             out.factors[odd] = _FACTORS[chances.argmax(axis=0)]
         # A category's rare level says nothing by itself.
-        favoured = np.clip(0 if self.learning else _LEVEL_ODDS / self.share, *_FAVOURED)
-        np.minimum(ratios, favoured * usual, out=ratios, where=listed)
+        np.minimum(ratios, self._favoured * usual, out=ratios, where=listed)
         ratios *= (listed | odd) / right
         out.expected[...] = choices.values[choices.likeliest(rivals)]
 

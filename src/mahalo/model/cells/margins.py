@@ -31,6 +31,8 @@ _STRAY_VALUES = 2
 _FINEST_GRAIN = 1e-3
 # The shape of a gamma factor that is always 1.
 _EVEN = 1e30
+# Beside a mass of ties, so many other values are no typos, and yet too few to show their law.
+_FEW_OTHERS = 2, 50
 _MOST_DECIMALS = 12
 # Values that were once kept in single precision are off their digits by this much of a deviation.
 _NOISE = 1e-5
@@ -204,6 +206,15 @@ class Ties:
     def listed(self) -> Mask:
         """Which columns have any."""
         return np.bincount(self.columns, minlength=len(self.totals)) > 0
+
+    @cached_property
+    def dominant(self) -> Floats:
+        """For each column, a value that leaves too few others to learn their law from, or NaN."""
+        values, others = np.full(len(self.totals), np.nan), self.totals[self.columns] - self.counts
+        most = np.minimum(_FEW_OTHERS[1], self.counts / 3)
+        found = (others >= _FEW_OTHERS[0]) & (others <= most)
+        values[self.columns[found]] = self.values[found]
+        return values
 
     def factors(self, values: Floats, columns: Indices, shares: Floats, own: Mask | bool) -> Floats:
         """How many times its smooth share each value has, without its `own` part in the counts."""
