@@ -25,6 +25,8 @@ TRIMMED = 1e-5
 _DEVIATIONS_PER_MAD = 1.4826
 # Cells are far together beyond a gap of so many extents, and in up to this share of a column.
 _GAP, _MOST_TOGETHER = 1.25, 0.2
+# Fewer rows have such gaps by chance, and need one that is as many times wider.
+_FEW_ROWS = 24
 
 
 class Parts(NamedTuple):
@@ -156,7 +158,7 @@ def far_together(values: Floats) -> Mask:
         gaps = np.where(varied, (after - before) / (before - first), 0)
         places = gaps.argmax(axis=0), np.arange(values.shape[1])
         widest = np.maximum(widest, ((cells >= after[places]) * gaps[places]).max(axis=1))
-    return widest > max(_GAP, np.quantile(widest, 0.75))
+    return widest > max(_GAP, _GAP * _FEW_ROWS / count, np.quantile(widest, 0.75))
 
 
 def score_law(along: Floats, weights: Floats, rank: int, count: float) -> NewRow:
