@@ -26,7 +26,7 @@ from mahalo.rows.sampling import Sample
 from mahalo.rows.sources.categories import as_mixed_rows
 from mahalo.tasks.cells.filling import Filler
 from mahalo.tasks.cells.judge import Judge
-from mahalo.tasks.cells.judging import WRONG, Reason
+from mahalo.tasks.cells.judging import REPAIRED, WRONG, Reason
 from mahalo.tasks.cells.log import CellLog
 from mahalo.tasks.cells.model import fit_model
 from mahalo.tasks.classify import ClassifierOptions
@@ -236,7 +236,11 @@ class Study:
         Rows in the wrong unit would otherwise be a cluster, and make their column seem skewed.
         """
         cells = self.cells.result
-        if self.ordered or not cells or not (cells.records["reason"] == Reason.REPEATED).any():
+        if self.ordered or not cells:
+            return self.sample
+        if not (
+            cells.records["probability"][cells.records["reason"] == Reason.REPEATED] > REPAIRED
+        ).any():
             return self.sample
         return self._repaired(np.ones(self.sample.count, bool))
 

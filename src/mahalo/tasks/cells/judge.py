@@ -23,6 +23,8 @@ from mahalo.tasks.outliers.verdicts import OFF_A_CURVE, OFF_A_RELATION
 _MISSPELT, _WILD, _UNSEEN = 0.99, 0.95, 0.4
 # That of the cell which a broken rule blames, such as a total. Any of its parts may be the one.
 _BLAMED = 0.4
+# That of a cell which only the test of rows blames.
+_CLAIMED = 0.3
 # A cell has so many times the odds of being wrong if it seems to have an error that repeats.
 _REPEATED = 3
 
@@ -82,6 +84,7 @@ class Judge:
             model._outliers, block.with_values(known).with_schema(model._known), self.fitted
         )
         out["p_value"], out["finding"] = found.verdicts["p_value"], found.verdicts["finding"]
+        claimed, undone = found.probabilities > 0, found.values.copy()
         found = self._seconded(found, given)
         values = model._respelt(np.where(unseen, given, found.values))
 
@@ -109,6 +112,8 @@ class Judge:
                     hidden[rows] | repeated[cells], rounded, suggestions[cells]
                 )
                 chances[cells] = np.where(hidden[rows], WRONG_SHARE, chances[cells])
+        # A value at its column's end may already be the nearest to what is expected.
+        np.minimum(chances, judging.WRONG, out=chances, where=suggestions == given)
         chances[unseen], reasons[unseen] = _UNSEEN, Reason.NEW_LEVEL
         chances[repeated], reasons[repeated] = found.probabilities[repeated], Reason.REPEATED
         for column in model._intended:
@@ -118,6 +123,11 @@ class Judge:
                 Reason.MISSPELT,
                 values[spelt],
             )
+        # A finding's cell is listed even if its own law passes it.
+        if claimed.any():
+            claimed &= chances <= judging.WRONG
+            chances[claimed], reasons[claimed] = _CLAIMED, Reason.REPEATED
+            suggestions[claimed] = np.where(np.isnan(undone), suggestions, undone)[claimed]
         rows = np.flatnonzero(np.isin(found.verdicts["reason"], (OFF_A_CURVE, OFF_A_RELATION)))
         if len(rows := rows[~any_in_row(chances[rows] > judging.WRONG)]):
             blamed = rows, found.verdicts["driver"][rows]

@@ -266,9 +266,10 @@ class TableTest(OutlierTest):
         raised = np.maximum(logs + log_clean, _LOG_LEAST_RAISED + logs / 100)
         part["log_p_value"] = logs = np.minimum(logs, raised)
         part["p_value"] = np.exp(logs)
-        # A broken rule says more than that a row's cells do not go together.
+        curves = len(self.curves.pairs) if self.curves else 0
+        # A broken relation says more than that a row's cells do not go together.
         vague = np.array([*(isinstance(each, RandomRows) for each in self.errors.errors), False])
-        causes[vague[causes] & (part["finding"] > self._before_rules)] = -1
+        causes[vague[causes] & (part["finding"] > self._before_rules + curves)] = -1
         part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
         # The components know no categories, smallness or curves, so such verdicts stand.
         unexplained = (part["reason"] == 0) & (self.given is None)
