@@ -201,14 +201,10 @@ class TableTest(OutlierTest):
     def _populations(self) -> int:
         return len(self.facts) - len(self.errors.errors) if self.facts and self.errors else 0
 
-    @property
-    def _before_rules(self) -> int:
-        """How many findings come before those of the curves and relations."""
-        return self._populations + len(self.errors.errors if self.errors else ())
-
     def _check_rules(self, block: Table, out: Verdicts) -> None:
         """Flag the rows that leave a curve or break a relation."""
-        finding = self._before_rules
+        assert self.errors
+        finding = self._populations + len(self.errors.errors)
         for rules, reason in (self.curves, OFF_A_CURVE), (self.relations, OFF_A_RELATION):
             if rules is None:
                 continue
@@ -266,10 +262,9 @@ class TableTest(OutlierTest):
         raised = np.maximum(logs + log_clean, _LOG_LEAST_RAISED + logs / 100)
         part["log_p_value"] = logs = np.minimum(logs, raised)
         part["p_value"] = np.exp(logs)
-        curves = len(self.curves.pairs) if self.curves else 0
-        # A broken relation says more than that a row's cells do not go together.
+        # A row that is odd mostly for breaking a relation was not answered at random.
         vague = np.array([*(isinstance(each, RandomRows) for each in self.errors.errors), False])
-        causes[vague[causes] & (part["finding"] > self._before_rules + curves)] = -1
+        causes[vague[causes] & (part["reason"] == OFF_A_RELATION)] = -1
         part["finding"] = np.where(causes < 0, part["finding"], self._populations + causes + 1)
         # The components know no categories, smallness or curves, so such verdicts stand.
         unexplained = (part["reason"] == 0) & (self.given is None)
