@@ -296,11 +296,11 @@ class TableTest(OutlierTest):
     def _fence(self, cells: Floats, out: Verdicts) -> None:
         """A wild value is flagged, if only just, even where a warp or a heavy tail allows it."""
         assert self.fenced is not None
-        (low, high), middles = (
-            self.profile.fences[:, self.fenced],
-            self.profile.quantiles[50, self.fenced],
-        )
-        rows = np.flatnonzero(any_in_row((cells < low) | (cells > high)) & (out["p_value"] >= 0))
+        low, high = self.profile.fences[:, self.fenced]
+        if not np.count_nonzero(wild := (cells < low) | (cells > high)):
+            return
+        rows = np.flatnonzero(any_in_row(wild) & (out["p_value"] >= 0))
+        middles = self.profile.quantiles[50, self.fenced]
         steps, part = cells[rows] - middles, out[rows]
         steps = np.nan_to_num(np.maximum(steps / (high - middles), steps / (low - middles)))
         drivers, steps = steps.argmax(axis=1), steps.max(axis=1) ** (1 / _POWER)
@@ -324,7 +324,8 @@ def _overrule(
     out: Verdicts,
 ) -> None:
     """Flag the rows that a check outside the distance puts over 1 of its `steps` out."""
-    rows = np.flatnonzero(steps > 1)
+    if not len(rows := (steps > 1).nonzero()[0]):
+        return
     logs = _LOG_AT_FENCE - _POWER * np.log(steps[rows])
     worse = ~(out["log_p_value"][rows] <= logs)
     part = out[rows := rows[worse]]
