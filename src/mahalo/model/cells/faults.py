@@ -29,8 +29,9 @@ _FACTOR_SHARES = np.array([0.36, 0.36, 0.05, 0.05, 0.04, 0.04, 0.1])
 # What people write for "missing". Zero is as likely as all the others together.
 _CODES = np.array([-99999, -9999, -999, -99, -9, -1, 0, 9, 99, 999, 9999, 99999])
 # Factors are tried on a cell that is this likely if it is wrong, over if it is right. Any other
-# is about so likely to be a slip, over its being another row's value or anything.
-_SUSPECT, _UNTRIED = 0.3, 0.3
+# is about so likely to be a slip, over its being another row's value or anything. A lower bar would
+# try most cells of weakly related columns, which doubles the time.
+_SUSPECT, _UNTRIED = 0.5, 0.3
 # The share of true values that lie where the sample has none. They thin out faster than errors.
 _STRAY = 1e-2
 # Among values that repeat, a new one keeps this much of its density: some rows' values are free.
