@@ -1,12 +1,15 @@
 """Fit the density of clean rows: to their core, robustly to all of them, or closely."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.covariance import Full, Stack
+from mahalo.covariance import FULL, Full, Stack
 from mahalo.fitting.estimate.robust.cutoffs import truncation_factor
 from mahalo.fitting.mixtures import Design, MixtureFit, Start, bisect, improve
+from mahalo.fitting.mixtures.em import carried, moments
 from mahalo.model.components import Components
 from mahalo.model.conditionals import Conditionals
 from mahalo.model.coordinates import Coordinates
@@ -15,7 +18,7 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.model.near_zero import NearZero
 from mahalo.model.warps import Warps
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, observed_means
+from mahalo.rows.arrays import Floats, Indices, median
 from mahalo.sketch.profile import MOST_UNEXPLAINED, RIDGE, Profile
 
 # The core leaves out more rows than errors are likely to fill, once the wild ones are gone.
@@ -58,7 +61,7 @@ class _Columns:
         usual = warps.apply(Table(usual)).values if warps else usual
         scale = np.maximum(usual.std(axis=0), np.maximum(rounding / 12**0.5, profile.scale * RIDGE))
         # A gap between populations must not raise the floor above the spread within them.
-        within = np.median(np.diff(usual, axis=0), axis=0) * len(usual) / scale
+        within = median(usual[1:] - usual[:-1]) * len(usual) / scale
         floor = (rounding / scale) ** 2 / 12 + RIDGE * np.clip(within**2, RIDGE, 1.0)
         return cls(warps, usual[50], scale, floor, (usual[[0, -1]] - usual[50]) / scale)
 
@@ -95,43 +98,78 @@ def fit_core(cells: Floats, steps: Floats, warp: bool, share: float = CORE_SHARE
     whole = Profile.of(cells)
     columns = _Columns.of(whole, steps, False)
     points = columns.points(cells)
-    reach = np.quantile(np.nan_to_num(np.abs(points)), share, axis=0)
-    squared = observed_means((points / (reach + np.sqrt(12 * columns.floor))).T ** 2)
+    last, sizes = int(share * len(cells)), np.fmax(np.abs(points), 0)
+    reach = np.partition(sizes, last, axis=0)[last] + np.sqrt(12 * columns.floor)
+    squared = (sizes * sizes) @ reach**-2 / np.maximum((points == points).sum(axis=1), 1)
     for step in range(_CORE_STEPS):
-        near = squared <= np.partition(squared, last := int(share * len(cells)))[last] + 1e-9
+        near = squared <= np.partition(squared, last)[last] + 1e-9
         if warp and step == _CORE_STEPS // 2:
             columns = _Columns.of(Profile.of(cells[near]), steps, True)
             points = columns.points(cells)
         design = Design(columns.floor + _CORE_RIDGE * warp)
-        fit = improve(points[near], np.ones(near.sum()), Start(np.ones((1, 1))), design, 1)
-        given = Conditionals(fit.gaussians, points)
-        squared = given.squared[:, 0] + given.holes.counts
+        fit = improve(points, 1.0 * near, Start(np.ones((1, 1))), design, 1)
+        squared = fit.squared[0]
     core = columns.density(fit.gaussians, fit.sizes, truncation_factor(share, len(steps)))
     return replace(core, near_zero=NearZero.of(cells, whole, _SMALL_ERRORS) if warp else None)
 
 
-def fit_robustly(
-    cells: Floats, steps: Floats, groups: Indices, most: int = _MOST_COMPONENTS
-) -> Density:
-    """A few components that no error can pull, on plain columns or on warped ones if likelier.
+@dataclass(frozen=True)
+class RobustFit:
+    """A few components that no error can pull, and the `density` that they make."""
 
-    Each of the rows' `groups` starts with a component of its own.
-    """
-    (count, width), profile = cells.shape, Profile.of(cells, most_wild=MOST_UNEXPLAINED)
-    most = min(most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
+    columns: _Columns
+    mixture: MixtureFit
+    near_zero: NearZero | None
 
-    groups = _parted_at_gaps(cells, profile, steps, groups)
+    @classmethod
+    def of(
+        cls, cells: Floats, steps: Floats, groups: Indices, most: int = _MOST_COMPONENTS
+    ) -> "RobustFit":
+        """On plain columns, or on warped ones if one component is likelier there.
 
-    def fit(warp: bool) -> tuple[float, _Columns, MixtureFit]:
-        columns = _Columns.of(profile, steps, warp)
+        Each of the rows' `groups` starts with a component of its own.
+        """
+        (count, width), profile = cells.shape, Profile.of(cells, most_wild=MOST_UNEXPLAINED)
+        most = min(most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
+        outlines = (_Outline.of(cells, _Columns.of(profile, steps, warp)) for warp in (False, True))
+        _, columns, points, usual, pulls = max(outlines, key=lambda each: each.log_likelihood)
+        start = Start(bisect(usual, most, _parted_at_gaps(cells, profile, steps, groups)), pulls)
         design = Design(columns.floor, LAW, PRIOR_ROWS * width)
-        found = _improved(columns.points(cells), columns.usual, design, most, groups)
-        return found.log_likelihood + columns.log_jacobian(cells), columns, found
+        mixture = improve(points, np.ones(count), start, design, _STEPS, 0.0)
+        return cls(columns, mixture, NearZero.of(cells, profile, _SMALL_STRAYS))
 
-    _, columns, found = max(map(fit, (False, True)), key=lambda each: each[0])
-    kept = found.sizes >= min(_LEAST_SIZE, found.sizes.max())
-    near_zero = NearZero.of(cells, profile, _SMALL_STRAYS)
-    return replace(columns.density(found.gaussians[kept], found.sizes[kept]), near_zero=near_zero)
+    def moved(self, cells: Floats) -> "RobustFit":
+        """One step of EM toward rows that are nearly the same as those fitted."""
+        points, design = self.columns.points(cells), self.mixture.design
+        mixture = improve(points, np.ones(len(cells)), carried(self.mixture, points), design, 1)
+        return replace(self, mixture=mixture)
+
+    @cached_property
+    def density(self) -> Density:
+        gaussians, sizes = self.mixture.gaussians, self.mixture.sizes
+        kept = sizes >= min(_LEAST_SIZE, sizes.max())
+        return replace(self.columns.density(gaussians[kept], sizes[kept]), near_zero=self.near_zero)
+
+
+class _Outline(NamedTuple):
+    """Rows as `points` and clipped to the `usual` range, with their fit to the Student component
+    of the latter and their `pulls` there."""
+
+    log_likelihood: float
+    columns: _Columns
+    points: Floats
+    usual: Floats
+    pulls: Floats
+
+    @classmethod
+    def of(cls, cells: Floats, columns: _Columns) -> "_Outline":
+        points = columns.points(cells)
+        usual = np.where(points == points, points.clip(*columns.usual), 0.0)
+        means, seconds = moments(usual, np.full((1, len(cells)), 1 / len(cells)), FULL)
+        whole = FULL.stack(means, seconds + np.diag(columns.floor), columns.floor)
+        given = Conditionals(whole, points)
+        likelihood = given.log_densities(np.ones(1), LAW).sum() + columns.log_jacobian(cells)
+        return cls(likelihood, columns, points, usual, LAW.pull(given.squared.T, points.shape[1]))
 
 
 def fit_closely(cells: Floats, whole: Floats, most: int = _MOST_CLEAN_COMPONENTS) -> Density:
@@ -157,18 +195,6 @@ def _parted_at_gaps(cells: Floats, profile: Profile, steps: Floats, groups: Indi
     if gaps[place, column] < _POPULATION_GAP:
         return groups
     return 2 * groups + (cells[:, column] > (below[place, column] + above[place, column]) / 2)
-
-
-def _improved(
-    points: Floats, usual: Floats, design: Design, count: int, groups: Indices
-) -> MixtureFit:
-    outline = np.nan_to_num(points.clip(*usual))
-    centred, width = outline - outline.mean(axis=0), points.shape[1]
-    second = centred.T @ centred / len(points) + np.diag(design.floor)
-    whole = design.family.stack(outline.mean(axis=0)[None], second[None], design.floor)
-    pulls = LAW.pull(Conditionals(whole, points).squared.T, width)
-    start = Start(bisect(outline, count, groups), pulls)
-    return improve(points, np.ones(len(points)), start, design, _STEPS, 0.0)
 
 
 def gentle_warps(profile: Profile) -> Warps | None:

@@ -117,6 +117,12 @@ def observed_deviations(values: Floats) -> Floats:
     return np.sqrt(observed_means((values - observed_means(values)) ** 2))
 
 
+def median(values: Floats) -> Floats:
+    """Along the first axis, without NaN. For a few values, NumPy's takes ten times as long."""
+    ordered, middle = np.sort(values, axis=0), len(values) // 2
+    return np.asarray(ordered[middle] / 2 + ordered[~middle] / 2)
+
+
 def precision_of(values: Array) -> float:
     """The relative rounding step of the values' type. Integers count as exact in float64."""
     if type(values) is np.ndarray and values.dtype in _STEPS:

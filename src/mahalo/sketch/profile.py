@@ -72,12 +72,14 @@ class Profile:
         rounding. Only they can be codes: among residuals, a 9 is a number like any other.
         Values beyond a gap are wild up to the share `most_wild`, and otherwise a population.
         """
-        ordered = np.sort(values.T, axis=1)
-        counts = (~np.isnan(ordered)).sum(axis=1)
+        ordered = np.array(values.T, order="C")
+        ordered.sort()
+        counts = np.count_nonzero(ordered == ordered, axis=1)
         ordered[counts == 0, 0] = 0.0
-        gaps = np.nan_to_num(np.diff(ordered, axis=1, append=np.nan))
+        gaps = np.zeros(ordered.shape)
+        np.subtract(ordered[:, 1:], ordered[:, :-1], out=gaps[:, :-1])
         rounding = np.reshape(EPSILON if precision is None else precision, (-1, 1))
-        gaps[gaps <= 2 * rounding * np.abs(ordered)] = 0.0
+        gaps[~(gaps > 2 * rounding * np.abs(ordered))] = 0.0
         first, last = _tame_span(ordered, gaps, np.maximum(counts, 1), most_wild)
         if precision is not None:
             _without_codes(ordered, first, last)
@@ -85,15 +87,20 @@ class Profile:
         inward = np.rint(np.outer(SHARES[:51], last - first)).astype(np.intp)
         quantiles = ordered[each, np.vstack([first + inward, last - inward[-2::-1]])]
         quantiles[50] = (quantiles[50] + ordered[each, last - inward[-1]]) / 2
-        gaps *= (places >= first[:, None]) & (places < last[:, None])
-        steps, levels = _steps(gaps, first, last), np.count_nonzero(gaps, axis=1) + 1
+        tame = (places >= first[:, None]) & (places <= last[:, None])
+        gaps *= tame
+        gaps[each, last] = 0.0
+        levels = np.count_nonzero(gaps > 0, axis=1) + 1
+        steps = _steps(gaps, levels - 1, first, last)
 
         skip = np.minimum(((last - first) * _TRIMMED).astype(np.intp) + 1, (last - first) // 2)
         low, high = ordered[each, first + skip], ordered[each, last - skip]
         low, high = np.where(high > low, (low, high), quantiles[[0, -1]])
-        tame = (places >= first[:, None]) & (places <= last[:, None])
-        usual = np.clip(ordered, low[:, None], high[:, None]) - low[:, None]
-        deviations = usual.std(axis=1, where=tame) * (levels > 1)
+        usual = np.fmin(np.fmax(ordered, low[:, None]), high[:, None])
+        usual -= low[:, None]
+        means = np.vecdot(usual, tame) / (last + 1 - first)
+        usual -= means[:, None]
+        deviations = np.sqrt(np.vecdot(usual * tame, usual) / (last + 1 - first)) * (levels > 1)
         # A constant has no extent, so its size stands in.
         reach = np.where(levels > 1, quantiles[-1] - quantiles[0] + steps, np.abs(low))
         reach = WILD_GAP * np.where(reach > 0, reach, np.inf)
@@ -105,8 +112,8 @@ class Profile:
         lower = np.where(first > 0, np.minimum(reach, (quantiles[0] - below) / 2), reach)
         upper = np.where(last + 1 < counts, np.minimum(reach, (above - quantiles[-1]) / 2), reach)
         fences = np.array([quantiles[0] - lower, quantiles[-1] + upper])
-        centre, missing = low + usual.mean(axis=1, where=tame), 1 - counts / len(places)
-        return cls(quantiles, fences, centre, deviations, steps, levels, missing)
+        missing = 1 - counts / len(places)
+        return cls(quantiles, fences, low + means, deviations, steps, levels, missing)
 
     @cached_property
     def scale(self) -> Floats:
@@ -139,13 +146,13 @@ class Profile:
         return Profile(*(getattr(self, each.name)[..., columns] for each in fields(self)))
 
 
-def _steps(gaps: Floats, first: Indices, last: Indices) -> Floats:
-    """The usual gap, which a few values off the grid, such as an imputed mean, must not hide.
+def _steps(gaps: Floats, real: Indices, first: Indices, last: Indices) -> Floats:
+    """The usual one of the `real` gaps, which a few values off the grid must not hide.
 
     With no ties, it is the smallest. The more there are, the nearer it is to the median one. In a
     column of few values, each gap counts by its length and by the rows on its smaller side.
     """
-    ranked, real, count = np.sort(gaps, axis=1), np.count_nonzero(gaps, axis=1), last - first
+    ranked, count = np.sort(gaps, axis=1), last - first
     places = gaps.shape[1] - real + real * (count - real) // (2 * np.maximum(count, 1))
     steps: Floats = ranked[np.arange(len(gaps)), np.minimum(places, gaps.shape[1] - 1)]
     for column in np.flatnonzero((real > 1) & (real < np.minimum(FEW_VALUES, count / 3))):
@@ -153,7 +160,8 @@ def _steps(gaps: Floats, first: Indices, last: Indices) -> Floats:
         # A lone far value sets no step.
         sides = np.minimum(places + 1 - first[column], last[column] - places)
         weights = own * np.where(sides > 1, sides, 1e-9)
-        steps[column] = np.quantile(own, 0.5, weights=weights, method="inverted_cdf")
+        reached = weights[order := own.argsort()].cumsum()
+        steps[column] = own[order[reached.searchsorted(reached[-1] / 2)]]
     return steps
 
 

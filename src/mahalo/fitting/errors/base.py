@@ -94,6 +94,11 @@ class Error(ABC):
     def log_density(self, rows: Likelihoods) -> Floats:
         """That of rows that have this error. NaN where a missing cell leaves it open."""
 
+    @classmethod
+    def log_densities(cls, errors: Sequence[Self], rows: Likelihoods) -> Floats:
+        """A row for each of several errors of this kind."""
+        return np.array([error.log_density(rows) for error in errors])
+
     @abstractmethod
     def price(self, count: int, width: int) -> float:
         """The nats that its parameters gain by chance, if fitted to so many rows."""
@@ -161,11 +166,11 @@ def log_ratios(error: Error, rows: Likelihoods) -> Floats:
 def gains_of(ratios: Floats, count: int) -> tuple[Floats, Mask]:
     """What errors add to the log-likelihood of `count` rows, each at its likeliest share; and the
     rows that then likelier have it. Rows without a log-ratio cannot have it."""
-    capped = ratios.clip(-50, 200)
+    capped = np.minimum(np.maximum(ratios, -50), 200)
     odds, share = np.exp(capped), np.full((*ratios.shape[:-1], 1), 0.03)
     for _ in range(_SHARE_STEPS):
         chances = odds / (odds + (1 / share - 1))
-        share = (chances.sum(axis=-1, keepdims=True) / count).clip(1e-6, 0.45)
+        share = np.minimum(chances.sum(axis=-1, keepdims=True) / count + 1e-9, 0.45)
     gains = np.log1p(odds * (share / (1 - share))) + np.maximum(ratios - capped, 0)
     return gains.sum(axis=-1) + count * np.log1p(-share[..., 0]), chances > 0.5
 

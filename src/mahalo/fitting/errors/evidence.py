@@ -14,7 +14,7 @@ from mahalo.fitting.errors.base import Error, log_ratios
 from mahalo.fitting.errors.odd_cells import Code, FarGroup, WildCells
 from mahalo.model.density import Density, Likelihoods
 from mahalo.model.near_zero import USUAL_SQUARE
-from mahalo.rows.arrays import Floats, Mask, any_in_row, observed_deviations
+from mahalo.rows.arrays import Floats, Mask, any_in_row, median, observed_deviations
 from mahalo.sketch.profile import MOST_UNEXPLAINED, Profile, is_code
 
 # The `separation` that an error needs, by the nats a row that it gives up to a component of the
@@ -36,10 +36,10 @@ _EVIDENT = 5.0
 # A group that lies beyond the range of most columns needs gaps that add up to this many ranges.
 # A range leaves out one row in so many at each end, for the others and for the group.
 _GAPS, _ONE_IN, _ONE_OF_THE_GROUP_IN = 0.45, 200, 10
-# The evidence needed doubles at this share of the rows, and then grows with its sixth power, as
+# The evidence needed doubles at this share of the rows, and then grows with a high power, as
 # flagging in bulk takes far more. Populations seldom lie beyond gaps, and are never diffuse
 # or a copy of the others in a familiar unit.
-_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK = 0.12, 0.18, 0.33
+_BULK, _BULK_BEYOND_GAPS, _DIFFUSE_BULK, _BULK_POWER = 0.12, 0.18, 0.33, 6
 # No evidence makes errors of so many times that share: where values span many orders of
 # magnitude, half of the rows lie far beyond the other half.
 _MOST_BULKS = 2
@@ -75,14 +75,14 @@ def _spans(scores: Floats, others: Mask) -> Floats:
 def displacement(rows: Floats, others: Floats) -> float:
     """How far the rows' mean rank among the others is from a half, beyond chance, in the median
     column. An error spoils a column or two, while a subgroup differs in most."""
-    shifts = np.zeros(rows.shape[1])
-    for column, (own, rest) in enumerate(zip(rows.T, np.sort(others, axis=0).T, strict=True)):
-        own, rest = own[~np.isnan(own)], rest[~np.isnan(rest)]
+    shifts, ordered = np.zeros(rows.shape[1]), np.sort(others.T.copy())
+    for column, (own, rest) in enumerate(zip(rows.T, ordered, strict=True)):
+        own, rest = own[own == own], rest[rest == rest]
         if len(own) and len(rest):
-            ranks = (rest.searchsorted(own) + rest.searchsorted(own, "right")) / (2 * len(rest))
+            ranks = int((rest.searchsorted(own) + rest.searchsorted(own, "right")).sum()) / len(own)
             # The second term is the median of the first for rows drawn at random.
-            shifts[column] = abs(ranks.mean() - 0.5) - 0.2 / len(own) ** 0.5
-    return float(np.median(shifts))
+            shifts[column] = abs(ranks / len(rest) - 1) / 2 - 0.2 / len(own) ** 0.5
+    return float(median(shifts))
 
 
 def gaps(cells: Floats, rows: Mask, others: Mask, profile: Profile) -> float:
@@ -106,7 +106,7 @@ def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
 
 def _caution(bulk: float, count: int) -> float:
     """The factor on the evidence needed, in a table of so many rows."""
-    return float(1 + _FEW_ROWS / count + bulk**6 * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5))
+    return float(1 + _FEW_ROWS / count + bulk**_BULK_POWER * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5))
 
 
 def _is_zero(error: Error) -> bool:
@@ -129,7 +129,13 @@ class Case:
         """Whether a proposal is worth a fit, where the density is that of the core."""
         if self._is_stuck or (_is_zero(self.error) and self.taken.mean() < _MOST_ZEROS):
             return True
-        if max(separation(self.scores, self.taken, self.others, 0.5), self._smallness) > 1:
+        apart = max(separation(self.scores, self.taken, self.others, 0.5), self._smallness)
+        usual, least = (
+            1 + (self.taken.mean() / bulk) ** _BULK_POWER / _MOST_WEIGHT
+            for bulk in (_BULK, _DIFFUSE_BULK)
+        )
+        may_be_many = self.error.diffuse or self.error.mechanism
+        if apart > usual or (apart > least and may_be_many and self._loss < _LOSSES[-1]):
             return True
         return isinstance(self.error, FarGroup) and self._gaps > _GAPS
 
@@ -176,7 +182,7 @@ class Case:
         if self.error.mechanism:
             cells = self.rows.cells
             return self._fits and restores(self.error, cells[self.taken], cells[self.others])
-        gain = float(np.median(log_ratios(self.error, self.rows)[self.taken]))
+        gain = float(median(log_ratios(self.error, self.rows)[self.taken]))
         return self._loss < SLACK + _DESCRIPTIVE_SLACK * gain
 
     def is_a_level(self, codes: Floats) -> bool:

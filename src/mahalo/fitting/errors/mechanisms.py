@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +13,7 @@ from mahalo.fitting.errors.base import Error, Names, Suspects
 from mahalo.model.density import Density, Likelihoods
 from mahalo.model.findings import Finding, familiar_factor
 from mahalo.persistence import saved_as
-from mahalo.rows.arrays import Floats
+from mahalo.rows.arrays import Floats, median
 
 # A factor is refined on this grid of its logarithm, and then on one as much finer.
 _GRID, _FINER, _REFINEMENTS = np.linspace(-0.4, 0.4, 9), 5, 3
@@ -26,22 +27,41 @@ _FAMILIAR_NATS = 4.5
 _OFF_SCALE = 5
 
 
+class _Reversible(Error):
+    """A mechanism that maps clean rows one to one, so that its density is theirs."""
+
+    mechanism = True
+
+    @abstractmethod
+    def reversed(self, cells: Floats) -> tuple[Floats, Floats]:
+        """The rows as they would have been, and ln of the rate at which volumes shrink on the way.
+        That is NaN for a row that cannot show the error."""
+
+    def log_density(self, rows: Likelihoods) -> Floats:
+        return np.asarray(self.log_densities([self], rows)[0])
+
+    @classmethod
+    def log_densities(cls, errors: Sequence[Self], rows: Likelihoods) -> Floats:
+        cells, logs = zip(*(error.reversed(rows.cells) for error in errors), strict=True)
+        clean = Likelihoods(rows.density, np.concatenate(cells)).of_rows
+        return np.asarray(clean.reshape(len(errors), -1) + logs)
+
+
 @saved_as("factor: error[d]", column="index[d]", factor="float", exact="float")
 @dataclass(frozen=True)
-class WrongFactor(Error):
+class WrongFactor(_Reversible):
     """A column is `factor` times too large. `exact` is a familiar one that fits as well, or it."""
 
     column: int
     factor: float
     exact: float
-    mechanism = True
 
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
         seen = set()
         for column, values, expected in suspects.by_column:
             with np.errstate(all="ignore"):
-                factor = float(np.median(values / expected))
+                factor = float(median(values / expected))
             if not (factor and math.isfinite(factor)):
                 continue
             # A lost sign is one mistake, and one with a factor too would be two.
@@ -51,11 +71,10 @@ class WrongFactor(Error):
                 seen.add(key)
                 yield cls(column, factor, factor)
 
-    def log_density(self, rows: Likelihoods) -> Floats:
-        undone = Likelihoods(rows.density, self._divided(rows.cells, self.factor))
+    def reversed(self, cells: Floats) -> tuple[Floats, Floats]:
         # A missing cell or a 0 shows no factor.
-        shows = np.abs(rows.cells[:, self.column]) > 0
-        return np.where(shows, undone.of_rows - math.log(abs(self.factor)), np.nan)
+        logs = np.where(np.abs(cells[:, self.column]) > 0, -math.log(abs(self.factor)), np.nan)
+        return self._divided(cells, self.factor), logs
 
     def price(self, count: int, width: int) -> float:
         if self.exact == _slip(self.exact) != 1:
@@ -110,12 +129,11 @@ def _slip(factor: float) -> float:
 
 @saved_as("exchange: error[d]", first="index[d]", second="index[d]")
 @dataclass(frozen=True)
-class Exchange(Error):
+class Exchange(_Reversible):
     """Two columns have changed places."""
 
     first: int
     second: int
-    mechanism = True
 
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
@@ -132,9 +150,8 @@ class Exchange(Error):
             pairs |= {(min(column, partner), max(column, partner))} - {(column, column)}
         return itertools.starmap(cls, sorted(pairs))
 
-    def log_density(self, rows: Likelihoods) -> Floats:
-        shows = ~np.isnan(rows.cells[:, self.columns]).any(axis=1)
-        return np.where(shows, Likelihoods(rows.density, self.undo(rows.cells)).of_rows, np.nan)
+    def reversed(self, cells: Floats) -> tuple[Floats, Floats]:
+        return self.undo(cells), 0 * cells[:, self.first] * cells[:, self.second]
 
     def price(self, count: int, width: int) -> float:
         return math.log(math.comb(width, 2))

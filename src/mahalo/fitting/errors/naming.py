@@ -4,6 +4,8 @@ Where a table has several errors, one broad law gains more than any of them, and
 rows. Once those are out of the density, each mechanism can claim its own.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mahalo.fitting.errors.base import Error, Suspects, gains_of
@@ -14,7 +16,7 @@ from mahalo.model.density import Density, Likelihoods
 from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.sketch.profile import Profile
 
-_EXACT_KINDS = (WrongFactor, Exchange, Code)
+_EXACT_KINDS: tuple[type[Error], ...] = (WrongFactor, Exchange, Code)
 _MOST_NAMED, _MOST_TRIALS = 6, 3
 # The nats that a mechanism must gain over the broad law, beyond its price. Many are tried.
 _LEAST_GAIN = 3
@@ -68,17 +70,19 @@ def _best(
 ) -> tuple[Error, Mask] | None:
     """Of the mechanisms that fit their rows, the one that gains most over these `logs`."""
 
-    def tried(error: Error) -> tuple[float, Error, Mask]:
-        ratios = np.fmax(error.log_density(rows) - logs, -np.inf)
-        gain, taken = gains_of(ratios, len(logs))
-        if ratios.sum() > gain:  # It explains them all.
-            gain, taken = ratios.sum(), np.ones_like(taken)
-        return float(gain) - error.price(max(taken.sum(), 1), rows.cells.shape[1]), error, taken
+    def tried(errors: list[Error]) -> Iterator[tuple[float, Error, Mask]]:
+        ratios = np.fmax(errors[0].log_densities(errors, rows) - logs, -np.inf)
+        for error, total, gain, taken in zip(
+            errors, ratios.sum(axis=1), *gains_of(ratios, len(logs)), strict=True
+        ):
+            if total > gain:  # It explains them all.
+                gain, taken = total, np.ones_like(taken)
+            yield float(gain) - error.price(max(taken.sum(), 1), rows.cells.shape[1]), error, taken
 
-    trials = [tried(each) for kind in _EXACT_KINDS for each in kind.proposals(suspects)]
-    trials = sorted((each for each in trials if each[2].any()), key=lambda each: -each[0])
-    for _, proposal, taken in trials[:_MOST_TRIALS]:
-        gain, error, taken = tried(proposal.refitted(rows.density, rows.cells[taken]))
+    proposals = (list(kind.proposals(suspects)) for kind in _EXACT_KINDS)
+    trials = [each for errors in proposals if errors for each in tried(errors) if each[2].any()]
+    for _, proposal, taken in sorted(trials, key=lambda each: -each[0])[:_MOST_TRIALS]:
+        gain, error, taken = next(tried([proposal.refitted(rows.density, rows.cells[taken])]))
         stands = gain > _LEAST_GAIN and len(own := rows.cells[taken])
         fits = stands and loss(error, rows.density, own, suspects.profile) < SLACK
         if fits and restores(error, own, clean):

@@ -15,7 +15,7 @@ from mahalo.model.findings import Finding
 from mahalo.model.gaussian import Gaussian
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Mask
+from mahalo.rows.arrays import Floats, Mask, median
 from mahalo.sketch.profile import Profile
 
 # A value is a spike if it is this many times as common as its few neighbours.
@@ -110,7 +110,7 @@ class Displaced(Error):
             least = float(suspects.profile.deviations[column]) / 10
             if len(values) > 1:
                 scale = max(float(values.std()), least)
-                yield cls(column, float(np.median(values)), scale, usual=float(expected.mean()))
+                yield cls(column, float(median(values)), scale, usual=float(expected.mean()))
 
     def log_density(self, rows: Likelihoods) -> Floats:
         cells = rows.cells[:, self.column]
@@ -138,7 +138,7 @@ class Displaced(Error):
         if len(values) >= _FEWEST_FOR_A_SLOPE and (variance := expected.var()):
             slope = float(np.mean((expected - usual) * (values - values.mean())) / variance)
         rest = values - slope * (expected - usual)
-        steps = np.abs(rest - (centre := float(np.median(rest))))
+        steps = np.abs(rest - (centre := float(median(rest))))
         # Few values can agree by chance, so the last scale counts as one more.
         scale = float(steps.sum() + self.scale) / (len(steps) + 1)
         return type(self)(self.column, centre, scale, slope, usual)

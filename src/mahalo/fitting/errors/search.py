@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.fitting.densities import CORE_SHARE, fit_core, fit_robustly
+from mahalo.fitting.densities import CORE_SHARE, RobustFit, fit_core
 from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, gains_of, log_ratios
 from mahalo.fitting.errors.evidence import MOST_IN_GROUPS, Case
 from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, WrongFactor
@@ -37,7 +37,9 @@ _LEAST_GAIN = 1
 # Proposals are rivals for the same rows if they have this share of their rows in common.
 _SAME_ROWS = 0.4
 # The rows of a trial and the density of the others are found in turn, until they settle.
-_MOST_FITS, _SETTLED = 3, 0.9
+_MOST_FITS, _SETTLED = 2, 0.9
+# A density is fitted afresh once this share of its rows has changed. The core is robust to more.
+_ALIKE, _ALIKE_FOR_THE_CORE = 0.01, 0.04
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
 _CROWDING = 0.04
 
@@ -137,7 +139,7 @@ class _ErrorSearch:
         self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
         self._refused: list[Mask] = []
         self._cleared = self._in_core = np.zeros(len(cells), bool)
-        self._densities: dict[bytes, Density] = {}
+        self._fits: list[tuple[Indices, RobustFit]] = []
         self.errors: list[Error] = []
         self.causes, self.groups = np.full(len(cells), -1), np.zeros(len(cells), np.intp)
         self.density: Density | None = None
@@ -180,10 +182,10 @@ class _ErrorSearch:
         """The best of each kind, if it parts some rows from the others."""
         doubted = self._open & ~self._cleared
         others, count = doubted & self._tame, int(doubted.sum())
-        # Wild rows are in no fit, so an error that takes only those leaves the fits as they were.
-        if not np.array_equal(others, self._in_core):
+        if np.mean(others != self._in_core) > _ALIKE_FOR_THE_CORE:
             self.core = fit_core(self._cells[others], self._steps, warp=True, share=self._core)
-        core, self._in_core = self.core, others
+            self._in_core = others
+        core = self.core
         scores = np.maximum(
             core.scores(self._cells), 2 * (core.smallness(self._cells) - USUAL_SQUARE)
         )
@@ -196,9 +198,8 @@ class _ErrorSearch:
         for kind in self._kinds:
             errors = list(kind.proposals(suspects))
             if errors and kind is not Code:
-                gains, taken = gains_of(
-                    np.array([log_ratios(each, outer) for each in errors]), count
-                )
+                ratios = np.fmax(kind.log_densities(errors, outer) - outer.of_rows, -np.inf)
+                gains, taken = gains_of(ratios, count)
                 sizes, width = np.maximum(taken.sum(axis=1), 1), len(self._steps)
                 gains -= [each.price(size, width) for each, size in zip(errors, sizes, strict=True)]
                 errors = [errors[gains.argmax()]] if gains.max() > 0 else []
@@ -221,9 +222,13 @@ class _ErrorSearch:
         return _Trial(float(gain) - error.price(taken.sum(), len(self._steps)), error, taken)
 
     def _density_of(self, rows: Mask) -> Density:
-        if (key := np.where(rows, self.groups, -1).tobytes()) not in self._densities:
-            self._densities[key] = fit_robustly(self._cells[rows], self._steps, self.groups[rows])
-        return self._densities[key]
+        """A fit of nearly the same rows, in the same groups, is only moved."""
+        labels = np.where(rows, self.groups, -1)
+        for known, fit in self._fits:
+            if (changed := np.count_nonzero(known != labels)) <= _ALIKE * len(rows):
+                return (fit.moved(self._cells[rows]) if changed else fit).density
+        self._fits.append((labels, RobustFit.of(self._cells[rows], self._steps, labels[rows])))
+        return self._fits[-1][1].density
 
     def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
         """Fit the other rows, and take the best of some rival errors that the evidence allows."""

@@ -21,23 +21,28 @@ def bisect(
     claim a part by; or, with the `smallest` size of a part, where it leaves the least scatter.
     """
 
-    def part(rows: Indices) -> tuple[float, Indices, Floats]:
-        centred = points[rows] - points[rows].mean(axis=0)
-        return float(np.vdot(centred, centred)) * (len(rows) >= 2 * (smallest or 1)), rows, centred
+    def part(rows: Indices, columns: Floats) -> tuple[float, Indices, Floats]:
+        columns -= columns.sum(axis=1, keepdims=True) / len(rows)
+        return float(np.vdot(columns, columns)) * (len(rows) >= 2 * (smallest or 1)), rows, columns
 
     labels = np.zeros(len(points), np.intp) if labels is None else labels
-    parts = [part(np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    groups = (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels)))
+    parts = [part(rows, points.T.take(rows, axis=1)) for rows in groups]
     while len(parts) < count:
         parts.sort(key=lambda each: each[0])
-        scatter, rows, centred = parts[-1]
+        scatter, rows, columns = parts[-1]
         if scatter <= _NO_SCATTER:
             break
-        along = centred @ longest_axis(centred)
+        along = longest_axis(columns.T) @ columns
         side = along > (best_cut(along, smallest) if smallest else 0)
-        if side.all() or not side.any():
+        if not 0 < np.count_nonzero(side) < len(side):
             break
-        parts[-1:] = part(rows[side]), part(rows[~side])
-    return np.array([np.bincount(rows, minlength=len(points)) for _, rows, _ in parts], float)
+        halves = side.nonzero()[0], (~side).nonzero()[0]
+        parts[-1:] = (part(rows[half], columns.take(half, axis=1)) for half in halves)
+    memberships = np.zeros((len(parts), len(points)))
+    for own, (_, rows, _) in zip(memberships, parts, strict=True):
+        own[rows] = 1
+    return memberships
 
 
 def best_cut(values: Floats, smallest: int) -> float:

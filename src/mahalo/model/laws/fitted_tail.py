@@ -1,5 +1,6 @@
 """A law whose upper tail is fitted to the distances themselves."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -84,11 +85,18 @@ def _between(
 ) -> tuple[float, float]:
     """Match the mean rise of ln D² over a range of its quantiles."""
     count = len(descending)
-    shares = np.linspace(np.clip(20 / count, first, 0.5), np.clip(4 / count, last, 0.25), 12)
+    shares, laws = _ladder(min(max(20 / count, first), 0.5), min(max(4 / count, last), 0.25), numerator)
     seen = np.interp(shares * (count + 1) - 1, np.arange(count), descending)
     # A rise taken from few rows is uncertain, and too low an estimate costs more than too high.
     rise = (seen.mean() - seen[0]) * (1 + 1.5 / (shares[0] * count))
-    laws = np.log(scipy.special.fdtri(numerator, _FREEDOMS[:, None], 1 - shares))
-    freedom = math.exp(np.interp(-rise, laws[:, 0] - laws.mean(axis=1), np.log(_FREEDOMS)))
+    freedom = math.exp(np.interp(-rise, laws, np.log(_FREEDOMS)))
     middle = np.log(scipy.special.fdtri(numerator, freedom, 1 - shares)).mean()
     return math.exp(seen[0] + rise - middle), freedom
+
+
+@functools.lru_cache(maxsize=32)
+def _ladder(first: float, last: float, numerator: float) -> tuple[Floats, Floats]:
+    """Shares between these two, and minus the mean rise over them for each of `_FREEDOMS`."""
+    shares = np.linspace(first, last, 12)
+    logs = np.log(scipy.special.fdtri(numerator, _FREEDOMS[:, None], 1 - shares))
+    return shares, logs[:, 0] - logs.mean(axis=1)

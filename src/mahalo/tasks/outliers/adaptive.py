@@ -20,7 +20,7 @@ from mahalo.covariance.support import Support
 from mahalo.display import counted
 from mahalo.errors import DataError, name_columns
 from mahalo.fitting.cross_fitting import cross_fit
-from mahalo.fitting.densities import fit_closely, fit_core, fit_robustly
+from mahalo.fitting.densities import RobustFit, fit_closely, fit_core
 from mahalo.fitting.errors import ErrorModel, Explanation, explain
 from mahalo.fitting.errors.mechanisms import WrongFactor
 from mahalo.fitting.errors.odd_cells import FarGroup, WildCells
@@ -173,7 +173,7 @@ class _TableFit:
             numeric = selected(self.rows, self.numbers)
             columns = self.numbers.searchsorted(self.measured)
             plain, owners = self._exact_test(usual, numeric, columns), None
-            density = fit_robustly(usual, steps, np.zeros(len(usual), np.intp), most=1)
+            density = RobustFit.of(usual, steps, np.zeros(len(usual), np.intp), most=1).density
             if not any(error.columns for error in found.errors):
                 density = replace(density, near_zero=None)  # It would spoil the exact laws.
         else:
@@ -232,7 +232,7 @@ class _TableFit:
             density, core = fit_closely(cells, cells), fit_closely(cells, cells, 1)
             scores = cross_fit(held_out, self.sketch.folds()[self._listed])
         else:
-            density = found.density or fit_robustly(clean, steps, found.groups[found.kept])
+            density = found.density or RobustFit.of(clean, steps, found.groups[found.kept]).density
             core = fit_core(clean, steps, warp=False)
             scores = density.scores(clean, 1.0)
         width = cells.shape[1]
