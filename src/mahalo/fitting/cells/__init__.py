@@ -10,7 +10,7 @@ import numpy as np
 
 from mahalo.fitting.cells.columns import Arrangement, gauge_of
 from mahalo.fitting.cells.committees import CellRows
-from mahalo.model.cells.committee import Committee
+from mahalo.model.cells.committee import Committee, Laws
 from mahalo.model.cells.faults import GRID, USUAL_WAYS, CellEvidence, Faults, Way
 from mahalo.model.cells.gauge import WARPED, Gauge
 from mahalo.model.cells.margins import Ties
@@ -62,7 +62,8 @@ _ROUGHLY, _WELL, _CLOSELY = 0.05, 0.01, 1e-3
 class CellFit:
     """The `faults` of a `sample`, fitted to its `tame` cells with members of these `sizes`.
 
-    For each of its rows, one of the committee's `fits` left it out.
+    For each of its rows, one of the committee's `fits` left it out. By those, the first rows have
+    these `laws`.
     """
 
     sample: Arrangement
@@ -70,6 +71,7 @@ class CellFit:
     sizes: Floats
     faults: Faults
     fits: Indices
+    laws: Laws
 
     @classmethod
     def of(cls, sample: Arrangement, check: bool, streamed: bool) -> "CellFit":
@@ -80,9 +82,8 @@ class CellFit:
         fits = 1 + np.arange(len(values)) % _FOLDS
         rng, sizes = np.random.default_rng(0), _sizes(sample, _COARSE)
         committee = _rows(sample, tame, gauge).committee(sizes, _FOLDS, _ROUGHLY, rng)
-        faults, evidence, lumpy = _weighted(
-            _unweighted(sample, tame, committee), values, fits, tame
-        )
+        faults = _unweighted(sample, tame, committee)
+        faults, _, evidence, lumpy = _weighted(faults, values, fits, tame)
         found = faults.judge(values, fits, evidence if len(values) <= _WEIGHED_ROWS else None)
         wrong = found.wrong(_DOUBT if check else SURE)
         # Without its doubtful cells, a rare level would seem rarer still.
@@ -97,8 +98,8 @@ class CellFit:
         gauge = gauge_of(tame[:, :numbers], sample.margins, 0)
         committee = _rows(sample, tame, gauge).committee(sizes, _FOLDS, _WELL, rng)
         faults = replace(faults, committee=committee, marginals=_marginals(gauge, tame))
-        faults = replace(_weighted(faults, values, fits, tame)[0], learning=False)
-        return cls(sample, tame, sizes, faults, fits)
+        faults, laws, *_ = _weighted(faults, values, fits, tame)
+        return cls(sample, tame, sizes, replace(faults, learning=False), fits, laws)
 
     def resampled(self, rng: np.random.Generator) -> Faults:
         """The fit that another sample might have given (Rubin's Bayesian bootstrap)."""
@@ -155,10 +156,10 @@ def _unweighted(sample: Arrangement, tame: Floats, committee: Committee) -> Faul
 
 def _weighted(
     faults: Faults, values: Floats, fits: Indices, tame: Floats
-) -> tuple[Faults, CellEvidence, bool]:
+) -> tuple[Faults, Laws, CellEvidence, bool]:
     """With the votes and errors that make the first rows likeliest.
 
-    Also the evidence on those rows, and whether several components do better than one.
+    Also those rows' laws and evidence, and whether several components do better than one.
     """
     values, fits, tame = values[:_WEIGHED_ROWS], fits[:_WEIGHED_ROWS], tame[:_WEIGHED_ROWS]
     committee = faults.committee
@@ -194,7 +195,7 @@ def _weighted(
         ways += _KNOWN_ERRORS * USUAL_WAYS
         share = float(found.sum() + _KNOWN_CELLS * WRONG_SHARE * _SEEN) / (cells + _KNOWN_CELLS)
         faults = replace(faults, ways=ways / ways.sum(axis=1, keepdims=True), share=share)
-    return replace(faults, share=faults.share / _SEEN), evidence, bool(lumpy)
+    return replace(faults, share=faults.share / _SEEN), laws, evidence, bool(lumpy)
 
 
 def _sharpness(committee: Committee, chances: Floats, cells: Floats) -> Floats:

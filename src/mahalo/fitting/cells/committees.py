@@ -8,7 +8,7 @@ import numpy as np
 from mahalo.model.cells.choices import Choices
 from mahalo.model.cells.committee import SCALES, Committee, points_of
 from mahalo.model.cells.gauge import Gauge
-from mahalo.rows.arrays import Floats
+from mahalo.rows.arrays import Floats, Indices, first_largest
 from mahalo.rows.kernels.compiled import cells as loops
 from mahalo.rows.kernels.compiled.cells import MEMBERS
 
@@ -60,9 +60,9 @@ class CellRows:
         parts = self._parts(sizes, law, rng)
         for _ in range(_PART_STEPS * incomplete):
             law = self._step(parts, sizes, law)
-        sums = _without_each(self._sums(parts, sizes, law, folds))
+        sums = self._sums(parts, sizes, law, folds)
         means, covariances, shares = self._gaussians(sums, sizes)
-        levels = self._level_shares(parts, means, sums[:, :, -1, -1], folds)
+        levels = self._level_shares(parts, means, folds)
         votes = np.full((self.values.shape[1], MEMBERS), 1 / MEMBERS)
         return Committee(self.gauge, self.choices, means, covariances, shares, levels, votes)
 
@@ -71,13 +71,13 @@ class CellRows:
         return means[0], covariances[0]
 
     def _sums(self, parts: Floats, sizes: Floats, law: Gaussians, folds: int) -> Floats:
-        """For each fold and component, the expected products of its rows' axes and 1."""
+        """For each fit and component, the expected products of its rows' axes and 1."""
         size = self._points.shape[2] + 1
-        sums = loops.room(folds, int(sizes.max()), size, size)
+        sums = loops.room(1 + folds, int(sizes.max()), size, size)
         room = loops.room(size), loops.room(size, size), np.empty(size, np.intp)
         gaussians = np.ascontiguousarray(law[0]), loops.inverses(law[1])[0]
-        loops.accumulate(self._points, 1.0 * SCALES, self.weights, parts, gaussians, room, sums)
-        return sums
+        loops.accumulate(self._points, 1.0 * SCALES, self.weights, parts, gaussians, room, sums[1:])
+        return _without_each(sums)
 
     def _gaussians(self, sums: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats]:
         """Means, covariances and shares, from `_sums`."""
@@ -85,9 +85,11 @@ class CellRows:
         counts = np.maximum(sums[:, :, -1, -1], 0) + _FAINT
         centre = sums[:, :, -1, :-1].sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None]
         means = (sums[:, :, -1, :-1] + _FAINT * centre) / counts[:, :, None]
-        scatter = sums[:, :, np.maximum.outer(axes, axes), np.minimum.outer(axes, axes)]
-        scatter -= (means * counts[:, :, None])[:, :, None] * means[:, :, :, None]
-        scatter += _FAINT * centre[:, :, None] * centre[:, :, :, None]
+        lower = np.maximum.outer(axes, axes) * (width + 1) + np.minimum.outer(axes, axes)
+        scatter = sums.reshape(*sums.shape[:2], -1, MEMBERS).take(lower, axis=2)
+        for own, mean, size, middle in zip(scatter, means, counts, centre, strict=True):
+            own -= (mean * size[:, None])[:, None] * mean[:, :, None]
+            own += _FAINT * middle[:, None] * middle[:, :, None]
         total, prior = counts.sum(axis=1, keepdims=True), _PRIOR * self.values.shape[1]
         scatter += (
             scatter.sum(axis=1, keepdims=True)
@@ -116,23 +118,15 @@ class CellRows:
             len(self.grid),
             np.zeros((len(self.values), MEMBERS)),
         )
-        points = self._completed(law).clip(-_TAME, _TAME)
+        points = np.ascontiguousarray(self._completed(law).clip(-_TAME, _TAME).mT)
         for member in np.flatnonzero(sizes > 1):
             weights = rng.gamma(np.full(self.values.shape[1], _METRIC_SHAPE))
             count = int(sizes[member])
             # Two levels then lie as far apart as two standardised numbers do on average.
             weights[numbers:] *= np.where(choices.ordered, 1, 2)
             weights = np.append(weights[:numbers], weights[numbers + choices.axis_owners])
-            view = points[SCALES[member]] * np.sqrt(weights)
-            centres = view[rng.choice(len(view), count, replace=False)]
-            for _ in range(_MEANS_STEPS):
-                # Rounding must not decide between centres that are equal.
-                nearness = view @ centres.T - (
-                    (centres**2).sum(axis=1) / 2 + 1e-9 * np.arange(count)
-                )
-                parts[:, member] = nearest = nearness.argmax(axis=1)
-                centres = np.eye(count).take(nearest, axis=1) @ view
-                centres /= np.bincount(nearest, minlength=count)[:, None] + 1e-9
+            view = np.vstack([points[SCALES[member]] * np.sqrt(weights)[:, None], np.ones(len(parts))])
+            parts[:, member] = _k_means(view, rng.choice(len(parts), count, replace=False))
         return parts
 
     def _completed(self, law: Gaussians) -> Floats:
@@ -154,12 +148,12 @@ class CellRows:
             points[:, rows] = np.where(np.isnan(points[:, rows]), guesses, points[:, rows])
         return points
 
-    def _level_shares(self, parts: Floats, means: Floats, counts: Floats, folds: int) -> Floats:
+    def _level_shares(self, parts: Floats, means: Floats, folds: int) -> Floats:
         choices, cells = self.choices, self.values[:, len(self.grid) :]
-        shape = folds, means.shape[1], len(choices.values), MEMBERS
+        shape = 1 + folds, means.shape[1], len(choices.values), MEMBERS
         rows, columns = np.nonzero(choices.values[nearest := choices.nearest(cells)] == cells)
         places = (
-            rows[:, None] % folds,
+            1 + rows[:, None] % folds,
             parts[rows].astype(np.intp),
             nearest[rows, columns, None],
             np.arange(MEMBERS),
@@ -185,7 +179,21 @@ class CellRows:
         return np.asarray(np.minimum(self.grid * slopes, 0.5).T ** 2 / 12 + _LEAST_VARIANCE)
 
 
+def _k_means(columns: Floats, seeds: Indices) -> Indices:
+    """Each row's part, from the centres at some rows. The last of the `columns` is all 1."""
+    centres, order = columns[:, seeds].T, 1e-9 * np.arange(len(seeds))
+    for step in range(_MEANS_STEPS, 0, -1):
+        # Rounding must not decide between centres that are equal.
+        centres[:, -1] = -np.vecdot(centres[:, :-1], centres[:, :-1]) / 2 - order
+        nearness = centres @ columns
+        if step > 1:
+            sums = np.equal(nearness, nearness.max(axis=0), out=nearness) @ columns.T
+            centres = sums / (sums[:, -1:] + 1e-9)
+    return np.asarray(first_largest(nearness))
+
+
 def _without_each(sums: Floats) -> Floats:
-    """The sums over all folds and then, if there are several, over all but each."""
-    total = sums.sum(axis=0, keepdims=True)
-    return np.concatenate([total, total - sums]) if len(sums) > 1 else total
+    """Write over the folds' sums, which follow an empty entry: their total, and that without each."""
+    sums[1:].sum(axis=0, out=sums[0])
+    np.subtract(sums[0], sums[1:], out=sums[1:])
+    return sums if len(sums) > 2 else sums[:1]

@@ -34,6 +34,8 @@ _HEIGHT = (
     math.exp(math.lgamma(TAIL_FREEDOM / 2 + 0.5) - math.lgamma(TAIL_FREEDOM / 2)) / math.pi**0.5
 )
 _CACHED_CELLS, _DRAWN_CELLS = 1 << 13, 1 << 15
+# So many cells × components repay the waking of a thread.
+_SHARED_WORK = 1 << 16
 _BISECTIONS = 30
 
 
@@ -67,6 +69,9 @@ class Laws(NamedTuple):
     centres: Floats
     variances: Floats
     chances: Floats
+
+    def take(self, rows: Indices) -> "Laws":
+        return Laws(*(each.mT.take(rows, axis=-1).mT for each in self))
 
     def moments(self, rows: Indices, columns: Indices) -> tuple[Floats, Floats]:
         places = columns * len(self.densities) + rows
@@ -120,15 +125,21 @@ class Committee:
         """By one of the `fits` for each row. `parts` get each component's law."""
         points, levels = points_of(self.gauge, self.choices, values), len(self.choices.values)
         (_, count, width), components = points.shape, self.shares.shape[1]
-        if parts is None:
-            parts = loops.room(1, self.numbers + levels, components, 4)
-        room = loops.room(width), *loops.room(2, width + 1, width + 1), parts
         numbers, chances = (
             np.empty((3, self.numbers, count, MEMBERS)),
             np.empty((levels, count, MEMBERS)),
         )
-        fits = np.ascontiguousarray(fits)
-        loops.opine(points, 1.0 * SCALES, fits, *self._prepared, _FREEDOM, room, numbers, chances)
+        fixed = np.ascontiguousarray(fits), *self._prepared, _FREEDOM
+
+        def opine(rows: Indices) -> None:
+            own = loops.room(1, self.numbers + levels, components, 4) if parts is None else parts
+            room = loops.room(width), *loops.room(2, width + 1, width + 1), own
+            loops.opine(points, 1.0 * SCALES, rows, *fixed, room, numbers, chances)
+
+        # Each fit's components then stay in the cache for all of its rows.
+        order = fits.argsort(kind="stable")
+        spans = threads.spans(count, _SHARED_WORK // (components * width) + 1)
+        threads.run(opine, [order[span] for span in spans])
         return Opinions(numbers[0], numbers[1], numbers[2], chances)
 
     def laws(self, values: Floats, fits: Indices) -> Laws:

@@ -55,23 +55,22 @@ def _rewritten(replacements: Callable[[Native], Replacements], data: Native) -> 
 
 def _in_array(data: Native, new: Replacements, names: tuple[str, ...] | None = None) -> Native:
     data = data.toarray() if is_sparse(data) else data
-    values, cells = np.array(new.values), np.array(to_host(data))
+    rows, columns = np.divmod(np.flatnonzero(new.chosen), new.chosen.shape[1])
+    fresh, cells = new.values[rows, columns], np.array(to_host(data))
     for column, levels in new.schema.levels.items():
-        own = new.chosen[:, column]
-        values[own, column] = np.array(levels, float)[values[own, column].astype(np.intp)]
+        own = columns == column
+        fresh[own] = np.array(levels, float)[fresh[own].astype(np.intp)]
     if np.ma.isMaskedArray(data):
         cells = np.ma.filled(data.astype(np.result_type(data, np.float32)), np.nan).copy()
     elif cells.dtype.kind == "O":
         cells = cells.astype(float)
-    rows, columns = np.nonzero(new.chosen)
-    fresh = values[rows, columns]
     if names and new.columns:
         columns = np.array([names.index(name) for name in new.columns])[columns]
     if cells.dtype.kind != "f":
         fresh = np.rint(fresh)
         cells = cells if (fresh.astype(cells.dtype) == fresh).all() else cells.astype(float)
     if len(rows):
-        cells.reshape(len(values), -1)[rows, columns] = fresh
+        cells.reshape(len(new.values), -1)[rows, columns] = fresh
     if is_foreign(data):
         return to_device(cells, data, data.dtype if cells.dtype.kind == "f" else None)
     return namespace(data).asarray(cells)

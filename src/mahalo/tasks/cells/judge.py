@@ -96,10 +96,8 @@ class Judge:
         repeated = found.probabilities > 0
         for used, (faults, sampled) in zip(model._used, self._parts, strict=True):
             own, choices = values[:, used], faults.committee.choices
-            fits = sampled.fits_of(own) if sampled else np.zeros(len(own), np.intp)
-            chances[:, used], reasons[:, used], suggestions[:, used] = judging.judged(
-                faults, own, fits
-            )
+            verdicts = judging.judged(faults, own, sampled)
+            chances[:, used], reasons[:, used], suggestions[:, used] = verdicts
             # Levels that the laws do not know, and cells that an error hides, are as if missing.
             chosen = own[:, faults.committee.numbers :]
             chosen[choices.are_unknown(chosen)] = np.nan

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mahalo.fitting.cells import CellFit
+from mahalo.model.cells.committee import Laws
 from mahalo.model.cells.faults import Faults, Judgement, Way
 from mahalo.rows.arrays import DType, Floats, Indices, any_in_row
 
@@ -35,35 +36,38 @@ def record(width: int) -> DType:
 
 def keys(values: Floats) -> NDArray[np.uint64]:
     """A hash of each row."""
-    bits = (np.where(np.isnan(values), np.nan, values) + 0.0).view(np.uint64)
-    # SplitMix64, from another point of its sequence for each column.
-    bits += np.arange(1, bits.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    return np.asarray(np.einsum("nd->n", bits ^ (bits >> np.uint64(31))))
+    bits = np.fmax(values + 0.0, -np.inf).view(np.uint64)
+    # A float's first bits vary most, and a product only carries them further up.
+    bits ^= bits >> np.uint64(32)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(29)
+    factors = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
+    return np.asarray(np.einsum("nd,d->n", bits, 2 * factors + 1))
 
 
 class HeldOutRows(NamedTuple):
-    """The `keys` of the sampled rows, in order, and the `fits` that left them out."""
+    """The `keys` of the sampled rows, in order, and their `places` in the sample of a `fit`."""
 
     keys: NDArray[np.uint64]
-    fits: Indices
+    places: Indices
+    fit: CellFit
 
     @classmethod
     def of(cls, fit: CellFit) -> "HeldOutRows":
-        distinct, firsts = np.unique(keys(fit.sample.values), return_index=True)
-        return cls(distinct, fit.fits[firsts])
+        return cls(*np.unique(keys(fit.sample.values), return_index=True), fit)
 
-    def fits_of(self, values: Floats) -> Indices:
-        """For other rows, it is the first."""
-        places = self.keys[:-1].searchsorted(own := keys(values))
-        return np.asarray(self.fits[places] * (self.keys[places] == own))
+    def find(self, values: Floats) -> tuple[Indices, Laws | None]:
+        """The fit that left each row out, or else the first; and their laws, if all are known."""
+        found = self.keys[:-1].searchsorted(own := keys(values))
+        places, sampled, laws = self.places[found], self.keys[found] == own, self.fit.laws
+        known = sampled.all() and places.max() < len(laws.densities)
+        return self.fit.fits[places] * sampled, laws.take(places) if known else None
 
 
-def judged(faults: Faults, values: Floats, fits: Indices) -> Judgement:
+def judged(faults: Faults, values: Floats, sampled: HeldOutRows | None) -> Judgement:
     """Rows as a `Committee` has them. Ways become `Reason`s, and suggestions get their digits."""
-    found = faults.judge(values, fits)
+    fits, laws = sampled.find(values) if sampled else (np.zeros(len(values), np.intp), None)
+    found = faults.judge(values, fits, faults.evidence(values, fits, laws))
     beyond = faults.margins.beyond(values) & (found.ways <= Way.ANYTHING)
     found.ways[beyond] = Reason.OUT_OF_RANGE
     found.suggestions[...] = with_digits(faults, found.suggestions, found.ways == Way.SLIPPED)

@@ -74,16 +74,26 @@ def _tabulate(
     last = width * size
     for j in range(width):
         put(table, j * size + width, get(x, j) - get(means, component * width + j))
-    for i in range(width):
-        pull, row, hole = same(0.0), (component * width + i) * width, cells[i] != cells[i]
+    # Four sums at once, which need not wait for one another. The last may repeat a row.
+    for i in range(0, width, 4):
+        second, third, fourth = min(i + 1, width - 1), min(i + 2, width - 1), min(i + 3, width - 1)
+        a = b = c = d = same(0.0)
         for j in range(width):
-            pull += get(precisions, row + j) * get(table, j * size + width)
+            away, at = get(table, j * size + width), component * width * width + j
+            a += get(precisions, at + i * width) * away
+            b += get(precisions, at + second * width) * away
+            c += get(precisions, at + third * width) * away
+            d += get(precisions, at + fourth * width) * away
+        put(table, last + i, a)
+        put(table, last + second, b)
+        put(table, last + third, c)
+        put(table, last + fourth, d)
+    for i in range(width):
+        row, hole = (component * width + i) * width, cells[i] != cells[i]
         for j in range(0 if hole else ends[i, 0], width if hole else ends[i, 1]):
             put(table, i * size + j, get(precisions, row + j))
-        put(table, last + i, pull)
-        squared += pull * get(table, i * size + width)
-    for j in range(width):
-        put(table, j * size + width, get(table, last + j))
+        squared += get(table, last + i) * get(table, i * size + width)
+        put(table, i * size + width, get(table, last + i))
     put(table, last + width, squared)
     for axis in range(width):
         if cells[axis] != cells[axis]:
@@ -210,6 +220,7 @@ def accumulate(
 def opine(
     points: Floats,
     warped: Floats,
+    chosen: Indices,
     folds: Indices,
     components: tuple[Floats, Floats, Floats, Indices],
     levels: tuple[Indices, Indices, Floats, Floats, Floats],
@@ -218,7 +229,7 @@ def opine(
     numbers_out: Floats,
     levels_out: Floats,
 ) -> bool:
-    """Each cell's law given its row's other observed cells, by the components of the row's fold.
+    """The law of each cell of the `chosen` rows, by the components of the row's fold.
 
     Each component's part is left in the last array of `room`, which has one row or all.
     """
@@ -226,7 +237,7 @@ def opine(
     spans, axes, places, own_squares, level_heights = levels
     (_, rows, width), count, numbers = points.shape, heights.shape[1], numbers_out.shape[1]
     size, zero, one, least = width + 1, same(0.0), same(1.0), same(freedom)
-    for row in range(rows):
+    for row in chosen:
         cells, start = points[0, row], row % len(laws) * laws.shape[1]
         _read(points, row, warped, x)
         for k in range(count):
