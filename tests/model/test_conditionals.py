@@ -35,25 +35,21 @@ def test_each_cell_has_the_law_of_a_regression_on_the_other_observed_cells(
 ):
     (stack, matrices), X = mixture(width, family), holed(count, width, share)
     given = Conditionals(stack, X)
-    laws = given.of_cells(SHARES, Student(5.0))
+    logs = given.log_densities_without(SHARES, Student(5.0))
+    expected = given.expected(logs.copy())
     for i, j in np.ndindex(min(count, 10), width):
         seen = ~np.isnan(X[i]) & (np.arange(width) != j)
         heights = []
         for k, (mean, S) in enumerate(zip(stack.means, matrices, strict=True)):
             step, inner = (X[i] - mean)[seen], S[np.ix_(seen, seen)]
-            slopes, squared = (
-                np.linalg.solve(inner, S[seen, j]),
-                step @ np.linalg.solve(inner, step),
-            )
-            variance = (S[j, j] - slopes @ S[seen, j]) * (5 + squared) / (5 + seen.sum())
-            assert laws.centres[i, j, k] == pytest.approx(mean[j] + slopes @ step)
-            assert laws.variances[i, j, k] == pytest.approx(variance)
+            slopes = np.linalg.solve(inner, S[seen, j])
+            assert given.centres[i, j, k] == pytest.approx(mean[j] + slopes @ step)
             heights.append(stats.multivariate_t(0 * step, inner, 5).pdf(step) if seen.any() else 1)
-        assert laws.weights[i, j] == pytest.approx(SHARES * heights / (SHARES @ heights))
+        assert np.exp(logs[i, j]) == pytest.approx(SHARES * heights, rel=1e-6, abs=0)
+        weights = SHARES * heights / (SHARES @ heights)
+        assert expected[i, j] == pytest.approx(weights @ given.centres[i, j])
     cells = given.holes.rows, given.holes.columns
     assert len(given.holes) == np.isnan(X).sum() == np.isnan(X[cells]).sum()
-    for part, whole in zip(given.of_holes(SHARES, Student(5.0)), laws, strict=True):
-        np.testing.assert_allclose(part, whole[cells])
 
 
 @pytest.mark.parametrize("family", [FULL, DIAGONAL])
@@ -108,5 +104,6 @@ def test_a_mixture_predicts_each_cell_in_its_own_units():
     units = np.array([1e-6, 1, 1e3, 5])
     gaussians = map(mahalo.Gaussian, stack.means * units + 7, matrices * np.outer(units, units))
     found = mahalo.Mixture([0, 1, 2], SHARES, list(gaussians)).conditional(X * units + 7)
-    expected = Conditionals(stack, X).of_cells(SHARES, CHI_SQUARED).expected
+    given = Conditionals(stack, X)
+    expected = given.expected(given.log_densities_without(SHARES, CHI_SQUARED))
     np.testing.assert_allclose((found - 7) / units, expected, atol=1e-6)

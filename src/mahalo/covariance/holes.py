@@ -65,28 +65,6 @@ class Holes:
         return len(self.rows)
 
     @cached_property
-    def places(self) -> Indices:
-        """For each missing cell of the table, its place in `rows`."""
-        places = np.zeros(self.missing.shape, np.intp)
-        places[self.rows, self.columns] = np.arange(len(self))
-        return places
-
-    @cached_property
-    def pairs(self) -> tuple[Indices, Indices]:
-        """A first and a second hole of one row add up to their place in the batches' blocks.
-
-        Those have the shape (holes, holes, patterns), and are laid end to end.
-        """
-        firsts, seconds, done = [], [], 0
-        for batch in self.batches:
-            size, count = batch.patterns.shape
-            steps = np.arange(size)[:, None] * count
-            firsts.append((done + steps * size + batch.which).ravel())
-            seconds.append(steps.repeat(len(batch.rows)))
-            done += size * size * count
-        return np.concatenate(firsts), np.concatenate(seconds)
-
-    @cached_property
     def by_column(self) -> list[tuple[int, Indices]]:
         """Each column that has holes, with their places in `rows`."""
         order, ends = self.columns.argsort(kind="stable"), np.bincount(self.columns).cumsum()

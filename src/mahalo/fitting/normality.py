@@ -79,25 +79,27 @@ def testable_columns(values: Floats) -> Mask:
 
 def gaussian_rows(values: Floats) -> Mask | None:
     """Of complete rows, all but any few that the others rule out, if they look Gaussian."""
-    kept, level = np.ones(len(values), bool), _STRAY if looks_gaussian(values) else _GROSS
-    for _ in range(_MOST_STRAYS):
-        count, (white, rank) = int(kept.sum()), _whitened(values[kept])
+    values = np.asfortranarray(values)
+    kept, (white, rank) = np.ones(len(values), bool), _whitened(values)
+    level = _STRAY if _looks_gaussian(values, white) else _GROSS
+    for count in range(len(values), len(values) - _MOST_STRAYS, -1):
         squared = np.einsum("ij,ij->i", white, white)
         if count <= max(rank + 2, FEWEST_TESTED) or rank < values.shape[1]:
             break
         if FittedRow(count).p_value(squared.max(keepdims=True), rank)[0] * count > level:
             break
         kept[np.flatnonzero(kept)[squared.argmax()]] = False
-    return kept if level == _STRAY or (not kept.all() and looks_gaussian(values[kept])) else None
+        white, rank = _whitened(rest := values.T.compress(kept, axis=1).T)
+    return kept if level == _STRAY or (not kept.all() and _looks_gaussian(rest, white)) else None
 
 
-def looks_gaussian(values: Floats) -> bool:
-    """Of complete rows. Skew and groups show in a column or along the longest axis, and heavy
-    tails and errors in the distances."""
-    white, rank = _whitened(values)
+def _looks_gaussian(values: Floats, white: Floats) -> bool:
+    """Skew and groups show in a column or along the longest axis, and heavy tails and errors in the
+    distances."""
+    rank = white.shape[1]
     if rank < values.shape[1] or len(values) < _FEWEST_FOR_A_SHAPE:
         return bool(rank == values.shape[1])
-    shapes = shape_statistics(np.column_stack([values - values.mean(axis=0), white[:, -1]]))
+    shapes = shape_statistics(np.vstack([(values - values.mean(axis=0)).T, white[:, -1]]).T)
     # The tail of χ²(2) is exp(-x / 2).
     if not np.exp(-shapes.max() / 2) > _DOUBT / len(shapes):
         return False
@@ -107,7 +109,8 @@ def looks_gaussian(values: Floats) -> bool:
 def _whitened(values: Floats) -> tuple[Floats, int]:
     """The rows along their standardised columns' axes, the longest last; and their rank."""
     centred = values - values.mean(axis=0)
-    centred /= np.where((scale := centred.std(axis=0)) > 0, scale, 1.0)
+    scale = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
+    centred /= np.where(scale > 0, scale, 1.0)
     variances, axes = np.linalg.eigh(centred.T @ centred / len(values))
     real = variances > 1e-12
     return centred @ (axes[:, real] / np.sqrt(variances[real])), int(real.sum())

@@ -9,7 +9,7 @@ import numpy as np
 from mahalo.covariance import FAMILIES, FULL, Covariance, Full, Stack
 from mahalo.covariance.marginals import Marginals, Measured
 from mahalo.covariance.stack import diagonals
-from mahalo.model.conditionals import CellLaws, Conditionals, normalised
+from mahalo.model.conditionals import Conditionals
 from mahalo.model.draft import Draft
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import CHI_SQUARED, Law, Predictive, Student
@@ -104,7 +104,7 @@ class Components:
         for law in set(self.laws):
             own = np.array([each == law for each in self.laws])
             logs[..., own] = given.log_densities_without(self.shares, law)[..., own]
-        cells = centre + scale * CellLaws(normalised(logs), given.centres, logs).expected
+        cells = centre + scale * given.expected(logs)
         return np.asarray(self.warps.undo(cells) if self.warps else cells)
 
     @cached_property

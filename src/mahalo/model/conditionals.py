@@ -10,14 +10,13 @@ axis: results have the shape (n, k) for rows, (n, d, k) for cells and (holes, k)
 
 import math
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from mahalo.covariance.holes import Holes, inverted_blocks
 from mahalo.covariance.stack import Stack
 from mahalo.model.laws import Law
-from mahalo.rows.arrays import Floats, Indices, Mask
+from mahalo.rows.arrays import Floats, Mask
 
 # The share of cells that are taken to be wrong before their values are seen.
 WRONG_SHARE = 0.02
@@ -27,22 +26,6 @@ BROAD_SCALE = 3.0
 _FAR_SQUARE = 64
 # Up to this many cells × components, one product for all cells is quicker than one per column.
 _FEW_CELLS = 1 << 14
-_ALL = slice(None)
-
-
-class CellLaws(NamedTuple):
-    """For each cell, a mixture of one-dimensional laws with these centres and squared scales.
-
-    They are Gaussian, or Student with as many more degrees of freedom as the row has other cells.
-    """
-
-    weights: Floats
-    centres: Floats
-    variances: Floats
-
-    @property
-    def expected(self) -> Floats:
-        return np.asarray(np.einsum("...k,...k->...", self.weights, self.centres))
 
 
 class Conditionals:
@@ -74,55 +57,25 @@ class Conditionals:
         heights = np.log(shares) - self.log_dets / 2
         return np.asarray(law.log_density(self.squared.copy(), self.ranks[:, None], heights))
 
-    def of_holes(self, shares: Floats, law: Law) -> CellLaws:
-        """The law of each of the `holes`."""
-        weights, rows = normalised(self.log_densities(shares, law)), self.holes.rows
-        pulls = law.pull(self.squared[rows], self.ranks[rows, None])
-        return CellLaws(weights[rows], self.guesses, self.hole_variances / pulls)
-
-    def of_cells(self, shares: Floats, law: Law) -> CellLaws:
-        """The law of every cell, missing or not, given its row's other observed cells."""
-        weights = normalised(self.log_densities_without(shares, law))
-        ranks = (self.ranks[:, None] - ~self.holes.missing)[..., None]
-        variances = self.cell_variances / law.pull(self.squared_without(), ranks)
-        return CellLaws(weights, self.centres, np.broadcast_to(variances, weights.shape))
-
-    def log_densities_without(
-        self, shares: Floats, law: Law, columns: slice = _ALL, squared: Floats | None = None
-    ) -> Floats:
-        """For each cell of some columns, ln(share × density) of its row's other observed cells.
-
-        It is written over their `squared_without`, if that is at hand.
-        """
-        squared = self.squared_without(columns) if squared is None else squared
-        ranks, log_dets = self.ranks[:1, None, None] - 1, self.log_dets[:1, None]
-        logs = np.log(self.cell_variances[:, columns])
-        if self.holes:
-            seen = ~self.holes.missing[:, columns, None]
-            ranks, log_dets = self.ranks[:, None, None] - seen, self.log_dets[:, None]
-            logs = logs * seen
-        logs = logs - (log_dets - 2 * np.log(shares))
+    def log_densities_without(self, shares: Floats, law: Law) -> Floats:
+        """For each cell, ln(share × density) of its row's other observed cells."""
+        own = slice(None if self.holes else 1)
+        logs = np.log(self.cell_variances) - (self.log_dets[own, None] - 2 * np.log(shares))
         logs /= 2
-        return np.asarray(law.log_density(squared, ranks, logs))
+        logs = law.log_density(self.squared_without(), self.ranks[own, None, None] - 1, logs)
+        if holes := self.holes:
+            logs[holes.rows, holes.columns] = self.log_densities(shares, law)[holes.rows]
+        return np.asarray(logs)
 
-    def squared_without(self, columns: slice = _ALL) -> Floats:
-        """For each cell of some columns, D² of its row's other observed cells."""
-        rest = self.steps[:, columns] * self.residuals[:, columns]
+    def squared_without(self) -> Floats:
+        """For each cell, D² of its row's other observed cells."""
+        rest = self.steps * self.residuals
         return np.asarray(np.abs(np.subtract(self.squared[:, None], rest, out=rest), out=rest))
 
-    def couplings(self, partners: Indices, columns: Indices) -> Floats:
-        """Entries of each row's P, between some observed `columns` and its `partners` of them."""
-        couplings = self._precisions[partners, columns]
-        for batch, (links, slopes) in zip(self.holes.batches, self._links, strict=True):
-            own, which = partners[batch.rows], batch.which[:, None]
-            lost = np.einsum("anjk,anjk->njk", links[:, which, own], slopes[:, which, columns])
-            couplings[batch.rows] -= lost
-        return np.asarray(couplings)
-
-    def covariances(self, first: Indices, second: Indices) -> Floats:
-        """Those between pairs of `holes` that are in the same row, given its observed cells."""
-        firsts, seconds = self.holes.pairs
-        return self._blocks.take(firsts[first] + seconds[second], axis=0)
+    def expected(self, logs: Floats) -> Floats:
+        """Each cell's mean given its row's other observed cells, from `log_densities_without`,
+        which are used up."""
+        return np.asarray(np.einsum("ndk,ndk->nd", normalised(logs), self.centres))
 
     def completed(self, component: int) -> Floats:
         """The rows, with what one Gaussian expects in their holes."""
@@ -146,7 +99,7 @@ class Conditionals:
 
     @cached_property
     def cell_variances(self) -> Floats:
-        """Each Gaussian's variance of each cell, given the row's other observed cells.
+        """Each Gaussian's variance of each observed cell, given the row's other observed cells.
 
         Where it is the same in all rows, there is one row.
         """
@@ -159,7 +112,6 @@ class Conditionals:
         for batch, (links, slopes) in zip(self.holes.batches, self._links, strict=True):
             left = whole - np.einsum("apdk,apdk->pdk", slopes, links)
             variances[batch.rows] = (1 / np.maximum(left, least, out=left))[batch.which]
-        variances[self.holes.rows, self.holes.columns] = self.hole_variances
         return variances
 
     @property
@@ -173,12 +125,6 @@ class Conditionals:
     def steps(self) -> Floats:
         """How far each observed cell lies above what the row's other cells predict."""
         return self.residuals * self.cell_variances
-
-    @cached_property
-    def hole_variances(self) -> Floats:
-        if not self._inverses:
-            return np.asarray(self.cell_variances[0, self.holes.columns])
-        return self.covariances(np.arange(len(self.holes)), np.arange(len(self.holes)))
 
     def uncertainty(self, weights: Floats) -> Floats:
         """For each Gaussian, the covariance of each row's holes, summed with the rows' weights.
@@ -195,10 +141,6 @@ class Conditionals:
             cells = (batch.patterns[:, None] * width + batch.patterns)[..., None] * count
             total += np.bincount((cells + np.arange(count)).ravel(), terms.ravel(), len(total))
         return total.reshape(width, width, count).T
-
-    @cached_property
-    def _blocks(self) -> Floats:
-        return np.concatenate([each.reshape(-1, len(self.gaussians)) for each in self._inverses])
 
     @cached_property
     def _links(self) -> list[tuple[Floats, Floats]]:
@@ -242,9 +184,9 @@ class Conditionals:
 
 def normalised(logs: Floats) -> Floats:
     """Weights along the last axis, written over their logarithms."""
-    logs -= logs.max(axis=-1, keepdims=True)
+    logs -= np.moveaxis(logs, -1, 0).copy().max(axis=0)[..., None]
     np.exp(logs, out=logs)
-    logs /= logs.sum(axis=-1, keepdims=True)
+    logs /= logs @ np.ones((logs.shape[-1], 1))
     return logs
 
 
@@ -292,7 +234,8 @@ def wrong_cells(gaussians: Stack, shares: Floats, law: Law, points: Floats) -> t
     rows = np.flatnonzero(odds.min(axis=1, initial=np.inf) < 0)
     columns = odds[rows].argmin(axis=1)
     wrong[rows, columns], rest[rows, columns] = False, points[rows, columns]
-    return wrong, Conditionals(gaussians, rest).of_cells(shares, law).expected
+    given = Conditionals(gaussians, rest)
+    return wrong, given.expected(given.log_densities_without(shares, law))
 
 
 def _anything(points: Floats) -> Floats:

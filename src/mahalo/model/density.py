@@ -14,7 +14,7 @@ from mahalo.model.laws import Student
 from mahalo.model.near_zero import USUAL_SQUARE, NearZero
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, Mask, first_largest
+from mahalo.rows.arrays import Floats, Indices, Mask, first_largest, one_in_each_row
 from mahalo.rows.labels import group_rows
 
 # Tails this heavy let no error pull a component, and cost Gaussian rows next to nothing.
@@ -76,7 +76,7 @@ class Density:
         nearest = first_largest(odds)
         if took_part:
             scores = self._soften(self._left_out(expected, own * odds / odds.sum(axis=0)))[0]
-        return Scored(scores, nearest, squared[nearest, np.arange(warped.count)], ranks)
+        return Scored(scores, nearest, one_in_each_row(squared.T, nearest), ranks)
 
     def blurred_scores(self, points: Floats, blurs: Floats) -> Floats:
         """The scores if noise of these deviations, in the columns' units, were added."""
@@ -119,12 +119,14 @@ class Density:
     def expected(self, cells: Floats) -> Floats:
         """What each cell's row's other cells predict for it."""
         given = Conditionals(self.stack, self.points(cells).clip(-_FARTHEST, _FARTHEST))
-        return self.cells(given.of_cells(self.components.shares, LAW).expected)
+        return self.cells(given.expected(given.log_densities_without(self.components.shares, LAW)))
 
     def points(self, cells: Floats) -> Floats:
         """The rows as the `stack` describes them."""
         centre, scale = self._standard
-        return np.asarray((self.components.warped(Table(cells)).values - centre) / scale)
+        points: Floats = self.components.warped(Table(cells)).values - centre
+        points /= scale
+        return points
 
     def cells(self, points: Floats) -> Floats:
         columns = np.tile(np.arange(self.width), len(points))

@@ -5,7 +5,7 @@ import numpy as np
 from mahalo.covariance import Covariance
 from mahalo.covariance.conditionals import fragile_columns, patterns
 from mahalo.rows import Table, threads
-from mahalo.rows.arrays import Floats, Indices, any_in_row, first_largest
+from mahalo.rows.arrays import Floats, Indices, any_in_row, first_largest, one_in_each_row
 from mahalo.rows.kernels.maps import AffineMap
 
 _WIDE = 48
@@ -28,7 +28,7 @@ class Predictor:
     def drivers(self, block: Table, again: int = 10) -> tuple[Indices, Floats]:
         """For host rows: the column whose residual is the most deviations, and its prediction."""
         columns, residuals = self._residuals(block)
-        expected = np.asarray(block.values)[np.arange(block.count), columns] - residuals
+        expected = one_in_each_row(np.asarray(block.values), columns) - residuals
         errors = self._errors[columns]
         if again and np.count_nonzero(far := np.abs(residuals) > _FAR * errors):
             # So far a cell has rounded its prediction away. A nearer one has the same.
@@ -41,13 +41,13 @@ class Predictor:
     def _residuals(self, block: Table) -> tuple[Indices, Floats]:
         if self._covariance.prefers_marginals and block.looks_gappy():
             return self._by_inverse(block.to_host())
-        narrow, rows = block.width < _WIDE, np.arange(block.count)
+        narrow = block.width < _WIDE
         dtype = self._standard_residuals.working_type(block.values)
         standard = np.empty((block.count, block.width), dtype, "F" if narrow else "C")
         finite = self._standard_residuals.project(block, standard)
         sizes = np.abs(standard)
         columns = first_largest(sizes.T) if narrow else sizes.argmax(axis=1)
-        residuals = standard[rows, columns] * self._errors[columns]
+        residuals = one_in_each_row(standard, columns) * self._errors[columns]
         if not finite:
             odd = np.flatnonzero(any_in_row(~np.isfinite(sizes)))
             columns[odd], residuals[odd] = self._of_incomplete_rows(block.take(odd).to_host())

@@ -85,11 +85,12 @@ class NearZero:
         """The rows that have a cell beyond twice the usual square. This takes no logarithm."""
         low, high = self._bounds
         cells = table.to_host()[:, : len(low)]
-        found: Mask = any_in_row((cells < low) | (cells > high))
+        found: Mask = any_in_row(cells < low if high is None else (cells < low) | (cells > high))
         return found.nonzero()[0]
 
     @cached_property
-    def _bounds(self) -> tuple[Floats, Floats]:
+    def _bounds(self) -> tuple[Floats, Floats | None]:
         ends = np.zeros(self.columns.max() + 1)
         ends[self.columns] = self.middles * np.exp(-self.spreads * (2 * USUAL_SQUARE) ** 0.5)
-        return np.where(ends > 0, ends, -np.inf), np.where(ends < 0, ends, np.inf)
+        high = np.where(ends < 0, ends, np.inf) if ends.min() < 0 else None
+        return np.where(ends > 0, ends, -np.inf), high

@@ -47,11 +47,12 @@ class Warps:
     def apply(self, block: Table) -> Table:
         """The same rows, warped, in float64."""
         cells = _by_column(block.values)
-        warped = self._logs(self._picked(cells))
+        whole = len(self.columns) == len(cells) and self._is_in_order
+        warped = self._logs(cells if whole else self._picked(cells))
         scale, shift = _beside(cells, self._line)
         warped *= scale
         warped += shift
-        return block.with_values(self._replaced(cells, warped))
+        return block.with_values(warped.T if whole else self._replaced(cells, warped))
 
     def undo(self, values: Array) -> Array:
         """The rows that warp to these, in float64."""
@@ -106,6 +107,10 @@ class Warps:
         return dict(zip(keys, words, strict=True))
 
     @cached_property
+    def _is_in_order(self) -> bool:
+        return bool((np.diff(self.columns) > 0).all())
+
+    @cached_property
     def _scale(self) -> Floats:
         """The step from the pole to the centre. It is negative where the long tail is low."""
         return np.clip(self.centre, self.low, self.high) - self.pole
@@ -134,12 +139,13 @@ class Warps:
         if xp is not np:
             usual = _beside(cells, self._bends)[-1]
             return xp.log(ratios) + beyond / usual / xp.clip(ratios, 1.0, None)
-        if not np.count_nonzero(beyond != 0):
+        # Few cells lie beyond the ends.
+        places = (beyond != 0).ravel().nonzero()[0]
+        if not len(places):
             return np.log(ratios, out=ratios)
-        beyond /= self._bends[-1]
-        beyond /= np.maximum(ratios, 1.0)
-        beyond += np.log(ratios, out=ratios)
-        return beyond
+        runs = self.usual[places // ratios.shape[1]] * np.maximum(ratios.take(places), 1.0)
+        np.log(ratios, out=ratios).ravel()[places] += beyond.take(places) / runs
+        return ratios
 
     def _ratios(self, cells: Array) -> tuple[Array, Array]:
         """Distances from the pole over the usual one; and how far cells lie beyond the ends.
@@ -149,8 +155,7 @@ class Warps:
         pole, low, high, usual = _beside(cells, self._bends)
         xp = namespace(cells)
         if xp is np:
-            np.minimum(ratios := np.maximum(cells, low), high, out=ratios)
-            beyond = np.subtract(cells, ratios, out=cells)
+            beyond = np.subtract(cells, ratios := cells.clip(low, high), out=cells)
         else:
             beyond = cells - (ratios := xp.clip(cells, low, high))
         ratios -= pole

@@ -141,6 +141,13 @@ def any_in_row(mask: Array) -> Array:
     return np.logical_or.reduce(mask, axis=1)
 
 
+def one_in_each_row(values: AnyArray, columns: Indices) -> AnyArray:
+    """`values[arange(n), columns]`, which NumPy takes twice as long for as with one index."""
+    if values.flags.f_contiguous:
+        return values.T.take(columns * len(values) + np.arange(len(values)))
+    return values[np.arange(len(values)), columns]
+
+
 def first_largest(scores: Array) -> Array:
     """`argmax(axis=0)`, which NumPy is slow at over few scores. With NaN, it is any position."""
     xp = namespace(scores)

@@ -290,7 +290,9 @@ class Table(Rows):
         """A copy of the rows that a host mask or index array picks."""
         indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         there = to_device(indices, self.values)
-        if isinstance(self.values, Columns) or (self.xp is np and not self.values.flags.carray):
+        if type(self.values) is np.ndarray and self.values.flags.fnc:
+            values = self.values.T.take(indices, axis=1).T
+        elif isinstance(self.values, Columns) or (self.xp is np and not self.values.flags.carray):
             values = self.values[indices, :]
         else:
             values = self.xp.take(self.values, there, axis=0)

@@ -125,7 +125,9 @@ class CellRows:
             # Two levels then lie as far apart as two standardised numbers do on average.
             weights[numbers:] *= np.where(choices.ordered, 1, 2)
             weights = np.append(weights[:numbers], weights[numbers + choices.axis_owners])
-            view = np.vstack([points[SCALES[member]] * np.sqrt(weights)[:, None], np.ones(len(parts))])
+            view = np.vstack(
+                [points[SCALES[member]] * np.sqrt(weights)[:, None], np.ones(len(parts))]
+            )
             parts[:, member] = _k_means(view, rng.choice(len(parts), count, replace=False))
         return parts
 
@@ -193,7 +195,7 @@ def _k_means(columns: Floats, seeds: Indices) -> Indices:
 
 
 def _without_each(sums: Floats) -> Floats:
-    """Write over the folds' sums, which follow an empty entry: their total, and that without each."""
+    """Over an empty entry and then the folds' sums, write their total and that without each."""
     sums[1:].sum(axis=0, out=sums[0])
     np.subtract(sums[0], sums[1:], out=sums[1:])
     return sums if len(sums) > 2 else sums[:1]

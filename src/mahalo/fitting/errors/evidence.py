@@ -106,7 +106,9 @@ def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
 
 def _caution(bulk: float, count: int) -> float:
     """The factor on the evidence needed, in a table of so many rows."""
-    return float(1 + _FEW_ROWS / count + bulk**_BULK_POWER * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5))
+    return float(
+        1 + _FEW_ROWS / count + bulk**_BULK_POWER * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5)
+    )
 
 
 def _is_zero(error: Error) -> bool:

@@ -85,7 +85,9 @@ def _between(
 ) -> tuple[float, float]:
     """Match the mean rise of ln D² over a range of its quantiles."""
     count = len(descending)
-    shares, laws = _ladder(min(max(20 / count, first), 0.5), min(max(4 / count, last), 0.25), numerator)
+    shares, laws = _ladder(
+        min(max(20 / count, first), 0.5), min(max(4 / count, last), 0.25), numerator
+    )
     seen = np.interp(shares * (count + 1) - 1, np.arange(count), descending)
     # A rise taken from few rows is uncertain, and too low an estimate costs more than too high.
     rise = (seen.mean() - seen[0]) * (1 + 1.5 / (shares[0] * count))

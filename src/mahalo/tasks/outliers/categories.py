@@ -72,12 +72,12 @@ class Effects:
 
         A missing level is taken to be the one that suits the row's `points` best.
         """
-        total, unknown = np.zeros(points.shape), np.zeros(table.count, bool)
+        total, unknown = np.zeros(points.shape, order="F"), np.zeros(table.count, bool)
         holes = []
         for column, (effects, says_nothing) in self._by_code.items():
             cells = table.column(column)
             codes, missing = np.fmin(cells, len(effects) - 1).astype(np.intp), np.isnan(cells)
-            total += effects.take(codes, axis=0)
+            total += effects.T.take(codes, axis=1).T
             unknown |= says_nothing[codes] & ~missing
             if np.count_nonzero(missing):
                 holes.append((np.flatnonzero(missing), effects[~says_nothing]))

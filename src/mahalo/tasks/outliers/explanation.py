@@ -4,7 +4,7 @@ import numpy as np
 
 from mahalo.model.gaussian import Gaussian
 from mahalo.rows import Table
-from mahalo.rows.arrays import AnyArray, Floats, Indices
+from mahalo.rows.arrays import AnyArray, Floats, Indices, one_in_each_row
 from mahalo.tasks.outliers.verdicts import Verdicts
 
 
@@ -12,7 +12,7 @@ def record_drivers(
     cells: AnyArray, drivers: Indices, expected: Floats, used: Indices, out: Verdicts
 ) -> None:
     """`cells` are of the table's `used` columns, and `drivers` count among those."""
-    out["observed"] = observed = cells[np.arange(len(cells)), drivers]
+    out["observed"] = observed = one_in_each_row(cells, drivers)
     out["expected"] = expected
     out["driver"] = np.where(np.isnan(observed), -1, used[drivers])
 

@@ -16,7 +16,7 @@ from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.columns import Columns
 from mahalo.tasks.outliers.base import OutlierTest
 from mahalo.tasks.outliers.explanation import record_breaches, record_drivers
-from mahalo.tasks.outliers.verdicts import Verdicts, unjudged
+from mahalo.tasks.outliers.verdicts import VERDICT, Verdicts
 
 # P-values under this come from the tail's law, and larger ones are ranks.
 EDGE = 0.02
@@ -72,7 +72,7 @@ class MixtureTest(OutlierTest):
         return replace(self, depths=np.quantile(np.append(0, depths[depths > 0]), shares))
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
-        out = unjudged(table.count)
+        out = np.zeros(table.count, VERDICT)  # Its memory is first touched by the threads.
         if len(self.measured) < table.width:
             table.refuse_infinity()  # The kernels would miss it in the columns left out.
 
@@ -115,6 +115,8 @@ class MixtureTest(OutlierTest):
         if explain:
             explained = self.density.drivers(warped, nearest)
             record_drivers(np.asarray(cells.values), *explained, self.measured, out)
+        else:
+            out["observed"], out["expected"], out["driver"] = np.nan, np.nan, -1
 
     def _depth(self, cells: Table, scores: Floats) -> Floats:
         """How ordinary each row is: 0 at the edge and beyond, and larger within it.

@@ -10,7 +10,7 @@ from mahalo.fitting.errors.mechanisms import RandomRows
 from mahalo.model.findings import Finding
 from mahalo.persistence import saved_as
 from mahalo.rows import Table, threads
-from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row
+from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, one_in_each_row
 from mahalo.sketch.curves import Curves
 from mahalo.sketch.profile import WILD_GAP, Profile
 from mahalo.sketch.relations import Relations
@@ -21,6 +21,7 @@ from mahalo.tasks.outliers.verdicts import (
     OFF_A_CURVE,
     OFF_A_RELATION,
     TOO_SMALL,
+    VERDICT,
     Verdicts,
     unjudged,
 )
@@ -175,19 +176,21 @@ class TableTest(OutlierTest):
 
         def fill(block: Table, out: Verdicts) -> None:
             cells = block.select(self.measured).to_host()
+            if len(self.measured) < len(self.numbers) or np.count_nonzero(np.isinf(cells)):
+                block.refuse_infinity()
             points, span = density.points(cells), slice(block.start - table.start, None)
             shifts, unknown[span][: block.count] = effects.of_rows(block, points)
-            residuals = Table((points - shifts) * shrinkage, start=block.start)
+            points -= shifts
+            residuals = Table(points if fitted else points * shrinkage, start=block.start)
             out[...] = given.verdicts(residuals, fitted, "ignore", explain)
             if explain:
-                drivers, rows = out["driver"].astype(np.intp), np.arange(block.count)
-                moved = shifts[rows, drivers] + out["expected"] / shrinkage
+                drivers = np.maximum(out["driver"], 0, dtype=np.intp)
+                moved = one_in_each_row(shifts, drivers) + out["expected"] / shrinkage
                 record_drivers(
                     cells, drivers, density.cell_values(drivers, moved), self.measured, out
                 )
 
-        table.refuse_infinity()
-        table.visit(fill, out := unjudged(table.count), 5 * table.width)
+        table.visit(fill, out := np.empty(table.count, VERDICT), 5 * table.width)
         # Populations and exact relations are those of the numbers alone.
         every = self.gaussian._covariance.support or self._populations
         if len(rows := np.arange(table.count) if every else unknown.nonzero()[0]):

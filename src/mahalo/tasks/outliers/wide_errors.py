@@ -45,7 +45,10 @@ def with_errors(test: TableTest, sketch: Sketch, names: tuple[str, ...] | None) 
         found = explain(cells, profile, steps, cells[:, :0], (WrongFactor, Exchange, Code))
         if not any(error.columns for error in found.errors):
             return test
-        density = found.density or RobustFit.of(cells[found.kept], steps, found.groups[found.kept]).density
+        density = (
+            found.density
+            or RobustFit.of(cells[found.kept], steps, found.groups[found.kept]).density
+        )
         facts = sample_findings(table, measured, found, density, None)
     errors = ErrorModel(replace(density, near_zero=None), found.errors, found.shares)
     return replace(test, measured=measured, errors=errors, suspect=1.0, facts=facts)
