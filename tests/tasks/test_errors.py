@@ -97,10 +97,22 @@ def test_a_displaced_column_is_told_with_what_was_expected(rng):
     assert figures["expected"] == pytest.approx(clean.age.median(), abs=5)
 
 
-def test_a_familiar_unit_is_found_in_a_quarter_of_the_rows(rng):
+@pytest.mark.parametrize("error", ["pounds", "exchange"])
+def test_a_familiar_error_is_found_in_a_quarter_of_the_rows(error):
+    def is_found(rng):
+        frame, wrong, _ = spoilt(rng, ERRORS[error][0], 0.25)
+        found = mahalo.outliers(frame)
+        return found.outlier[wrong].mean() > 0.95 and found.findings[0].kind == ERRORS[error][1]
+
+    assert np.mean(draws(is_found, 20)) >= 0.85
+
+
+def test_an_error_in_bulk_hides_no_other(rng):
     frame, wrong, _ = spoilt(rng, ERRORS["pounds"][0], 0.25)
+    frame.loc[580:, "age"] = 999.0
     found = mahalo.outliers(frame)
-    assert found.findings[0].kind == "factor" and found.outlier[wrong].mean() > 0.95
+    assert [each.kind for each in found.findings[:2]] == ["factor", "code"]
+    assert found.outlier[wrong].mean() > 0.95 and found.outlier[580:].all()
 
 
 @pytest.mark.parametrize("factor", [0.65, 1.35])

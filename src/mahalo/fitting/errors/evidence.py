@@ -126,14 +126,16 @@ class Case:
     scores: Floats
     profile: Profile
 
-    @property
-    def is_promising(self) -> bool:
-        """Whether a proposal is worth a fit, where the density is that of the core."""
+    def stands_out(self, in_bulk: bool = False) -> bool:
+        """Whether a proposal parts its rows from the others, where the density is that of the core.
+
+        With `in_bulk`, it must do so by the least that may be asked of so many rows.
+        """
         if self._is_stuck or (_is_zero(self.error) and self.taken.mean() < _MOST_ZEROS):
             return True
         apart = max(separation(self.scores, self.taken, self.others, 0.5), self._smallness)
         usual, least = (
-            1 + (self.taken.mean() / bulk) ** _BULK_POWER / _MOST_WEIGHT
+            1 + in_bulk * (self.taken.mean() / bulk) ** _BULK_POWER / _MOST_WEIGHT
             for bulk in (_BULK, _DIFFUSE_BULK)
         )
         may_be_many = self.error.diffuse or self.error.mechanism

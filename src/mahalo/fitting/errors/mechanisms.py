@@ -27,7 +27,7 @@ _FAMILIAR_NATS = 4.5
 _OFF_SCALE = 5
 
 
-class _Reversible(Error):
+class Reversible(Error):
     """A mechanism that maps clean rows one to one, so that its density is theirs."""
 
     mechanism = True
@@ -49,7 +49,7 @@ class _Reversible(Error):
 
 @saved_as("factor: error[d]", column="index[d]", factor="float", exact="float")
 @dataclass(frozen=True)
-class WrongFactor(_Reversible):
+class WrongFactor(Reversible):
     """A column is `factor` times too large. `exact` is a familiar one that fits as well, or it."""
 
     column: int
@@ -129,7 +129,7 @@ def _slip(factor: float) -> float:
 
 @saved_as("exchange: error[d]", first="index[d]", second="index[d]")
 @dataclass(frozen=True)
-class Exchange(_Reversible):
+class Exchange(Reversible):
     """Two columns have changed places."""
 
     first: int

@@ -4,6 +4,7 @@ Errors are proposed against the rows' core, which they cannot have pulled. A pro
 against a density of all other rows, and stands if its rows lie far enough from those.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from mahalo.fitting.densities import CORE_SHARE, RobustFit, fit_core
 from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, gains_of, log_ratios
 from mahalo.fitting.errors.evidence import MOST_IN_GROUPS, Case
-from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, WrongFactor
+from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, Reversible, WrongFactor
 from mahalo.fitting.errors.naming import is_vague, named
 from mahalo.fitting.errors.odd_cells import Code, Displaced, FarGroup, WildCells, spread_of
 from mahalo.model.density import Density, Likelihoods
@@ -42,6 +43,8 @@ _MOST_FITS, _SETTLED = 2, 0.9
 _ALIKE, _ALIKE_FOR_THE_CORE = 0.01, 0.04
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
 _CROWDING = 0.04
+# The share of the rows in a core that errors in bulk stay out of, and the least that those have.
+_MAJORITY, _BULK_COPY = 0.55, 0.15
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,11 @@ class Explanation:
 
 
 class _Trial(NamedTuple):
-    """An error with the nats that it gains, and the rows that it takes.
-
-    One that is `glaring` gets a trial even after others have used up theirs.
-    """
+    """An error with the nats that it gains, and the rows that it takes."""
 
     gain: float
     error: Error
     rows: Mask
-    glaring: bool = False
 
 
 def explain(
@@ -84,14 +83,11 @@ def explain(
     steps: Floats,
     codes: Floats,
     kinds: tuple[type[Error], ...] = KINDS,
-    core: float = CORE_SHARE,
 ) -> Explanation:
-    """The first few rows must be a fair sample. `codes` are their categories, if they have any.
-
-    The `core` is the share of the rows that proposals take for clean.
-    """
+    """The first few rows must be a fair sample. `codes` are their categories, if they have any."""
     first, wild = slice(_SEARCHED_ROWS), any_in_row(profile.wild(cells))
-    search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds, core)
+    search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds)
+    search.find_copy()
     while len(search.errors) < _MOST_ERRORS and (search.find_one() or search.look_past_refused()):
         pass
     errors, causes, groups = tuple(search.errors), search.causes, search.groups
@@ -132,10 +128,9 @@ class _ErrorSearch:
         codes: Floats,
         wild: Mask,
         kinds: tuple[type[Error], ...],
-        core: float,
     ) -> None:
         self._cells, self._profile, self._steps, self._codes = cells, profile, steps, codes
-        self._kinds, self._core = kinds, core
+        self._kinds = kinds
         self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
         self._refused: list[Mask] = []
         self._cleared = self._in_core = np.zeros(len(cells), bool)
@@ -145,17 +140,29 @@ class _ErrorSearch:
         self.density: Density | None = None
         self.fitted = np.zeros(len(cells), bool)
 
+    def find_copy(self) -> None:
+        """Errors in bulk would be a part of the usual core. Only those that copy the other rows can
+        be told from a population, and they are sought against a core of the bare majority."""
+        if kinds := [kind for kind in self._kinds if issubclass(kind, Reversible)]:
+            core = fit_core(self._cells[self._tame], self._steps, True, _MAJORITY)
+            for case in self._proposals(core, _MAJORITY, kinds, _BULK_COPY)[:1]:
+                self._accept(case, [case.error])
+
     def find_one(self) -> bool:
         """Try the proposals that gain most, until one stands or too many have been refused."""
-        trials = sorted(self._proposals(), key=lambda trial: -trial.gain)
-        for trial in trials:
-            if len(self._refused) >= _MOST_REFUSALS + trial.glaring:
+        others = self._open & ~self._cleared & self._tame
+        if np.mean(others != self._in_core) > _ALIKE_FOR_THE_CORE:
+            self.core, self._in_core = fit_core(self._cells[others], self._steps, True), others
+        cases = self._proposals(self.core, CORE_SHARE, self._kinds)
+        for case in cases:
+            # One that is glaring gets a trial even after others have used up theirs.
+            if len(self._refused) >= _MOST_REFUSALS + case.is_glaring:
                 continue
-            if not any(_overlap(trial.rows, rows) > 1 - _SAME_ROWS for rows in self._refused):
-                rivals = [each for each in trials if _overlap(each.rows, trial.rows) > _SAME_ROWS]
-                if self._accept(trial.rows, [each.error for each in rivals]):
+            if not any(_overlap(case.taken, rows) > 1 - _SAME_ROWS for rows in self._refused):
+                rivals = [each for each in cases if _overlap(each.taken, case.taken) > _SAME_ROWS]
+                if self._accept(case, [each.error for each in rivals]):
                     return True
-                self._refused.append(trial.rows)
+                self._refused.append(case.taken)
         return False
 
     def look_past_refused(self) -> bool:
@@ -178,39 +185,43 @@ class _ErrorSearch:
         grouped: Mask = np.array([*(not each.diffuse for each in self.errors), False])
         return np.asarray(grouped[self.causes])
 
-    def _proposals(self) -> list[_Trial]:
-        """The best of each kind, if it parts some rows from the others."""
+    def _proposals(
+        self, core: Density, share: float, kinds: Sequence[type[Error]], least: float = 0.0
+    ) -> list[Case]:
+        """The best of each kind that parts at `least` this share from the others, best first.
+
+        The `core` is that of this `share` of the rows.
+        """
         doubted = self._open & ~self._cleared
         others, count = doubted & self._tame, int(doubted.sum())
-        if np.mean(others != self._in_core) > _ALIKE_FOR_THE_CORE:
-            self.core = fit_core(self._cells[others], self._steps, warp=True, share=self._core)
-            self._in_core = others
-        core = self.core
         scores = np.maximum(
             core.scores(self._cells), 2 * (core.smallness(self._cells) - USUAL_SQUARE)
         )
         scores *= doubted
         farthest = np.argsort(-scores, kind="stable")
-        top = farthest[: max(int((1 - self._core) * count), count - others.sum() + 2)]
+        top = farthest[: max(int((1 - share) * count), count - others.sum() + 2)]
         outer = Likelihoods(core, self._cells[top])
         suspects, trials = Suspects(outer, self._cells[doubted], self._profile), []
         every = Likelihoods(core, self._cells)
-        for kind in self._kinds:
+        for kind in kinds:
             errors = list(kind.proposals(suspects))
             if errors and kind is not Code:
                 ratios = np.fmax(kind.log_densities(errors, outer) - outer.of_rows, -np.inf)
                 gains, taken = gains_of(ratios, count)
                 sizes, width = np.maximum(taken.sum(axis=1), 1), len(self._steps)
                 gains -= [each.price(size, width) for each, size in zip(errors, sizes, strict=True)]
+                gains[sizes < least * count] = 0.0
                 errors = [errors[gains.argmax()]] if gains.max() > 0 else []
-            for error in errors:
-                trial = self._tried(error, every, doubted, kind in (FarGroup, Displaced))
-                case = Case(
-                    trial.error, every, trial.rows, others & ~trial.rows, scores, self._profile
-                )
-                if trial.gain > 0 and case.is_promising:
-                    trials.append(trial._replace(glaring=case.is_glaring))
-        return trials
+            refit = kind in (FarGroup, Displaced)
+            trials += [self._tried(error, every, doubted, refit) for error in errors]
+        trials = sorted((each for each in trials if each.gain > 0), key=lambda each: -each.gain)
+        cases = []
+        for _, error, taken in trials:
+            # Two sets of far rows would each make the other seem a part of the tail.
+            apart = (each.rows for each in trials if not (each.rows & taken).any())
+            rest = others & ~taken & ~next(apart, taken)
+            cases.append(Case(error, every, taken, rest, scores, self._profile))
+        return [case for case in cases if case.stands_out()]
 
     def _tried(self, error: Error, rows: Likelihoods, among: Mask, refit: bool) -> _Trial:
         count = int(among.sum())
@@ -230,8 +241,11 @@ class _ErrorSearch:
         self._fits.append((labels, RobustFit.of(self._cells[rows], self._steps, labels[rows])))
         return self._fits[-1][1].density
 
-    def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
+    def _accept(self, proposal: Case, rivals: list[Error]) -> bool:
         """Fit the other rows, and take the best of some rival errors that the evidence allows."""
+        if not proposal.stands_out(in_bulk=True):
+            return False
+        taken = proposal.taken
         for _ in range(_MOST_FITS):
             fitted = self._open & self._tame & ~taken
             density = self._density_of(fitted)
@@ -245,7 +259,7 @@ class _ErrorSearch:
                 break
             taken = trials[0].rows
         scores = density.scores(self._cells, 1.0 * fitted)
-        for gain, error, taken, _ in trials:
+        for gain, error, taken in trials:
             if gain < _LEAST_GAIN:
                 break
             case = Case(error, rows, taken, fitted & ~taken, scores, self._profile)

@@ -22,7 +22,6 @@ from mahalo.errors import DataError, name_columns
 from mahalo.fitting.cross_fitting import cross_fit
 from mahalo.fitting.densities import RobustFit, fit_closely, fit_core
 from mahalo.fitting.errors import ErrorModel, Explanation, explain
-from mahalo.fitting.errors.mechanisms import WrongFactor
 from mahalo.fitting.errors.odd_cells import FarGroup, WildCells
 from mahalo.fitting.estimate.base import warn_of_rank
 from mahalo.fitting.estimate.robust import MOST_ROBUST_COLUMNS, TooFewRows
@@ -56,8 +55,6 @@ from mahalo.tasks.outliers.wide_errors import with_errors
 _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 # From so many on, rows that look Gaussian hold no error that could hide another.
 _SURELY_GAUSSIAN = 200
-# The share of the rows in a core that should lie within the largest population.
-_MAJORITY = 0.55
 # The range of p-values under which a row may have an error that was found.
 _SUSPECT = 0.01, 0.1
 
@@ -161,13 +158,6 @@ class _TableFit:
         if not self.novelty and (usual is None or len(usual) < count):
             found = explain(cells, profile, steps, self._codes)
             usual = None if found.groups.any() else usual_rows(cells[found.kept])
-        mixture = self._mixture_test(cells, steps, found) if usual is None else None
-        if mixture and not self.novelty and populations(mixture.density) is not None:
-            # A core that spans populations is too wide to show a factor, and one of them may even
-            # be a copy of the main body.
-            copies = explain(cells, profile, steps, self._codes, (WrongFactor,), _MAJORITY)
-            if copies.shares.sum() > found.shares.sum():
-                found, mixture = copies, self._mixture_test(cells, steps, copies)
         plain: OutlierTest
         if usual is not None:
             numeric = selected(self.rows, self.numbers)
@@ -177,8 +167,7 @@ class _TableFit:
             if not any(error.columns for error in found.errors):
                 density = replace(density, near_zero=None)  # It would spoil the exact laws.
         else:
-            assert mixture is not None
-            plain = mixture = self._on_support(mixture)
+            plain = mixture = self._on_support(self._mixture_test(cells, steps, found))
             density, owners = mixture.density, mixture.populations
         errors = ErrorModel(density, found.errors, found.shares)
 
