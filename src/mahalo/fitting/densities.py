@@ -1,7 +1,6 @@
 """Fit the density of clean rows: to their core, robustly to all of them, or closely."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from mahalo.model.gaussian import Gaussian
 from mahalo.model.near_zero import NearZero
 from mahalo.model.warps import Warps
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, median
+from mahalo.rows.arrays import Floats, Indices, Mask, median
 from mahalo.sketch.profile import MOST_UNEXPLAINED, RIDGE, Profile
 
 # The core leaves out more rows than errors are likely to fill, once the wild ones are gone.
@@ -33,6 +32,8 @@ _MOST_COMPONENTS, _ROWS_PER_MEAN_CELL, _LEAST_SIZE = 6, 8, 3
 _POPULATION_GAP = 0.7
 # Further steps of EM would let components close in on groups of errors.
 _STEPS = 3
+# A fit whose rows differ by no more than this share is only moved, by one more step.
+_ALIKE = 0.01
 # Rows that are known to be clean are followed closely, within a budget of covariance cells.
 _MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18, 1e-4
 # The share of a column's values that may be too small: before errors are found, and after.
@@ -93,9 +94,10 @@ class _Columns:
         return Density(components, float(sizes.sum()), heights)
 
 
-def fit_core(cells: Floats, steps: Floats, warp: bool, share: float = CORE_SHARE) -> Density:
-    """One component, of the rows nearest to it. `steps` are those of the whole table's columns."""
-    whole = Profile.of(cells)
+def fit_core(
+    cells: Floats, whole: Profile, steps: Floats, warp: bool, share: float = CORE_SHARE
+) -> Density:
+    """One component, of the rows nearest to it. The `whole` table has this profile and `steps`."""
     columns = _Columns.of(whole, steps, False)
     points = columns.points(cells)
     last, sizes = int(share * len(cells)), np.fmax(np.abs(points), 0)
@@ -113,42 +115,42 @@ def fit_core(cells: Floats, steps: Floats, warp: bool, share: float = CORE_SHARE
     return replace(core, near_zero=NearZero.of(cells, whole, _SMALL_ERRORS) if warp else None)
 
 
-@dataclass(frozen=True)
-class RobustFit:
-    """A few components that no error can pull, and the `density` that they make."""
+class RobustFits:
+    """Densities of some of the `cells`' rows, by a few components that no error can pull."""
 
-    columns: _Columns
-    mixture: MixtureFit
-    near_zero: NearZero | None
+    def __init__(self, cells: Floats, steps: Floats, most: int = _MOST_COMPONENTS) -> None:
+        self._cells, self._steps, self._most = cells, steps, most
+        self._fresh: list[tuple[Indices, Profile, _Columns, MixtureFit]] = []
+        self._densities: dict[bytes, Density] = {}
 
-    @classmethod
-    def of(
-        cls, cells: Floats, steps: Floats, groups: Indices, most: int = _MOST_COMPONENTS
-    ) -> "RobustFit":
-        """On plain columns, or on warped ones if one component is likelier there.
+    def density(self, rows: Mask, groups: Indices) -> Density:
+        """Each of the rows' `groups` starts with a component of its own."""
+        labels = np.where(rows, groups, -1)
+        if (key := labels.tobytes()) not in self._densities:
+            profile, columns, fit = self._fitted(cells := self._cells[rows], labels)
+            kept = fit.sizes >= min(_LEAST_SIZE, fit.sizes.max())
+            density = columns.density(fit.gaussians[kept], fit.sizes[kept])
+            near_zero = NearZero.of(cells, profile, _SMALL_STRAYS)
+            self._densities[key] = replace(density, near_zero=near_zero)
+        return self._densities[key]
 
-        Each of the rows' `groups` starts with a component of its own.
-        """
-        (count, width), profile = cells.shape, Profile.of(cells, most_wild=MOST_UNEXPLAINED)
-        most = min(most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
+    def _fitted(self, cells: Floats, labels: Indices) -> tuple[Profile, _Columns, MixtureFit]:
+        """On plain columns, or on warped ones if one component is likelier there."""
+        (count, width), steps = cells.shape, self._steps
+        for known, profile, columns, fit in self._fresh:
+            if np.count_nonzero(known != labels) <= _ALIKE * len(labels):
+                start = carried(fit, points := columns.points(cells))
+                return profile, columns, improve(points, np.ones(count), start, fit.design, 1)
+        profile = Profile.of(cells, most_wild=MOST_UNEXPLAINED)
+        most = min(self._most, 2 * width, count // (_ROWS_PER_MEAN_CELL * (width + 1)))
         outlines = (_Outline.of(cells, _Columns.of(profile, steps, warp)) for warp in (False, True))
         _, columns, points, usual, pulls = max(outlines, key=lambda each: each.log_likelihood)
-        start = Start(bisect(usual, most, _parted_at_gaps(cells, profile, steps, groups)), pulls)
+        groups = _parted_at_gaps(cells, profile, steps, labels[labels >= 0])
         design = Design(columns.floor, LAW, PRIOR_ROWS * width)
-        mixture = improve(points, np.ones(count), start, design, _STEPS, 0.0)
-        return cls(columns, mixture, NearZero.of(cells, profile, _SMALL_STRAYS))
-
-    def moved(self, cells: Floats) -> "RobustFit":
-        """One step of EM toward rows that are nearly the same as those fitted."""
-        points, design = self.columns.points(cells), self.mixture.design
-        mixture = improve(points, np.ones(len(cells)), carried(self.mixture, points), design, 1)
-        return replace(self, mixture=mixture)
-
-    @cached_property
-    def density(self) -> Density:
-        gaussians, sizes = self.mixture.gaussians, self.mixture.sizes
-        kept = sizes >= min(_LEAST_SIZE, sizes.max())
-        return replace(self.columns.density(gaussians[kept], sizes[kept]), near_zero=self.near_zero)
+        start = Start(bisect(usual, most, groups), pulls)
+        fit = improve(points, np.ones(count), start, design, _STEPS, 0.0)
+        self._fresh.append((labels, profile, columns, fit))
+        return profile, columns, fit
 
 
 class _Outline(NamedTuple):

@@ -211,10 +211,10 @@ def _wild_count(values: Floats, start: int, most: float, mirrored: bool = False)
     count, upper = len(values), values[len(values) // 2 - 1 :]
     if not np.count_nonzero(upper[1:] - upper[:-1] > WILD_GAP * (upper[:-1] - values[start])):
         return 0
-    places = np.flatnonzero(np.diff(values) > 0)
+    places = (values[1:] > values[:-1]).nonzero()[0]
     gaps, extents = values[places + 1] - values[places], values[places] - values[start]
     within = places + 1 - start
-    others = within - np.maximum.accumulate(np.diff(places, prepend=-1))
+    others = within - np.maximum.accumulate(places - np.append(-1, places[:-1]))
     # A constant has no extent, even with its mean filled in beside it, so its size stands in.
     constant = others <= (within / 4 if len(places) < FEW_VALUES else 0)
     extents = np.maximum(extents, constant * abs(values[count // 2]))

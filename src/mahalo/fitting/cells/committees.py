@@ -21,7 +21,9 @@ _RIDGE, _LEAST_RIDGE = 0.06, 0.002
 _LEAST_VARIANCE = 1e-7
 # Members differ by the metric that parts their rows. Columns' weights have this gamma shape.
 _METRIC_SHAPE = 2.0
-_MEANS_STEPS, _MOST_EM_STEPS, _PART_STEPS = 8, 100, 2
+_MEANS_STEPS, _MOST_EM_STEPS = 8, 100
+# The components expect the holes anew once for each of these shares of the cells that is missing.
+_MISSING_FOR_STEPS = 0.0, 0.02
 # In deviations: no value counts for more in parting the rows.
 _TAME = 4
 # The rows that an empty component has, at the centre of all.
@@ -48,17 +50,15 @@ class CellRows:
         EM runs until the means and covariances of one component move by less than the `tolerance`.
         """
         whole = np.zeros((len(self.values), MEMBERS))
-        width, incomplete = self._points.shape[2], np.isnan(self._points).any()
+        width, missing = self._points.shape[2], np.isnan(self._points).mean()
         law: Gaussians = loops.room(1, width), np.eye(width)[None, ..., None] + loops.room(1, 1, 1)
-        for _ in range(_MOST_EM_STEPS * incomplete):
+        for _ in range(_MOST_EM_STEPS if missing else 0):
             earlier, law = law, self._step(whole, np.ones(MEMBERS), law)
-            if (
-                max(np.abs(new - old).max() for new, old in zip(law, earlier, strict=True))
-                < tolerance
-            ):
+            moved = max(np.abs(new - old).max() for new, old in zip(law, earlier, strict=True))
+            if moved < tolerance:
                 break
         parts = self._parts(sizes, law, rng)
-        for _ in range(_PART_STEPS * incomplete):
+        for _ in range(np.count_nonzero(missing > np.array(_MISSING_FOR_STEPS))):
             law = self._step(parts, sizes, law)
         sums = self._sums(parts, sizes, law, folds)
         means, covariances, shares = self._gaussians(sums, sizes)

@@ -30,11 +30,17 @@ _SHARE_STEPS = 8
 
 
 class Suspects:
-    """Of all the `cells`, the `rows` that lie outside the core, the farthest first."""
+    """Of all the `cells`, the `rows` that lie outside the core, the farthest first.
 
-    def __init__(self, rows: Likelihoods, cells: Floats, profile: Profile) -> None:
+    Errors in under the `least` share of the rows are not sought.
+    """
+
+    def __init__(
+        self, rows: Likelihoods, cells: Floats, profile: Profile, least: float = 0.0
+    ) -> None:
         self.rows, self.cells, self.profile = rows, cells, profile
         self.sizes = sorted({1, *(max(round(share * len(cells)), 2) for share in SEED_SHARES)})
+        self.sizes = [round(least * len(cells))] if least else self.sizes
         # Errors in a scale or a design cannot be told from its levels.
         self.fine = profile.levels > FEW_VALUES
 

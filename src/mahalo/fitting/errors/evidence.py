@@ -49,7 +49,10 @@ _MISSED = 0.2
 # Separation counts as it is where each row gains this many nats, times the root of the width. It
 # counts e times less for this `displacement`, and never more than so many times less or more.
 _USUAL_GAIN, _DISPLACED, _MOST_WEIGHT = 2.7, 0.25, 3.0
-# In a table of so many rows it doubles too, as few rows fall short of their own law's extent.
+# Against the core, which flatters it, a proposal must gain so many nats a row.
+_LEAST_GAIN_A_ROW = 1
+# In a table of so many rows the evidence needed doubles, as few rows fall short of their
+# own law's extent.
 _FEW_ROWS = 30
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
 _FEW_ROWS_FOR_BULK = 200
@@ -126,22 +129,38 @@ class Case:
     scores: Floats
     profile: Profile
 
-    def stands_out(self, in_bulk: bool = False) -> bool:
-        """Whether a proposal parts its rows from the others, where the density is that of the core.
+    @property
+    def stands_out(self) -> bool:
+        """Whether a proposal parts its rows from the others, where the density is the core's."""
+        return self._is_a_spike or self._apart > 1 or self._is_beyond_gaps
 
-        With `in_bulk`, it must do so by the least that may be asked of so many rows.
-        """
-        if self._is_stuck or (_is_zero(self.error) and self.taken.mean() < _MOST_ZEROS):
+    def has_a_chance(self, gain: float) -> bool:
+        """Whether a proposal that stands out, and gains so many nats there, is worth a fit."""
+        error, size = self.error, int(self.taken.sum())
+        if self._is_a_spike:
             return True
-        apart = max(separation(self.scores, self.taken, self.others, 0.5), self._smallness)
+        if gain < _LEAST_GAIN_A_ROW * size:
+            return False
         usual, least = (
-            1 + in_bulk * (self.taken.mean() / bulk) ** _BULK_POWER / _MOST_WEIGHT
+            1 + (self.taken.mean() / bulk) ** _BULK_POWER / _MOST_WEIGHT
             for bulk in (_BULK, _DIFFUSE_BULK)
         )
-        may_be_many = self.error.diffuse or self.error.mechanism
-        if apart > usual or (apart > least and may_be_many and self._loss < _LOSSES[-1]):
+        if self._apart > usual or self._is_beyond_gaps:
             return True
+        may_be_many = error.diffuse or error.mechanism
+        return bool(self._apart > least and may_be_many and self._loss < _LOSSES[-1])
+
+    @property
+    def _is_a_spike(self) -> bool:
+        return self._is_stuck or (_is_zero(self.error) and bool(self.taken.mean() < _MOST_ZEROS))
+
+    @property
+    def _is_beyond_gaps(self) -> bool:
         return isinstance(self.error, FarGroup) and self._gaps > _GAPS
+
+    @cached_property
+    def _apart(self) -> float:
+        return max(separation(self.scores, self.taken, self.others, 0.5), self._smallness)
 
     @property
     def is_glaring(self) -> bool:
@@ -228,7 +247,7 @@ class Case:
         weight = gain**2 * np.exp(-displacement(cells[self.taken], cells[self.others]) / _DISPLACED)
         return float(np.clip(weight, 1 / _MOST_WEIGHT, _MOST_WEIGHT))
 
-    @property
+    @cached_property
     def _gaps(self) -> float:
         return gaps(self.rows.cells, self.taken, self.others, self.profile)
 

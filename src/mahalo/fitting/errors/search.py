@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.fitting.densities import CORE_SHARE, RobustFit, fit_core
+from mahalo.fitting.densities import CORE_SHARE, RobustFits, fit_core
 from mahalo.fitting.errors.base import Error, ErrorModel, Suspects, gains_of, log_ratios
 from mahalo.fitting.errors.evidence import MOST_IN_GROUPS, Case
 from mahalo.fitting.errors.mechanisms import Exchange, RandomRows, Reversible, WrongFactor
@@ -39,8 +39,8 @@ _LEAST_GAIN = 1
 _SAME_ROWS = 0.4
 # The rows of a trial and the density of the others are found in turn, until they settle.
 _MOST_FITS, _SETTLED = 2, 0.9
-# A density is fitted afresh once this share of its rows has changed. The core is robust to more.
-_ALIKE, _ALIKE_FOR_THE_CORE = 0.01, 0.04
+# The core is fitted afresh once this share of its rows has changed.
+_ALIKE = 0.04
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
 _CROWDING = 0.04
 # The share of the rows in a core that errors in bulk stay out of, and the least that those have.
@@ -52,7 +52,6 @@ class Explanation:
     """The `errors` and their `shares`, and each row's cause: the place of its error, or -1.
 
     `kept` marks the rows to fit. Those of them that lie apart have one of the `groups` above 0.
-    `density` is that of just those rows, if it was fitted on the way.
     """
 
     errors: tuple[Error, ...]
@@ -60,13 +59,18 @@ class Explanation:
     causes: Indices
     kept: Mask
     groups: Indices
-    density: Density | None
+    fits: RobustFits
 
     @classmethod
-    def none(cls, count: int) -> "Explanation":
-        """That of so many rows which are all clean."""
-        groups = np.zeros(count, np.intp)
-        return cls((), np.empty(0), groups - 1, groups == 0, groups, None)
+    def none(cls, cells: Floats, steps: Floats) -> "Explanation":
+        """That of rows which are all clean."""
+        groups = np.zeros(len(cells), np.intp)
+        return cls((), np.empty(0), groups - 1, groups == 0, groups, RobustFits(cells, steps))
+
+    @property
+    def density(self) -> Density:
+        """That of the rows that are kept."""
+        return self.fits.density(self.kept, self.groups)
 
 
 class _Trial(NamedTuple):
@@ -108,15 +112,12 @@ def explain(
     ):
         groups, wild = np.where(wild & (groups == 0), groups.max() + 1, groups), wild & False
     kept = (causes < 0) & ~wild
-    known = search.density if np.array_equal(kept, search.fitted) else None
-    return Explanation(errors, shares, causes, kept, groups, known)
+    fits = search.fits if len(cells) <= _SEARCHED_ROWS else RobustFits(cells, steps)
+    return Explanation(errors, shares, causes, kept, groups, fits)
 
 
 class _ErrorSearch:
-    """`density` is that of the `fitted` rows, from the last error that was accepted.
-
-    `core` made the last proposals.
-    """
+    """`core` made the last proposals, and `density` tried the last error that was accepted."""
 
     core: Density
 
@@ -134,33 +135,34 @@ class _ErrorSearch:
         self._tame = ~wild if wild.mean() < 0.5 else np.ones(len(cells), bool)
         self._refused: list[Mask] = []
         self._cleared = self._in_core = np.zeros(len(cells), bool)
-        self._fits: list[tuple[Indices, RobustFit]] = []
+        self.fits = RobustFits(cells, steps)
         self.errors: list[Error] = []
         self.causes, self.groups = np.full(len(cells), -1), np.zeros(len(cells), np.intp)
         self.density: Density | None = None
-        self.fitted = np.zeros(len(cells), bool)
 
     def find_copy(self) -> None:
         """Errors in bulk would be a part of the usual core. Only those that copy the other rows can
         be told from a population, and they are sought against a core of the bare majority."""
         if kinds := [kind for kind in self._kinds if issubclass(kind, Reversible)]:
-            core = fit_core(self._cells[self._tame], self._steps, True, _MAJORITY)
-            for case in self._proposals(core, _MAJORITY, kinds, _BULK_COPY)[:1]:
-                self._accept(case, [case.error])
+            core = fit_core(self._cells[self._tame], self._profile, self._steps, True, _MAJORITY)
+            for gain, case in self._proposals(core, _MAJORITY, kinds, _BULK_COPY)[:1]:
+                if case.has_a_chance(gain):
+                    self._accept(case.taken, [case.error])
 
     def find_one(self) -> bool:
         """Try the proposals that gain most, until one stands or too many have been refused."""
         others = self._open & ~self._cleared & self._tame
-        if np.mean(others != self._in_core) > _ALIKE_FOR_THE_CORE:
-            self.core, self._in_core = fit_core(self._cells[others], self._steps, True), others
+        if np.mean(others != self._in_core) > _ALIKE:
+            self.core = fit_core(self._cells[others], self._profile, self._steps, True)
+            self._in_core = others
         cases = self._proposals(self.core, CORE_SHARE, self._kinds)
-        for case in cases:
+        for gain, case in cases:
             # One that is glaring gets a trial even after others have used up theirs.
             if len(self._refused) >= _MOST_REFUSALS + case.is_glaring:
                 continue
             if not any(_overlap(case.taken, rows) > 1 - _SAME_ROWS for rows in self._refused):
-                rivals = [each for each in cases if _overlap(each.taken, case.taken) > _SAME_ROWS]
-                if self._accept(case, [each.error for each in rivals]):
+                rivals = [c.error for _, c in cases if _overlap(c.taken, case.taken) > _SAME_ROWS]
+                if case.has_a_chance(gain) and self._accept(case.taken, rivals):
                     return True
                 self._refused.append(case.taken)
         return False
@@ -187,7 +189,7 @@ class _ErrorSearch:
 
     def _proposals(
         self, core: Density, share: float, kinds: Sequence[type[Error]], least: float = 0.0
-    ) -> list[Case]:
+    ) -> list[tuple[float, Case]]:
         """The best of each kind that parts at `least` this share from the others, best first.
 
         The `core` is that of this `share` of the rows.
@@ -201,7 +203,7 @@ class _ErrorSearch:
         farthest = np.argsort(-scores, kind="stable")
         top = farthest[: max(int((1 - share) * count), count - others.sum() + 2)]
         outer = Likelihoods(core, self._cells[top])
-        suspects, trials = Suspects(outer, self._cells[doubted], self._profile), []
+        suspects, trials = Suspects(outer, self._cells[doubted], self._profile, least), []
         every = Likelihoods(core, self._cells)
         for kind in kinds:
             errors = list(kind.proposals(suspects))
@@ -216,12 +218,12 @@ class _ErrorSearch:
             trials += [self._tried(error, every, doubted, refit) for error in errors]
         trials = sorted((each for each in trials if each.gain > 0), key=lambda each: -each.gain)
         cases = []
-        for _, error, taken in trials:
+        for gain, error, taken in trials:
             # Two sets of far rows would each make the other seem a part of the tail.
             apart = (each.rows for each in trials if not (each.rows & taken).any())
             rest = others & ~taken & ~next(apart, taken)
-            cases.append(Case(error, every, taken, rest, scores, self._profile))
-        return [case for case in cases if case.stands_out()]
+            cases.append((gain, Case(error, every, taken, rest, scores, self._profile)))
+        return [(gain, case) for gain, case in cases if case.stands_out]
 
     def _tried(self, error: Error, rows: Likelihoods, among: Mask, refit: bool) -> _Trial:
         count = int(among.sum())
@@ -232,23 +234,11 @@ class _ErrorSearch:
             return self._tried(better, rows, among, False)
         return _Trial(float(gain) - error.price(taken.sum(), len(self._steps)), error, taken)
 
-    def _density_of(self, rows: Mask) -> Density:
-        """A fit of nearly the same rows, in the same groups, is only moved."""
-        labels = np.where(rows, self.groups, -1)
-        for known, fit in self._fits:
-            if (changed := np.count_nonzero(known != labels)) <= _ALIKE * len(rows):
-                return (fit.moved(self._cells[rows]) if changed else fit).density
-        self._fits.append((labels, RobustFit.of(self._cells[rows], self._steps, labels[rows])))
-        return self._fits[-1][1].density
-
-    def _accept(self, proposal: Case, rivals: list[Error]) -> bool:
+    def _accept(self, taken: Mask, rivals: list[Error]) -> bool:
         """Fit the other rows, and take the best of some rival errors that the evidence allows."""
-        if not proposal.stands_out(in_bulk=True):
-            return False
-        taken = proposal.taken
         for _ in range(_MOST_FITS):
             fitted = self._open & self._tame & ~taken
-            density = self._density_of(fitted)
+            density = self.fits.density(fitted, self.groups)
             rows = Likelihoods(density, self._cells)
             trials = sorted(
                 (self._tried(each, rows, self._open, True) for each in rivals),
@@ -275,7 +265,7 @@ class _ErrorSearch:
                     continue
             self.causes[case.evident if case.evident.any() else taken] = len(self.errors)
             self.errors.append(error)
-            self.density, self.fitted = density, fitted
+            self.density = density
             return True
         return False
 

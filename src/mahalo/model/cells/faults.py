@@ -135,8 +135,7 @@ class Faults:
         evidence = self.evidence(values, fits) if evidence is None else evidence
         found, _, alone = self._judged(values, fits, evidence, _MOST_WRONG)
         # Many far cells would pass for one far row, which heavy tails allow.
-        far = alone > _FAR_ALONE
-        far &= far.sum(axis=1, keepdims=True) >= _MANY
+        far = _many_far(alone)
         found.probabilities[far] = np.maximum(found.probabilities[far], 1 - 1 / alone[far])
         # A cell that was set aside early may fit well, once those that were found later are gone.
         likely = found.probabilities > 0.5
@@ -199,7 +198,7 @@ class Faults:
                 alone[rows] > _FOLLOWED, _SUREST * (2 + np.log1p(alone[rows])), odds[rows]
             )
             rest, worst, each = values[rows], doubts.argmax(axis=1), np.arange(len(rows))
-            rest[each, worst] = np.nan
+            rest[each, worst] = rest[_many_far(alone[rows])] = np.nan
             deeper, more, _ = self._judged(
                 rest, fits[rows], self.evidence(rest, fits[rows]), depth - 1
             )
@@ -296,6 +295,11 @@ class Faults:
             )
             lumps[:, tied] *= np.maximum(ties, _RAREST)
         return lumps
+
+
+def _many_far(alone: Floats) -> Mask:
+    far = alone > _FAR_ALONE
+    return np.asarray(far & (far.sum(axis=1, keepdims=True) >= _MANY))
 
 
 def _broad_density(points: Floats) -> Floats:

@@ -246,7 +246,9 @@ def fit_model(rows: Rows, check: bool) -> tuple[CellModel, list[CellFit]]:
     # Wild values in bulk are errors or a population, and only the search for errors can tell which.
     in_bulk = (sketch.weights @ sketch.profile.wild(sketch.values)).max() / sketch.weights.sum()
     outliers = _outlier_model(rows) if check or in_bulk > MOST_UNEXPLAINED else None
-    found = corrections(outliers, sketch.table(rows.columns).with_weights(None), fitted=True)
+    spoilt = outliers and any(each.kind != "population" for each in outliers._findings[None])
+    sample = sketch.table(rows.columns).with_weights(None)
+    found = corrections(outliers if spoilt else None, sample, fitted=True)
     counts = [
         _level_counts(sketch, column, len(rows.schema.levels[column]))
         for column in rows.schema.categories

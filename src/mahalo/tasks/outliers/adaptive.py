@@ -20,7 +20,7 @@ from mahalo.covariance.support import Support
 from mahalo.display import counted
 from mahalo.errors import DataError, name_columns
 from mahalo.fitting.cross_fitting import cross_fit
-from mahalo.fitting.densities import RobustFit, fit_closely, fit_core
+from mahalo.fitting.densities import RobustFits, fit_closely, fit_core
 from mahalo.fitting.errors import ErrorModel, Explanation, explain
 from mahalo.fitting.errors.odd_cells import FarGroup, WildCells
 from mahalo.fitting.estimate.base import warn_of_rank
@@ -154,7 +154,7 @@ class _TableFit:
         profile = whole.select(self.measured)
         steps = grains(cells, profile, curves := Curves.of(cells, profile))
         usual = usual_rows(cells) if self.novelty or count >= _SURELY_GAUSSIAN else None
-        found = Explanation.none(count)
+        found = Explanation.none(cells, steps)
         if not self.novelty and (usual is None or len(usual) < count):
             found = explain(cells, profile, steps, self._codes)
             usual = None if found.groups.any() else usual_rows(cells[found.kept])
@@ -163,11 +163,12 @@ class _TableFit:
             numeric = selected(self.rows, self.numbers)
             columns = self.numbers.searchsorted(self.measured)
             plain, owners = self._exact_test(usual, numeric, columns), None
-            density = RobustFit.of(usual, steps, np.zeros(len(usual), np.intp), most=1).density
+            groups = np.zeros(len(usual), np.intp)
+            density = RobustFits(usual, steps, most=1).density(groups == 0, groups)
             if not any(error.columns for error in found.errors):
                 density = replace(density, near_zero=None)  # It would spoil the exact laws.
         else:
-            plain = mixture = self._on_support(self._mixture_test(cells, steps, found))
+            plain = mixture = self._on_support(self._mixture_test(cells, profile, steps, found))
             density, owners = mixture.density, mixture.populations
         errors = ErrorModel(density, found.errors, found.shares)
 
@@ -209,7 +210,9 @@ class _TableFit:
         every = len(usual) == len(self.cells)
         return exact_test(self.plain, rows, columns, usual, self.sketch, every)
 
-    def _mixture_test(self, cells: Floats, steps: Floats, found: Explanation) -> MixtureTest:
+    def _mixture_test(
+        self, cells: Floats, profile: Profile, steps: Floats, found: Explanation
+    ) -> MixtureTest:
         """Of these columns alone. Rows that are known to be clean are followed closely, and the
         tail is then that of rows which each of a few fits held out."""
         clean, share = cells[found.kept], len(self.cells) / self.sketch.total
@@ -221,8 +224,7 @@ class _TableFit:
             density, core = fit_closely(cells, cells), fit_closely(cells, cells, 1)
             scores = cross_fit(held_out, self.sketch.folds()[self._listed])
         else:
-            density = found.density or RobustFit.of(clean, steps, found.groups[found.kept]).density
-            core = fit_core(clean, steps, warp=False)
+            density, core = found.density, fit_core(clean, profile, steps, warp=False)
             scores = density.scores(clean, 1.0)
         width = cells.shape[1]
         # Coarse steps shorten distances too, but there the next step out must not seem far.
@@ -238,13 +240,13 @@ class _TableFit:
 
     def _residual_test(self, residuals: Floats, steps: Floats) -> OutlierTest:
         """Rows that do not fit their categories can repeat too, but in no way that has a name."""
-        found = Explanation.none(len(residuals))
+        found, profile = Explanation.none(residuals, steps), Profile.of(residuals)
         if not self.novelty:
             none, kinds = residuals[:, :0], (WildCells, FarGroup)
-            found = explain(residuals, Profile.of(residuals), steps, none, kinds)
+            found = explain(residuals, profile, steps, none, kinds)
         if (usual := usual_rows(residuals[found.kept])) is not None:
             return self._exact_test(usual, Table(residuals), np.arange(len(steps)))
-        return self._mixture_test(residuals, steps, found)
+        return self._mixture_test(residuals, profile, steps, found)
 
     def _on_support(self, test: MixtureTest) -> MixtureTest:
         """The same test, of all the numeric columns."""

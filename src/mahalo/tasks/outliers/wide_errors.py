@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mahalo.fitting.densities import RobustFit
 from mahalo.fitting.errors import ErrorModel, explain
 from mahalo.fitting.errors.mechanisms import Exchange, WrongFactor
 from mahalo.fitting.errors.odd_cells import Code
@@ -45,10 +44,7 @@ def with_errors(test: TableTest, sketch: Sketch, names: tuple[str, ...] | None) 
         found = explain(cells, profile, steps, cells[:, :0], (WrongFactor, Exchange, Code))
         if not any(error.columns for error in found.errors):
             return test
-        density = (
-            found.density
-            or RobustFit.of(cells[found.kept], steps, found.groups[found.kept]).density
-        )
+        density = found.density
         facts = sample_findings(table, measured, found, density, None)
     errors = ErrorModel(replace(density, near_zero=None), found.errors, found.shares)
     return replace(test, measured=measured, errors=errors, suspect=1.0, facts=facts)
