@@ -48,10 +48,9 @@ def calibrated(
         return None
     left_out, ranks = LeftOut(parts, points), np.full(len(points), float(width))
     weights = weights_for(shares, parts.owners[left_out.components], points.weights)
-    amounts = np.array([shrinkage.diagonal])
-    squared = left_out.distances(shrinkage.pooled, amounts, np.arange(count)).squared[0]
+    squared = left_out.at(shrinkage, np.arange(count)).squared
     law = student_law(squared[left_out.components, np.arange(len(points))], ranks, weights)[0]
-    membership = _uncalibrated(components, frame, parts, shrinkage, law)
+    membership = uncalibrated(components, frame, parts, shrinkage, law)
     least = squared.min(axis=0)
     expected = _WARPED_EXCESS if parts.warps else 1.0
     far, relative = Ranking.of(surprise(law.p_value(least, width)), weights, expected), None
@@ -61,23 +60,10 @@ def calibrated(
     return replace(membership, far=far, relative=relative)
 
 
-def carried_over(
-    earlier: Membership,
-    components: Components,
-    frame: Frame,
-    parts: ClassParts,
-    shrinkage: Shrinkage,
-) -> Membership:
-    """An earlier calibration, for components that have taken in some more rows."""
-    membership = _uncalibrated(components, frame, parts, shrinkage, earlier.laws[0])
-    return replace(
-        membership, far=earlier.far, relative=earlier.relative if membership.whole else None
-    )
-
-
-def _uncalibrated(
+def uncalibrated(
     components: Components, frame: Frame, parts: ClassParts, shrinkage: Shrinkage, law: Law
 ) -> Membership:
+    """The tests that give p-values, as yet without their rankings."""
     whole = None
     if parts.family.sums.outer:
         within = components.covariance or frame.covariance(parts, 0, 1, shrinkage.diagonal)

@@ -27,8 +27,8 @@ from mahalo.tasks.classify.calibration import calibrated
 from mahalo.tasks.classify.correction import corrected
 from mahalo.tasks.classify.evidence import Evidence
 from mahalo.tasks.classify.frame import Frame
-from mahalo.tasks.classify.parts import PLAIN, ClassParts, Shrinkage, labels_of
-from mahalo.tasks.classify.structure import StructureSearch
+from mahalo.tasks.classify.parts import PLAIN, ClassParts, Shrinkage
+from mahalo.tasks.classify.structure import best_structure
 from mahalo.tasks.classify.training import Classes, prepare
 from mahalo.tasks.classify.tuning import Tuner, tested_rows
 
@@ -123,17 +123,14 @@ class ClassifierOptions:
             tested = np.empty(0, np.intp) if plain else tested_rows(parts, points())
             if len(tested) >= 2 and given:
                 _ = found.model  # This refuses too little shrinkage.
-                found = replace(
-                    found, law=Tuner(parts, points().take(tested), shares).given(given).law
-                )
+                law = Tuner(parts, points(), tested, shares, self.pooled).given(given).law
+                found = replace(found, law=law)
             elif len(tested) >= 2:
-                best = StructureSearch(tested, shares, self.pooled).best(training)
-                parts, points, (shrinkage, law) = best.parts, lambda: best.points, best.trial[:2]
-                own = parts.owners[labels_of(best.points)[tested]]
-                correction = corrected(
-                    best.trial.log_odds, training.rows().take(tested), own, shares
-                )
-                found = replace(found, shrinkage=shrinkage, law=law, correction=correction)
+                best = best_structure(training, tested, shares, self.pooled)
+                tuner, shrinkage, rows = best.tuner, best.shrinkage, training.rows().take(tested)
+                parts, points = tuner.parts, lambda: tuner.points
+                correction = corrected(best.log_odds, rows, tuner.classes, shares)
+                found = replace(found, shrinkage=shrinkage, law=best.law, correction=correction)
             found = replace(found, parts=parts.only_pooled() if shrinkage.pooled == 1 else parts)
             components = found.model._components
 

@@ -14,7 +14,7 @@ from mahalo.covariance import FULL
 from mahalo.rows import threads
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.sketch import Sketch
-from mahalo.tasks.classify.parts import ClassParts, labels_of
+from mahalo.tasks.classify.parts import ClassParts, Shrinkage, labels_of
 
 # What is left of a variance that a single row made.
 _FLAT = 1e-9
@@ -66,6 +66,11 @@ class LeftOut:
         squared *= fullness
         log_dets -= len(parts.target) * np.log(fullness)
         return Distances(squared, log_dets + np.log(parts.target).sum())
+
+    def at(self, shrinkage: Shrinkage, chosen: Indices) -> Distances:
+        """`distances` for one shrinkage, in arrays of shape (components, rows)."""
+        found = self.distances(shrinkage.pooled, np.array([shrinkage.diagonal]), chosen)
+        return Distances(found.squared[0], found.log_dets[0])
 
     @property
     def components(self) -> Indices:

@@ -1,6 +1,6 @@
 """Choose what describes the classes: which columns are warped, and how many components each has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from mahalo.rows.sampling import Sample
 from mahalo.sketch import Sketch
 from mahalo.sketch.profile import RIDGE
 from mahalo.tasks.classify.frame import encoded
-from mahalo.tasks.classify.parts import ClassParts, Shrinkage, labels_of
+from mahalo.tasks.classify.parts import ClassParts, labels_of
 from mahalo.tasks.classify.training import Training, completed
 from mahalo.tasks.classify.tuning import Trial, Tuner, significant
 
@@ -40,79 +40,52 @@ _LAST_FEW = 10
 _DOUBT, _FEWEST_TO_TEST = 0.001, 20
 
 
-@dataclass(frozen=True)
-class Structure:
-    """Components, the sampled rows as they see them, and how the tested ones of those fared."""
+def best_structure(training: Training, tested: Indices, shares: Floats, pooled: bool) -> Trial:
+    """Go from one Gaussian for each class to richer structures, while the `tested` rows gain."""
+    parts, points = training.parts, training.points()
+    seen = training.frame.kept(encoded(training.rows(), training.encoding))
+    # An indicator has a ridge already, in place of its rounding.
+    rounding = seen.take(slice(_SHAPING_ROWS)).profile.steps ** 2 / 12
+    parts = replace(parts, floor=np.where(parts.floor > 0, parts.floor, rounding))
+    straight = Tuner(parts, points, tested, shares, pooled)
+    # Nothing can be fitted anew if a class has no sampled row.
+    if len(np.unique(labels_of(points))) < len(parts) or _is_gaussian(parts, points.take(tested)):
+        return straight.best()
+    if not (warps := _warps(training, seen)):
+        return _split(straight.best())
+    bent = replace(seen, values=warps.apply(Table(seen.values)).values)
+    bent = completed(bent, parts.family, training.parts.floor)
+    parts = replace(parts, warps=warps).refitted(bent, parts.owners)
+    best = replace(straight, parts=parts, points=bent).best()
+    if significant(best.losses - straight.given(best.shrinkage, best.law).losses):
+        best = straight.best(best.shrinkage)
+    return _split(best)
 
-    parts: ClassParts
-    points: Sketch
-    trial: Trial
 
-
-@dataclass(frozen=True)
-class StructureSearch:
-    """Goes from one Gaussian for each class to richer structures, while the `tested` rows gain."""
-
-    tested: Indices
-    shares: Floats
-    pooled: bool
-
-    def best(self, training: Training) -> Structure:
-        parts, points = training.parts, training.points()
-        seen = training.frame.kept(encoded(training.rows(), training.encoding))
-        # An indicator has a ridge already, in place of its rounding.
-        rounding = seen.take(slice(_SHAPING_ROWS)).profile.steps ** 2 / 12
-        parts = replace(parts, floor=np.where(parts.floor > 0, parts.floor, rounding))
-        # Nothing can be fitted anew if a class has no sampled row.
-        if len(np.unique(labels_of(points))) < len(parts) or _is_gaussian(
-            parts, points.take(self.tested)
-        ):
-            return self._tuned(parts, points)
-        if not (warps := _warps(training, seen)):
-            return self._split(self._tuned(parts, points))
-        bent = replace(seen, values=warps.apply(Table(seen.values)).values)
-        bent = completed(bent, parts.family, training.parts.floor)
-        best = self._tuned(replace(parts, warps=warps).refitted(bent, parts.owners), bent)
-        straight = self._tuner(parts, points).given(best.trial.shrinkage, best.trial.law)
-        if significant(best.trial.losses - straight.losses):
-            best = self._tuned(parts, points, best.trial.shrinkage)
-        return self._split(best)
-
-    def _tuned(self, parts: ClassParts, points: Sketch, near: Shrinkage | None = None) -> Structure:
-        return Structure(parts, points, self._tuner(parts, points).best(self.pooled, near))
-
-    def _tuner(self, parts: ClassParts, points: Sketch) -> Tuner:
-        return Tuner(parts, points.take(self.tested), self.shares)
-
-    def _split(self, best: Structure) -> Structure:
-        """Cut each class in 2, 4, 8 and 16. A class keeps a cut only if its own rows get likelier,
-        and all are undone unless the log loss falls."""
-        first, classes = best, best.parts.owners[labels_of(best.points)]
-        least = best.trial.losses.sum()
-        for count in _COUNTS:
-            if not significant(best.trial.losses) or ((cut := _cut(first, count)) < 0).all():
-                break
-            before = labels_of(best.points)
-            finer = np.where(cut >= 0, before.max() + 1 + cut, before)
-            tuner = self._tuner(*_regrouped(best, finer))
-            gains = (
-                tuner.given(best.trial.shrinkage, best.trial.law).densities - best.trial.densities
-            )
-            verdicts = {k: significant(gains[rows]) for k, rows in group_rows(classes[self.tested])}
-            # A class that was not tested follows most of those that were.
-            gained = np.full(len(self.shares), np.mean(list(verdicts.values())) > 0.5)
-            gained[list(verdicts)] = list(verdicts.values())
-            if not gained.any():
-                break
-            split = self._tuned(
-                *_regrouped(best, np.where(gained[classes], finer, before)), best.trial.shrinkage
-            )
-            if (loss := split.trial.losses.sum()) >= least:
-                break
-            least = loss
-            # A gain that is not yet significant may be so after a finer cut.
-            best = split if significant(best.trial.losses - split.trial.losses) else best
-        return best
+def _split(best: Trial) -> Trial:
+    """Cut each class in 2, 4, 8 and 16. A class keeps a cut only if its own rows get likelier, and
+    all are undone unless the log loss falls."""
+    whole, least = best.tuner, best.losses.sum()
+    for count in _COUNTS:
+        if not significant(best.losses) or ((cut := _cut(whole, count)) < 0).all():
+            break
+        before = labels_of(best.tuner.points)
+        finer = np.where(cut >= 0, before.max() + 1 + cut, before)
+        gains = _regrouped(whole, finer).given(best.shrinkage, best.law).densities - best.densities
+        verdicts = {k: significant(gains[rows]) for k, rows in group_rows(whole.classes)}
+        # A class that was not tested follows most of those that were.
+        gained = np.full(len(whole.shares), np.mean(list(verdicts.values())) > 0.5)
+        gained[list(verdicts)] = list(verdicts.values())
+        if not gained.any():
+            break
+        kept = np.where(gained[best.tuner.parts.owners[before]], finer, before)
+        split = _regrouped(whole, kept).best(best.shrinkage)
+        if (loss := split.losses.sum()) >= least:
+            break
+        least = loss
+        # A gain that is not yet significant may be so after a finer cut.
+        best = split if significant(best.losses - split.losses) else best
+    return best
 
 
 def _is_gaussian(parts: ClassParts, points: Sketch) -> bool:
@@ -129,7 +102,7 @@ def _is_gaussian(parts: ClassParts, points: Sketch) -> bool:
     return all(shape_statistics(each).max() < most for each in (np.vstack(classes), *classes))
 
 
-def _cut(whole: Structure, count: int) -> Indices:
+def _cut(whole: Tuner, count: int) -> Indices:
     """A number for each row's part of its component, or -1 where that is too small to be cut."""
     parts, points, family = whole.parts, whole.points, whole.parts.family
     scale = np.sqrt(family.constrained(parts.target))
@@ -152,13 +125,13 @@ def _cut(whole: Structure, count: int) -> Indices:
     return found
 
 
-def _regrouped(whole: Structure, numbers: Indices) -> tuple[ClassParts, Sketch]:
+def _regrouped(whole: Tuner, numbers: Indices) -> Tuner:
     """With rows of equal numbers as components, in the order of their classes."""
     parts, span = whole.parts, numbers.max() + 1
     keys = parts.owners[labels_of(whole.points)] * span + numbers
     keys, labels = np.unique(keys, return_inverse=True)
     points = replace(whole.points, labels=labels)
-    return parts.refitted(points, keys // span), points
+    return replace(whole, parts=parts.refitted(points, keys // span), points=points)
 
 
 def _warps(training: Training, seen: Sketch) -> Warps | None:

@@ -1,6 +1,7 @@
 """Choose the shrinkage and the tails by one cost, that of rows left out one at a time."""
 
 import math
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -43,9 +44,10 @@ _PATIENCE = 0.5
 class Trial(NamedTuple):
     """How held-out rows fared: each one's weighted log loss, and ln density in its own class.
 
-    `log_odds` has a row for each tested class.
+    `log_odds` has a row for each class that the `tuner` tests.
     """
 
+    tuner: "Tuner"
     shrinkage: Shrinkage
     law: Law
     distances: Distances
@@ -77,31 +79,41 @@ def weights_for(shares: Floats, classes: Indices, weights: Floats) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
+@dataclass
 class Tuner:
-    """Tries settings on the tested `points`. `shares` are those of the classes."""
+    """Tries settings for some `parts` on those of their `points` that are `tested`.
 
-    def __init__(self, parts: ClassParts, points: Sketch, shares: Floats) -> None:
-        self._parts, self._left_out = parts, LeftOut(parts, points)
-        own = parts.owners[self._left_out.components]
-        classes, truth = np.unique(own, return_inverse=True)
-        self._chosen = np.flatnonzero(np.isin(parts.owners, classes))
-        self._log_shares = np.log(parts.shares(shares + 1e-12))[self._chosen, None]
-        self._members = 1.0 * (parts.owners[self._chosen] == classes[:, None])
-        self._truth = truth * len(own) + np.arange(len(own))
-        self._weights = weights_for(shares, own, points.weights)
+    `shares` are those of the classes. If `pooled`, they must share one covariance.
+    """
 
-    def best(self, pooled: bool, near: Shrinkage | None = None) -> Trial:
+    parts: ClassParts
+    points: Sketch
+    tested: Indices
+    shares: Floats
+    pooled: bool
+
+    def __post_init__(self) -> None:
+        parts, points = self.parts, self.points.take(self.tested)
+        self._left_out, self.classes = LeftOut(parts, points), parts.owners[labels_of(points)]
+        present, truth = np.unique(self.classes, return_inverse=True)
+        self._chosen = np.flatnonzero(np.isin(parts.owners, present))
+        self._log_shares = np.log(parts.shares(self.shares + 1e-12))[self._chosen, None]
+        self._members = 1.0 * (parts.owners[self._chosen] == present[:, None])
+        self._truth = truth * len(points) + np.arange(len(points))
+        self._weights = weights_for(self.shares, self.classes, points.weights)
+
+    def best(self, near: Shrinkage | None = None) -> Trial:
         """The best shrinkage, and then the best tails for it.
 
         The search walks along the strengths while they are about as good as the best so far. It
         starts from the pooled covariance, or `near` an earlier choice.
         """
-        parts, width = self._parts, len(self._parts.target)
+        parts, width = self.parts, len(self.parts.target)
         correlated, typical = parts.family.sums.outer and width > 1, float(parts.counts.mean())
         unit, leans = (width + 3, _LEANS) if correlated else (4, _LEANS[:1])
         moves = _rounded(1 / (1 + typical / (_STRENGTHS * unit)))
         fine = len(self._chosen) * width**3 < _FINE_BUDGET or not correlated
-        moves = moves[:1] if pooled or parts.must_pool else moves[:: 1 if fine else 2]
+        moves = moves[:1] if self.pooled or parts.must_pool else moves[:: 1 if fine else 2]
         first = int(np.abs(np.log(moves / near.pooled)).argmin()) if near else 0
         best = self._cheapest(moves[first], leans)
         lean = leans[[np.abs(leans - best.shrinkage.diagonal / moves[first]).argmin()]]
@@ -118,10 +130,7 @@ class Tuner:
 
     def given(self, shrinkage: Shrinkage, law: Law | None = None) -> Trial:
         """With this shrinkage, and these tails or else the best."""
-        amounts = np.array([shrinkage.diagonal])
-        distances = Distances(
-            *(each[0] for each in self._left_out.distances(shrinkage.pooled, amounts, self._chosen))
-        )
+        distances = self._left_out.at(shrinkage, self._chosen)
         if law is None:
             return self._with_best_tails(shrinkage, distances)
         return self._trial(shrinkage, distances, law)
@@ -139,14 +148,14 @@ class Tuner:
         best = min(
             (self._trial(shrinkage, distances, law) for law in _TAILS), key=attrgetter("cost")
         )
-        if self._parts.counts.sum() < _PLENTY:
+        if self.parts.counts.sum() < _PLENTY:
             return best
         plain = self._trial(shrinkage, distances, CHI_SQUARED)
         gains = (plain.losses - best.losses, best.densities - plain.densities)
         return best if any(map(significant, gains)) else plain
 
     def _trial(self, shrinkage: Shrinkage, distances: Distances, law: Law) -> Trial:
-        width, count = len(self._parts.target), len(self._weights)
+        width, count = len(self.parts.target), len(self._weights)
         heights = self._log_shares - distances.log_dets / 2
         joint = law.log_density(distances.squared.copy(), float(width), heights)
         top = joint.max(axis=0)
@@ -162,7 +171,7 @@ class Tuner:
         losses *= self._weights
         densities = (own + top) * self._weights
         cost = float(losses.sum() - densities.sum() * (_SHAPE_ROWS / count / width))
-        return Trial(shrinkage, law, distances, losses, densities, joint, round(cost, 6))
+        return Trial(self, shrinkage, law, distances, losses, densities, joint, round(cost, 6))
 
 
 def _rounded(amounts: Floats) -> Floats:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mahalo.rows import Table, add, threads
-from mahalo.rows.arrays import Indices
+from mahalo.rows.arrays import Labels
 from mahalo.rows.sampling import Sample
-from mahalo.tasks.classify.calibration import carried_over
+from mahalo.tasks.classify.calibration import uncalibrated
 from mahalo.tasks.classify.evidence import Evidence
 from mahalo.tasks.classify.fitting import ClassifierOptions, Solution
 from mahalo.tasks.classify.parts import PLAIN, ClassParts, labels_of, sums_by_label
@@ -28,46 +28,35 @@ def updated(
     choose on."""
     if earlier:
         model, frame, given = earlier.model, earlier.frame, options.given_shrinkage()
-        classes = Classes.of(evidence, earlier.classes.complete)
-        table = model._rows(classes.numbered(later).table(evidence.columns)).reduce(
-            lambda t: t, add
-        )
-        support = frame.support.support
+        classes, support = Classes.of(evidence, earlier.classes.complete), frame.support.support
+        rows = model._rows(classes.numbered(later).table(evidence.columns))
+        table, new_class = rows.reduce(lambda t: t, add), len(classes.labels) > len(model.labels)
         stale = later.total > len(later.values) or given not in (None, earlier.shrinkage)
         stale |= bool(support and (support.broken(model._seen(table), frame.anchor) >= 0).any())
-        grown = (
-            len(classes.labels) > len(model.labels)
-            or classes.sizes.sum() >= _GROWTH * earlier.chosen_at
-        )
+        grown = new_class or classes.sizes.sum() >= _GROWTH * earlier.chosen_at
         needs_no_rows = given in PLAIN and not earlier.encoding
         if not (stale or grown if has_rows else stale and needs_no_rows):
             with threads.algebra(table.width), np.errstate(all="ignore"):
-                parts = _joined(
-                    earlier,
-                    np.searchsorted(classes.labels, model.labels),
-                    len(classes.labels),
-                    table,
-                )
-                solution = replace(
-                    earlier, classes=classes, shares=options.shares(classes), parts=parts
-                )
-                if len(classes.labels) > len(model.labels):
+                parts, shares = _joined(earlier, classes.labels, table), options.shares(classes)
+                solution = replace(earlier, classes=classes, shares=shares, parts=parts)
+                if new_class:
                     solution = replace(solution, correction=None, fences=None)
-                if membership := model._membership:
-                    rest = (solution.model._components, frame, parts, earlier.shrinkage)
-                    solution.model._calibration = carried_over(membership, *rest)
+                if old := model._membership:  # Its rankings still serve.
+                    fit = (solution.model._components, frame, parts, earlier.shrinkage)
+                    new = uncalibrated(*fit, old.laws[0])
+                    relative = old.relative if new.whole else None
+                    solution.model._calibration = replace(new, far=old.far, relative=relative)
             return solution
     solution = options.solve(evidence)
     solution.chosen_at = solution.classes.sizes.sum()
     return solution
 
 
-def _joined(earlier: Solution, places: Indices, count: int, table: Table) -> ClassParts:
-    """Each tame row joins the likeliest component of its class, and a new class gets one.
-
-    `places` are those of the earlier classes among the `count` that there are now.
-    """
-    model, parts, new = earlier.model, earlier.parts, np.setdiff1d(np.arange(count), places)
+def _joined(earlier: Solution, labels: Labels, table: Table) -> ClassParts:
+    """Each tame row joins the likeliest component of its class, and a new class gets one."""
+    model, parts = earlier.model, earlier.parts
+    places = labels.searchsorted(model.labels)
+    new = np.setdiff1d(np.arange(len(labels)), places)
     if earlier.fences is not None and not len(new):
         low, high = earlier.fences[:, labels_of(table)]
         values = table.to_host()[:, model._schema.numbers(table.width)]

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,6 @@ from mahalo.moments.sums import Sums
 from mahalo.rows import Rows, Table, add
 from mahalo.rows.arrays import Indices, Mask, to_host
 from mahalo.rows.labels import group_rows
-from mahalo.rows.sampling import Sample
 from mahalo.sketch.sketch import FOLDS, Sketch
 from mahalo.tasks.classify import ClassifierOptions
 from mahalo.tasks.classify.evidence import Evidence, class_moments, draw_sample
@@ -38,45 +38,26 @@ class Validation:
         return float(self.confusion.trace() / self.confusion.sum())
 
 
-@dataclass(frozen=True)
-class _Folded:
-    folds: list[Groups]
-    sample: Sample
-
-    @classmethod
-    def of_table(cls, kind: type[Sums], numbers: Indices, table: Table) -> "_Folded":
-        table.refuse_infinity()
-        folds = [class_moments(kind, numbers, part) for part in _parts(table)]
-        return cls(folds, draw_sample(table))
-
-    def __add__(self, other: "_Folded") -> "_Folded":
-        return _Folded(list(map(add, self.folds, other.folds)), self.sample + other.sample)
-
-    def without(self, fold: int | None) -> tuple[Groups, Sample]:
-        groups = functools.reduce(add, (g for i, g in enumerate(self.folds) if i != fold))
-        sample = self.sample.take(_folds(self.sample.positions) != fold)
-        # The sample of the other folds is whole if that of all is.
-        total = sample.total - len(self.sample.values) + len(sample.values)
-        return groups, replace(sample, total=total)
-
-
 def cross_validate(rows: Rows, options: ClassifierOptions) -> Validation:
     """Fit in one pass, and test in a second. Each fold makes its own choices."""
     rows = rows.repeatable()
     numbers = rows.schema.numbers(rows.width)
-    gather = functools.partial(_Folded.of_table, options.sums, numbers)
-    folded = rows.reduce(gather, add, numbered=True)
-    whole = options.solve(Evidence(*folded.without(None), rows.columns, numbers))
+    gather = functools.partial(_gathered, options.sums, numbers)
+    sample, *folds = rows.reduce(gather, lambda a, b: list(map(add, a, b)), numbered=True)
+    whole = options.solve(Evidence(functools.reduce(add, folds), sample, rows.columns, numbers))
     model = whole.model
     place = {label: index for index, label in enumerate(model.labels.tolist())}
     # By label, as a fold may lack a rare class.
     options = replace(options, priors=dict(zip(place, model.shares, strict=True)))
 
     def fitted_without(fold: int) -> Mixture:
-        groups, sample = folded.without(fold)
+        groups = functools.reduce(add, folds[:fold] + folds[fold + 1 :])
+        others = sample.take(_folds(sample.positions) != fold)
+        # The sample of the other folds is whole if that of all is.
+        others = replace(others, total=sample.total - len(sample.values) + len(others.values))
         if whole.classes.complete:  # A rare class may have no complete row outside this fold.
             groups = Groups({label: m for label, m in groups.members.items() if m.complete.rows})
-        return options.solve(Evidence(groups, sample, rows.columns, numbers), deferred=True).model
+        return options.solve(Evidence(groups, others, rows.columns, numbers), deferred=True).model
 
     with quietly():
         try:
@@ -98,6 +79,12 @@ def cross_validate(rows: Rows, options: ClassifierOptions) -> Validation:
         return counts
 
     return Validation(model, rows.reduce(confusion, add, numbered=True))
+
+
+def _gathered(kind: type[Sums], numbers: Indices, table: Table) -> list[Any]:
+    """A sample of the rows, and then each fold's moments. Each of these adds."""
+    table.refuse_infinity()
+    return [draw_sample(table), *(class_moments(kind, numbers, part) for part in _parts(table))]
 
 
 def _folds(positions: Indices) -> Indices:
