@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.covariance import Full
+from mahalo.covariance import Covariance
 from mahalo.errors import DataError
 from mahalo.model.warps import Warps
 from mahalo.moments.moments import Moments
@@ -20,8 +20,9 @@ from mahalo.rows.arrays import Floats, Indices, Mask
 from mahalo.rows.labels import group_rows
 from mahalo.rows.sampling import Sample
 from mahalo.rows.types import Data, PerRow
+from mahalo.sketch.support import shared_support
 
-_SAMPLE_ROWS, _SAMPLE_CELLS, _ROWS_PER_COLUMN = 10_000, 1 << 16, 4
+_SAMPLE_ROWS, _SAMPLE_CELLS, _ROWS_PER_COLUMN = (2000, 10_000), 1 << 16, 4
 # A column with fewer values is a scale of categories, whose spacing the data cannot judge.
 _FEWEST_VALUES = 10
 # A value is wild beyond this many times the step from the median to the 5% or 95% point, both as
@@ -48,26 +49,20 @@ class Choice(NamedTuple):
     saving: float
 
 
-def sample_size(width: int) -> int:
-    return max(min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // width, 2000)), _ROWS_PER_COLUMN * width)
-
-
 def rows_to_warp(data: Data | Moments, weights: PerRow | None, groups: PerRow | None) -> Rows:
     if isinstance(data, Moments):
         raise DataError("Warps need the rows themselves, not their Moments.")
     return as_rows(data, weights=weights, labels=groups).repeatable()
 
 
-def choose_warps(rows: Rows, joint: bool = True) -> Choice:
-    """From a sample of the rows, for a covariance with correlations (`joint`) or without."""
-    return choose_for_sample(Sample.of(rows, sample_size(rows.width)), joint)
+def choose_warps(rows: Rows, joint: bool = True, quick: bool = False) -> Choice:
+    """From a sample of the rows, for a covariance with correlations (`joint`) or without.
 
-
-def choose_for_sample(sample: Sample, joint: bool = True, quick: bool = False) -> Choice:
-    """Where the sample has labels, the covariance is that within their groups.
-
-    A `quick` choice takes one start and a few steps, for a caller that will test it.
+    Where the rows have labels, the covariance is that within their groups. A `quick` choice takes
+    one start and a few steps, for a caller that will test it.
     """
+    size = np.clip(_SAMPLE_CELLS // rows.width, *_SAMPLE_ROWS)
+    sample = Sample.of(rows, max(int(size), _ROWS_PER_COLUMN * rows.width))
     weights = np.ones(len(sample.values)) if sample.weights is None else sample.weights
     groups = np.zeros(len(weights), np.intp)
     if sample.labels is not None:
@@ -89,9 +84,9 @@ def choose_for_sample(sample: Sample, joint: bool = True, quick: bool = False) -
     complete = np.asarray(observed.all(axis=0))
     if joint and complete.sum() >= max(len(weights) / 4, 2 * len(cells) + 2):
         with threads.algebra(len(cells), with_rows=True):
-            kept, related = _relations(cells[:, complete], sample.precision)
-        free &= ~related
-        parts = [(kept, complete)]
+            support = shared_support(cells.T[complete], sample.precision)
+        free &= unrelated(support)
+        parts = [(support.kept, complete)]
     else:
         parts = [(np.array([column]), observed[column]) for column in np.flatnonzero(free)]
     poles, saving = np.full(len(cells), np.nan), 0.0
@@ -103,6 +98,13 @@ def choose_for_sample(sample: Sample, joint: bool = True, quick: bool = False) -
                 bends = _quick_bends(cost, price) if quick else _cheapest_bends(cost, price)
                 poles[columns], saving = cost.poles(bends), saving + cost(0 * bends) - cost(bends)
     return Choice(_with_poles(poles, cells, extremes), saving)
+
+
+def unrelated(covariance: Covariance) -> Mask:
+    """Which columns are in no exact relation, which any warp would break."""
+    if covariance.support and covariance.support.relations is not None:
+        return np.asarray(~covariance.support.involved.any(axis=0))
+    return np.ones(len(covariance.variances), bool)
 
 
 def _blank_wild_values(column: Floats) -> bool:
@@ -120,18 +122,6 @@ def _blank_wild_values(column: Floats) -> bool:
     below, above = (_WILD, far) if up > down else (far, _WILD)
     column[(column < middle - below * down) | (column > middle + above * up)] = np.nan
     return True
-
-
-def _relations(cells: Floats, precision: Floats) -> tuple[Indices, Mask]:
-    """The independent columns, and those in an exact relation, which any warp would break."""
-    centred = cells - np.median(cells, axis=1, keepdims=True)
-    matrix = np.atleast_2d(np.cov(centred, ddof=0))
-    covariance = Full(matrix, precision * (np.abs(cells.mean(axis=1)) + centred.std(axis=1)))
-    related = np.ones(len(cells), bool)
-    related[covariance.kept] = False
-    if covariance.support and covariance.support.relations is not None:
-        related |= covariance.support.involved.any(axis=0)
-    return covariance.kept, related
 
 
 def _with_poles(poles: Floats, cells: Floats, extremes: Floats) -> Warps | None:
@@ -178,11 +168,8 @@ class _Cost:
         # make a spike of that value, whose density has no bound.
         gaps = [np.where(side > 0, side, 1).min(axis=1) for side in (falling, rising)]
         limits = np.minimum(np.log1p(1 / np.array(gaps)), _MOST_BEND) * [[-1], [1]] * free
-        count, order, sizes = (
-            float(weights.sum()),
-            groups.argsort(kind="stable"),
-            np.bincount(groups),
-        )
+        count, sizes = float(weights.sum()), np.bincount(groups)
+        order = groups.argsort(kind="stable")
         rising, falling = (side.take(rows.nonzero()[0][order], 1) for side in (rising, falling))
         ends, shares = np.hstack([low, high]).T, weights[order] / count
         return cls(rising, falling, ends, limits, shares, sizes[sizes > 0], count)

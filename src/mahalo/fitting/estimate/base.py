@@ -11,13 +11,15 @@ import numpy as np
 
 from mahalo.covariance import FULL, Covariance, Family
 from mahalo.errors import DataError, Remedy, warn
+from mahalo.fitting.estimate.adequacy import check_cells
 from mahalo.fitting.estimate.shrinkage import shrunk_where_needed
 from mahalo.model.coordinates import Coordinates
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.warps import Warps
+from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.scatter import Scatter
 from mahalo.moments.statistics import Statistics, rows_per_weight
-from mahalo.moments.sums import Counts, Sums
+from mahalo.moments.sums import ColumnSums, Counts, Sums
 from mahalo.rows import Rows, Table, add
 from mahalo.rows.arrays import Floats, Mask
 from mahalo.rows.labels import Label, group_rows
@@ -125,11 +127,6 @@ class Estimator(ABC):
     def within_groups(self, rows: Rows) -> Estimate:
         """From labelled rows: their mean, and the covariance that their groups share."""
 
-    def each_group(self, rows: Rows) -> Callable[[Label], Estimate]:
-        """A function that gives the estimate of one label's rows."""
-        members = group_members(rows)
-        return lambda label: self.estimate(members(label))
-
 
 def group_members(rows: Rows) -> Callable[[Label], Rows]:
     """A function that gives one label's rows, with as few passes over the rest as can be."""
@@ -148,6 +145,16 @@ def group_members(rows: Rows) -> Callable[[Label], Rows]:
     return members_of
 
 
+def own_centres(centres: dict[Label, Floats], table: Table, otherwise: float) -> Floats:
+    """The centre of each row's group. Rows that are not grouped have that of the label None."""
+    if None in centres or table.labels is None:
+        return centres[None]
+    found = np.empty((table.count, table.width))
+    for label, members in group_rows(table.labels):
+        found[members] = centres.get(label, otherwise)
+    return found
+
+
 def label_sizes(table: Table) -> Counter[Label]:
     assert table.labels is not None
     return Counter({label: len(rows) for label, rows in group_rows(table.labels)})
@@ -164,10 +171,12 @@ def _members(label: Label, firsts: dict[int, int], table: Table) -> Table:
     return own.with_start(firsts.get(table.start, 0))
 
 
-def with_frequencies(rows: Rows, statistics: Statistics) -> Rows:
-    """The rows that have these statistics, with their weights scaled so that they count rows."""
-    factor = rows_per_weight(statistics.total, statistics.squared_weight)
-    return rows if factor == 1 else View(rows, functools.partial(_scaled, factor))
+def surveyed(rows: Rows, kind: type[Sums] = ColumnSums) -> tuple[Rows, Statistics]:
+    """The rows and their statistics, with weights that count rows. Too few cells are refused."""
+    given = statistics_of(rows, kind)
+    check_cells(statistics := given.as_frequencies())
+    factor = rows_per_weight(given.total, given.squared_weight)
+    return rows if factor == 1 else View(rows, functools.partial(_scaled, factor)), statistics
 
 
 def _scaled(factor: float, table: Table) -> Table:

@@ -43,15 +43,17 @@ class Classical(Estimator):
         return with_true_constants(found) if statistics.incomplete else found
 
     def within_groups(self, rows: Rows) -> Estimate:
-        groups = Groups.of(self.kind, rows)
+        return with_true_relations(self.of_groups(Groups.of(self.kind, rows)), rows)
+
+    def of_groups(self, groups: Groups) -> Estimate:
         total = self.of_statistics(groups.total()).statistics
         sums, means = pooled(map(self.sums, groups.members.values()))
         if np.max(sums.count - means) <= 0:
             raise DataError("No two rows share a label, so nothing varies within the groups.")
-        found = with_true_constants(Estimate(DESCRIPTION, total, sums, means))
-        return with_true_relations(found, rows)
+        return with_true_constants(Estimate(DESCRIPTION, total, sums, means))
 
     def each_group(self, rows: Rows) -> Callable[[Label], Estimate]:
+        """A function that gives the estimate of one label's rows."""
         members = Groups.of(self.kind, rows).members
         return lambda label: self.of_statistics(members[label])
 

@@ -1,20 +1,20 @@
 """The most likely mean and covariance given every observed cell, by expectation-maximisation."""
 
 import functools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mahalo.covariance import Covariance, Full, conditionals
 from mahalo.errors import warn
 from mahalo.fitting.estimate.adequacy import check_cells
-from mahalo.fitting.estimate.base import Estimate, Estimator, with_frequencies
+from mahalo.fitting.estimate.base import Estimate, Estimator, surveyed
 from mahalo.fitting.estimate.formulas import thickened, with_formulas
 from mahalo.fitting.estimate.shrinkage import oas_intensity, shrunk
-from mahalo.moments.accumulation import accumulate, statistics_of
+from mahalo.moments.accumulation import accumulate
 from mahalo.moments.groups import Groups, pooled
 from mahalo.moments.statistics import Statistics
-from mahalo.moments.sums import ColumnSums, PairSums, Sums
+from mahalo.moments.sums import PairSums, Sums
 from mahalo.rows import Rows, Table, add
 from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, to_host
 from mahalo.rows.labels import Label, group_rows
@@ -27,37 +27,35 @@ _SETTLED = 1e-9
 _REMEMBERED_STEPS = 8
 
 
+@dataclass(frozen=True)
 class ExpectationMaximisation(Estimator):
     """Gives the sums that the rows would be expected to have if no cell were missing."""
 
+    settled: float = _SETTLED
+
     def estimate(self, rows: Rows) -> Estimate:
-        statistics = statistics_of(rows, PairSums)
-        if statistics.incomplete:
-            rows = with_frequencies(rows.repeatable(), statistics)
-        return _estimate(rows, Groups({None: statistics.as_frequencies()}))
+        rows, statistics = surveyed(rows, PairSums)
+        return self._estimate(rows, Groups({None: statistics}))
 
     def within_groups(self, rows: Rows) -> Estimate:
-        rows = rows.repeatable()
-        rows = with_frequencies(rows, statistics_of(rows, ColumnSums))
-        return _estimate(rows, Groups.of(PairSums, rows))
+        rows = surveyed(rows.repeatable())[0]
+        return self._estimate(rows, Groups.of(PairSums, rows))
 
-
-def _estimate(rows: Rows, groups: Groups) -> Estimate:
-    total = groups.total()
-    check_cells(total)
-    members = [group.complete for group in groups.members.values()]
-    if total.incomplete:
-        members = _iterate(rows, groups, total)
-    sums = members[0] if len(members) == 1 else pooled(members)[0]
-    statistics = replace(total, complete=sums, incomplete=None)
-    return Estimate(DESCRIPTION, statistics, sums, float(len(members)), _any_cell)
+    def _estimate(self, rows: Rows, groups: Groups) -> Estimate:
+        check_cells(total := groups.total())
+        members = [group.complete for group in groups.members.values()]
+        if total.incomplete:
+            members = _iterate(rows.repeatable(), groups, total, self.settled)
+        sums = members[0] if len(members) == 1 else pooled(members)[0]
+        statistics = replace(total, complete=sums, incomplete=None)
+        return Estimate(DESCRIPTION, statistics, sums, float(len(members)), _any_cell)
 
 
 def _any_cell(table: Table) -> Mask:
     return np.ones(table.count, bool)
 
 
-def _iterate(rows: Rows, groups: Groups, total: Statistics) -> list[Sums]:
+def _iterate(rows: Rows, groups: Groups, total: Statistics, settled: float) -> list[Sums]:
     """Each group's expected sums, once they have settled."""
     observed, count = [group.observed for group in groups.members.values()], len(groups.members)
     centres = np.array([np.where(s.count > 0, s.mean, total.observed.mean) for s in observed])
@@ -65,7 +63,7 @@ def _iterate(rows: Rows, groups: Groups, total: Statistics) -> list[Sums]:
     rounding, varying = total.rounding(within), total.varying(within)
     scale = np.sqrt(np.where(varying, within.variances, 1.0))
     scales = np.vstack([np.tile(scale, (count, 1)), np.outer(scale, scale)])
-    settled = _SETTLED + 8 * (rounding / scale)[varying].max(initial=0) ** 2
+    settled += 8 * (rounding / scale)[varying].max(initial=0) ** 2
 
     def update(state: Floats) -> list[Sums]:
         """One step from the standardised means (the first rows) and covariance (the rest)."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mahalo.covariance import Covariance, Diagonal, Family
-from mahalo.fitting.estimate.base import Estimate, Estimator
+from mahalo.fitting.estimate.base import Estimate, Estimator, own_centres
 from mahalo.fitting.estimate.classical import Classical
 from mahalo.moments.groups import Groups
 from mahalo.moments.scatter import covariance_times
@@ -29,16 +29,14 @@ class Rereading(Estimator):
     missing: str | None = None
 
     def estimate(self, rows: Rows) -> Estimate:
-        rows = rows.repeatable()
-        return self._completed(rows, Classical(ColumnSums, self.missing).estimate(rows), False)
+        return self._completed(rows.repeatable(), False)
 
     def within_groups(self, rows: Rows) -> Estimate:
-        rows = rows.repeatable()
-        found = Classical(ColumnSums, self.missing).within_groups(rows)
-        return self._completed(View(rows, _labelled), found, True)
+        return self._completed(rows.repeatable(), True)
 
-    def _completed(self, rows: Rows, found: Estimate, grouped: bool) -> Estimate:
-        seen, centres = found.statistics, _centres(rows, found, grouped, self.missing)
+    def _completed(self, rows: Rows, grouped: bool) -> Estimate:
+        found, centres = _by_column(rows, grouped, self.missing)
+        rows, seen = View(rows, _labelled) if grouped else rows, found.statistics
         if not seen.incomplete or self.missing == "drop":
             whole = Blocks(rows, _complete) if seen.incomplete else rows
             return _with_products(found, whole, centres, 0.0)
@@ -48,9 +46,7 @@ class Rereading(Estimator):
         for _ in range(_MOST_ROUNDS):
             fill = functools.partial(_filled, centres, covariance)
             filled = fill(rows) if isinstance(rows, Table) else Blocks(rows, fill)
-            plain = Classical(ColumnSums)
-            found = plain.within_groups(filled) if grouped else plain.estimate(filled)
-            centres = _centres(filled, found, grouped, None)
+            found, centres = _by_column(filled, grouped, None)
             # An expected value lacks the variance that the other cells leave unexplained.
             found = _with_products(found, filled, centres, gaps * covariance.conditional_variances)
             before, covariance = covariance, self.family.fit_scatter(found.scatter, rounding)
@@ -72,24 +68,18 @@ def _with_products(
     return replace(found, sums=sums.with_second(sums.second + unseen), products=products)
 
 
-def _centres(
-    rows: Rows, found: Estimate, grouped: bool, missing: str | None
-) -> dict[Label, Floats]:
-    """Each group's mean. Where a group never has a column, it is that of all rows."""
+def _by_column(
+    rows: Rows, grouped: bool, missing: str | None
+) -> tuple[Estimate, dict[Label, Floats]]:
+    """Also each group's mean. Where a group never has a column, it is that of all rows."""
+    plain = Classical(ColumnSums, missing)
     if not grouped:
-        return {None: found.sums.mean}
-    members, plain = Groups.of(ColumnSums, rows).members, Classical(ColumnSums, missing)
-    each = {label: plain.sums(group) for label, group in members.items()}
-    return {label: np.where(s.count > 0, s.mean, found.sums.mean) for label, s in each.items()}
-
-
-def _origins(centres: dict[Label, Floats], table: Table) -> Floats:
-    if None in centres or table.labels is None:
-        return centres[None]
-    origins = np.zeros((table.count, table.width))
-    for label, members in group_rows(table.labels):
-        origins[members] = centres.get(label, 0.0)  # A group of no weight has none.
-    return origins
+        found = plain.estimate(rows)
+        return found, {None: found.sums.mean}
+    groups = Groups.of(ColumnSums, rows)
+    found = plain.of_groups(groups)
+    each = {label: plain.sums(group) for label, group in groups.members.items()}
+    return found, {k: np.where(s.count > 0, s.mean, found.sums.mean) for k, s in each.items()}
 
 
 def _on_host(table: Table, values: Floats) -> Table:
@@ -100,11 +90,12 @@ def _on_host(table: Table, values: Floats) -> Table:
 
 
 def _centred(centres: dict[Label, Floats], table: Table) -> Table:
-    return _on_host(table, table.to_host() - _origins(centres, table))
+    # A group of no weight has no centre.
+    return _on_host(table, table.to_host() - own_centres(centres, table, 0.0))
 
 
 def _filled(centres: dict[Label, Floats], covariance: Covariance, table: Table) -> Table:
-    values, origins = table.to_host(), _origins(centres, table)
+    values, origins = table.to_host(), own_centres(centres, table, 0.0)
     missing, guesses = np.isnan(values), values - origins
     incomplete = missing.any(axis=1)
     guesses[incomplete] = covariance.observed(guesses[incomplete]).filled

@@ -8,13 +8,12 @@ from mahalo.fitting.mixtures import Design, Search
 from mahalo.fitting.mixtures.em import log_joint
 from mahalo.fitting.mixtures.profiles import longest_axis
 from mahalo.fitting.normality import shape_statistics
-from mahalo.fitting.warping import choose_for_sample
+from mahalo.fitting.warping import choose_warps, unrelated
 from mahalo.model.laws import Student
 from mahalo.model.warps import Warps
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.rows.labels import group_rows
-from mahalo.rows.sampling import Sample
 from mahalo.sketch import Sketch
 from mahalo.sketch.profile import RIDGE
 from mahalo.tasks.classify.frame import encoded
@@ -137,15 +136,13 @@ def _regrouped(whole: Tuner, numbers: Indices) -> Tuner:
 def _warps(training: Training, seen: Sketch) -> Warps | None:
     """Those that make the classes most Gaussian. Columns in an exact relation stay straight."""
     support, family = training.frame.support, training.parts.family
-    free = training.parts.floor == 0
-    if support.support and support.support.relations is not None:
-        free &= ~support.support.involved[:, support.kept].any(axis=0)
+    free = (training.parts.floor == 0) & unrelated(support)[support.kept]
     columns = seen.order[free[seen.order]]
     if not family.unit_free or not 0 < len(columns) <= _MOST_WARPED:
         return None
     some = seen.take(slice(_SHAPING_ROWS))
     table = some.table().with_weights(some.weights / some.weights.mean()).select(columns)
-    warps = choose_for_sample(Sample.draw(table, len(some)), family.sums.outer, quick=True).warps
+    warps = choose_warps(table, family.sums.outer, quick=True).warps
     warps = warps and replace(warps, columns=columns[warps.columns]).take(np.arange(len(free)))
     return warps and _straightened(warps, seen.values)
 

@@ -8,11 +8,9 @@ import numpy as np
 
 from mahalo import checks
 from mahalo.errors import DataError
-from mahalo.fitting.estimate.adequacy import check_cells, check_loss
-from mahalo.fitting.estimate.base import with_frequencies
-from mahalo.moments.accumulation import statistics_of
+from mahalo.fitting.estimate.adequacy import check_loss
+from mahalo.fitting.estimate.base import surveyed
 from mahalo.moments.moments import Moments
-from mahalo.moments.sums import ColumnSums
 from mahalo.rows import Rows, Table, threads
 from mahalo.rows.arrays import Array, Floats, Indices, namespace, to_device
 from mahalo.rows.sources.categories import as_mixed_rows
@@ -141,9 +139,7 @@ def cluster(
 
 def _counted(rows: Rows, drop: bool) -> tuple[Rows, float, float]:
     """With weights that count rows; the weight of those that take part; and of incomplete ones."""
-    statistics = statistics_of(rows, ColumnSums)
-    rows, statistics = with_frequencies(rows, statistics), statistics.as_frequencies()
-    check_cells(statistics)
+    rows, statistics = surveyed(rows)
     incomplete = statistics.incomplete.count if statistics.incomplete else 0.0
     if not (drop and incomplete):
         return rows, statistics.total, incomplete

@@ -7,10 +7,9 @@ import numpy as np
 
 from mahalo.fitting.mixtures import Effort, MixtureFit, Search, Start
 from mahalo.fitting.mixtures.search import Candidate, overlaps
-from mahalo.fitting.warping import choose_for_sample
+from mahalo.fitting.warping import choose_warps
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
-from mahalo.rows.sampling import Sample
 from mahalo.sketch import Profile
 from mahalo.tasks.cluster.cost import StudentCost, blurred_steps, student_design
 
@@ -46,7 +45,7 @@ def _joined(search: Search, fit: MixtureFit, members: Indices) -> Indices:
     rows, apart = np.isin(fit.memberships.argmax(axis=0), members), np.arange(len(members))
     weights, counts = search.weights[rows], search.row_counts[rows]
     table, count = Table(search.points[rows], weights=weights), weights.sum()
-    if not rows.any() or not (warps := choose_for_sample(Sample.draw(table, table.count)).warps):
+    if not rows.any() or not (warps := choose_warps(table).warps):
         return apart
 
     def among(cells: Floats) -> tuple[Search, float]:

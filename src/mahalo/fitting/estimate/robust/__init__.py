@@ -9,8 +9,8 @@ import numpy as np
 
 from mahalo.covariance import Full
 from mahalo.errors import DataError, Remedy, quietly
-from mahalo.fitting.estimate.adequacy import check_cells, check_loss
-from mahalo.fitting.estimate.base import Estimate, Estimator, with_frequencies
+from mahalo.fitting.estimate.adequacy import check_loss
+from mahalo.fitting.estimate.base import Estimate, Estimator, own_centres, surveyed
 from mahalo.fitting.estimate.classical import Classical
 from mahalo.fitting.estimate.em import ExpectationMaximisation
 from mahalo.fitting.estimate.relations import with_true_relations
@@ -18,7 +18,7 @@ from mahalo.fitting.estimate.robust.screen import Screen, fewest_rows, find_scre
 from mahalo.fitting.estimate.robust.ties import Fences, Repeats, value_counts
 from mahalo.moments.accumulation import statistics_of
 from mahalo.moments.statistics import Statistics
-from mahalo.moments.sums import ColumnSums, PairSums
+from mahalo.moments.sums import PairSums
 from mahalo.rows import Rows, Table, add
 from mahalo.rows.arrays import Floats, Mask, to_device
 from mahalo.rows.labels import Label, group_rows
@@ -79,10 +79,7 @@ class Robust(Estimator):
                 Remedy("pass {}", robust=False),
                 Remedy("use fewer columns"),
             )
-        rows = rows.repeatable()
-        seen = statistics_of(rows, ColumnSums)
-        rows, seen = with_frequencies(rows, seen), seen.as_frequencies()
-        check_cells(seen)
+        rows, seen = surveyed(rows.repeatable())
         if self.missing != "em":
             check_loss(seen, asked=self.missing == "drop", has_em=True)
         return rows, seen
@@ -177,10 +174,7 @@ def _centres(sample: Sample) -> dict[Label, Floats]:
 
 def _centred(by_label: dict[Label, Floats], table: Table) -> Table:
     """Each row less its group's centre. A row with no group becomes empty."""
-    assert table.labels is not None
-    centres = np.full((table.count, table.width), np.nan)
-    for label, rows in group_rows(table.labels):
-        centres[rows] = by_label.get(label, np.nan)
+    centres = own_centres(by_label, table, np.nan)
     return table.with_values(to_device(table.to_host() - centres, table.values))
 
 

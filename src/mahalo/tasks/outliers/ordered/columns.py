@@ -1,15 +1,16 @@
 """What a series does with columns that one Gaussian does not suit: clocks, spikes and skew."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 
 from mahalo.errors import DataError, name_columns, warn
 from mahalo.fitting.densities import gentle_warps
-from mahalo.fitting.warping import choose_for_sample, sample_size
+from mahalo.fitting.warping import choose_warps
 from mahalo.model.warps import Warps
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices, Mask
-from mahalo.rows.sampling import Sample
 from mahalo.sketch import Profile
 
 _FEWEST_TICKS = 10
@@ -49,13 +50,12 @@ def warps_for(cells: Table, profile: Profile) -> Warps | None:
     low, high = profile.tamed(profile.quantiles[[0, -1]])
     skewed = np.minimum(profile.centre - low, high - profile.centre) < _SKEWED * (high - low)
     if (skewed & ~spiked(profile)).any():
-        paying = choose_for_sample(Sample.of(cells, sample_size(cells.width)), quick=True).warps
+        paying = choose_warps(cells, quick=True).warps
         skewed &= spiked(profile) | np.isin(range(cells.width), paying.columns if paying else [])
-    if not skewed.any() or not (warps := gentle_warps(profile)):
+    columns = np.flatnonzero(skewed)
+    if not len(columns) or not (warps := gentle_warps(profile.select(columns))):
         return None
-    if not len(own := np.flatnonzero(skewed[warps.columns])):
-        return None
-    warps = Warps(*(part[own] for part in vars(warps).values()))
+    warps = replace(warps, columns=columns[warps.columns])
     warped = warps.apply(cells).to_host()
     means = np.nansum(warped, axis=0) / np.maximum(np.isfinite(warped).sum(axis=0), 1)
     return warps.about(warps.undo(means[None])[0])[0]

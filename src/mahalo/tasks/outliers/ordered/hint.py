@@ -65,8 +65,6 @@ def _jumps(cells: Floats) -> Mask:
             jumps |= marks & (np.mean(sizes[marks]) > max(_LARGER * usual, _FAR))
     axes, lengths, _ = np.linalg.svd(steps, full_matrices=False)
     axes = axes[:, lengths > 1e-6 * lengths[0]]
-    squared, (rare, middle) = (
-        (axes**2).sum(axis=1),
-        scipy.special.chdtri(axes.shape[1], [_RARE, 0.5]),
-    )
+    squared = (axes**2).sum(axis=1)
+    rare, middle = scipy.special.chdtri(axes.shape[1], [_RARE, 0.5])
     return np.asarray(jumps | ((squared > np.median(squared) * rare / middle) & (sizes > _FAR)))
