@@ -163,6 +163,19 @@ def test_few_rows_or_many_holes_raise_no_more_alarms(rng, rows, width, holes, sm
     assert later.outlier[-1]
 
 
+@pytest.mark.filterwarnings("ignore::mahalo.DataWarning")
+@pytest.mark.parametrize(("rows", "width", "holes"), [(60, 25, 0.1), (100, 30, 0.2)])
+def test_holes_in_few_correlated_rows_raise_no_more_alarms(rng, rows, width, holes):
+    shares = []
+    for _ in range(8):
+        mixing = np.eye(width) + 0.3 * rng.normal(size=(width, width))
+        X = series(rng, rows + 1000, width, 0.5) @ mixing
+        X[rng.random(X.shape) < holes] = np.nan
+        model = mahalo.outliers(X[:rows], 0.01, ordered=True).model
+        shares.append(model.score(X[rows:]).outlier.mean())
+    assert np.mean(shares) < 0.02
+
+
 def test_a_run_too_short_for_its_memory_gets_a_warning(rng):
     with pytest.warns(DataWarning, match="change too slowly"):
         mahalo.outliers(np.sin(np.arange(200)[:, None] / [30, 45]), ordered=True)

@@ -43,6 +43,9 @@ _FENCE = 5.0
 _NEIGHBOURS = 11
 _READMISSIONS = 3
 _MOST_GUESSED = 0.35
+# With fewer rows for each column, a held-out block would shape the guesses in other rows' holes,
+# and through those the fit that judges it. With more, one run of EM serves all the fits.
+_ROWS_TO_FILL_ONCE = 30
 
 
 def fit_in_order(
@@ -101,11 +104,13 @@ def fit_in_order(
             *[Remedy("raise {}", smoothing=...)] * (smoothing < 1),
         )
     blocks = int(np.clip(_MOST_CELLS // (cells.count * cells.width), *_BLOCKS))
+    if by_em and cells.count < _ROWS_TO_FILL_ONCE * cells.width:
+        fits.refills, blocks = True, _BLOCKS[0]
     if (fewest := int(kept.sum()) - cells.count // blocks - 2 * gap) < 2 * cells.width:
         # Distances compare only between fits that are shrunk alike.
         with quietly():
             smallest = fits.test(kept & (kept.cumsum() <= max(fewest, 3)))
-        fits = fits.but(shrinkage=smallest.gaussian.shrinkage or None)
+        fits.shrinkage = smallest.gaussian.shrinkage or None
         whole = fits.test(kept)
     held_out, squared, ranks = fits.held_out(blocks, gap)
     gaussian = whole.gaussian._with(replace(whole.gaussian._coordinates, warps=warps))
