@@ -229,6 +229,16 @@ def test_two_overlapping_groups_are_halved(rng, width):
     assert mahalo.cluster(X, 2).sizes[1] > 150
 
 
+def test_the_centres_of_groups_that_overlap_much_are_reached():
+    def reached(rng):
+        X = rng.normal(size=(1500, 3))
+        X[:750, 0] += 2
+        centres = sorted(g.mean[0] for g in mahalo.cluster(X, 2).model.gaussians)
+        return np.allclose(centres, [0, 2], atol=0.25)
+
+    assert rate(reached, 10) >= 0.8
+
+
 @pytest.mark.parametrize("family", ["auto", "full", "diagonal"])
 @pytest.mark.parametrize("rows", [178, 2500])
 def test_the_order_of_columns_and_rows_changes_nothing(rng, family, rows):
@@ -303,6 +313,16 @@ def test_a_grid_of_values_is_no_structure(rng, rows):
     truth = rng.integers(2, size=rows)
     answers = np.clip(np.round(2 + 2 * truth[:, None] + rng.normal(0, 0.7, (rows, 5))), 1, 5)
     assert adjusted_rand_score(truth, mahalo.cluster(answers).labels) > 0.95
+
+
+def test_many_zeros_in_a_column_do_not_divide_the_groups():
+    def found(rng):
+        truth = np.arange(500) % 2
+        X = rng.normal(size=(500, 4)) + 4 * truth[:, None]
+        X[:, :2] = rng.gamma(2, size=(500, 2)) * (rng.random((500, 2)) < 0.5)
+        return adjusted_rand_score(truth, mahalo.cluster(X).labels) > 0.95
+
+    assert rate(found, 10) >= 0.8
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -193,11 +193,8 @@ class Search:
         guesses = np.einsum("hk,kh->h", given.guesses, fit.memberships[:, holes.rows])
         points[holes.rows, holes.columns] = guesses
         outline[holes.rows, holes.columns] = guesses
-        return replace(
-            self,
-            points=points,
-            outline=np.clip(outline, self._outline.min(0), self._outline.max(0)),
-        )
+        outline = np.clip(outline, self._outline.min(0), self._outline.max(0))
+        return replace(self, points=points, outline=outline)
 
     def _begun(self, cost: Cost) -> Iterator[Candidate]:
         """Each tree's best cut, unless an earlier one led there."""

@@ -101,11 +101,8 @@ def _mean_costs(fit: MixtureFit, price: float) -> float:
     ratios = (steps**2).sum(axis=0) / within.diagonal()
     idle = (count / 2 * np.log1p(ratios) < price) & (ratios < np.sort(ratios)[-_ALWAYS_PRICED])
     steps, within = steps[:, idle], within[np.ix_(idle, idle)]
-    saved = (
-        count
-        / 2
-        * np.linalg.slogdet(np.eye(len(steps)) + steps @ np.linalg.solve(within, steps.T))[1]
-    )
+    between = steps @ np.linalg.solve(within, steps.T)
+    saved = count / 2 * np.linalg.slogdet(np.eye(len(steps)) + between)[1]
     sharing = saved + math.log(math.comb(width, len(within))) - price * len(within)
     return float(price * width + min(sharing, 0))
 

@@ -12,7 +12,7 @@ from mahalo.fitting.estimate.adequacy import check_loss
 from mahalo.fitting.estimate.base import surveyed
 from mahalo.moments.moments import Moments
 from mahalo.rows import Rows, Table, threads
-from mahalo.rows.arrays import Array, Floats, Indices, namespace, to_device
+from mahalo.rows.arrays import Indices, namespace, to_device
 from mahalo.rows.sources.categories import as_mixed_rows
 from mahalo.rows.sources.view import View, selected
 from mahalo.rows.types import ArrayLike, ColumnChoice, Data, PerRow, Seed
@@ -20,7 +20,7 @@ from mahalo.sketch import Sketch
 from mahalo.tasks.cluster.labelling import Fitted, Labeller
 from mahalo.tasks.cluster.plain import plain_clusters
 from mahalo.tasks.cluster.request import Request
-from mahalo.tasks.cluster.result import Clustering, Portrait
+from mahalo.tasks.cluster.result import Clustering, portrait
 from mahalo.tasks.cluster.sampled import wild_rows
 from mahalo.tasks.cluster.shapes import shape_for
 from mahalo.tasks.cluster.student import ROWS_PER_CLUSTER, student_clusters
@@ -165,7 +165,7 @@ def _result(
     numbers = chosen[sampled.numbers].tolist()
     return Clustering(
         labels=labels,
-        wild=rows.map(functools.partial(_wild, sampled.fences), None, np.dtype(bool)),
+        wild=rows.map(functools.partial(wild_rows, sampled.fences), None, np.dtype(bool)),
         cost=fitted.history[-1],
         model=model,
         family=fitted.family,
@@ -176,14 +176,10 @@ def _result(
         parameters=fitted.parameters + sampled.level_parameters(len(model._components)),
         dropped=dropped,
         _wild_count=census.wild,
-        _portrait=Portrait(sample, chosen, rule),
+        _portrait=functools.partial(portrait, sample, chosen, rule),
     )
 
 
 def _complete_rows_alone(table: Table) -> Table:
     complete = to_device(1.0 * ~table.incomplete(), table.values)
     return table.with_weights(complete if table.weights is None else table.weights * complete)
-
-
-def _wild(fences: Floats | None, table: Table) -> Array:
-    return to_device(wild_rows(fences, table), table.values)

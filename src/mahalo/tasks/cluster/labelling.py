@@ -86,9 +86,8 @@ class Census:
     def of(cls, rows: Rows, sampled: Sampled, rule: Labeller, kind: type[Sums]) -> "Census":
         count, none = len(rule.model.labels), kind.empty(rows.width)
         labels = rule(rows) if isinstance(rows, Table) else None
-        groups = rows.reduce(
-            functools.partial(_groups, rule, labels, sampled.fences, kind), add
-        ).members
+        of_table = functools.partial(_groups, rule, labels, sampled.fences, kind)
+        groups = rows.reduce(of_table, add).members
         totals = [groups[key].total if key in groups else 0.0 for key in range(2 * count)]
         sums = [groups[key].sums(kind) if key in groups else none for key in range(count)]
         return cls(rule, np.add(totals[:count], totals[count:]), sums, sum(totals[count:]), labels)
@@ -98,7 +97,7 @@ def _groups(
     rule: Labeller, known: Array | None, fences: Floats | None, kind: type[Sums], table: Table
 ) -> Groups:
     labels = to_host(rule(table) if known is None else known)
-    labels = labels + len(rule.model.labels) * wild_rows(fences, table)
+    labels = labels + len(rule.model.labels) * to_host(wild_rows(fences, table))
     return Groups.of_table(kind, table.with_labels(labels))
 
 
@@ -128,9 +127,8 @@ def labelled(
         scores = model._by_group(rule.model._log_odds(table), np.logaddexp)
         if not sampled.whole:
             lacking = (least - census.sizes) * table.count / request.total
-            rule = Labeller(
-                _favouring(rule.model, scores, lacking + attempt * _PUSH * (lacking > 0))
-            )
+            lacking += attempt * _PUSH * (lacking > 0)
+            rule = Labeller(_favouring(rule.model, scores, lacking))
         elif (labels := topped_up(scores, sampled.sketch.weights, least)) is not None:
             rule = Labeller.giving(model, table, labels)
         else:

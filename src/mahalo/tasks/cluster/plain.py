@@ -62,9 +62,8 @@ def plain_clusters(rows: Rows, request: Request, size: int, shape: Shape, comple
         points, weights, levels = sampled.points, sampled.sketch.weights, sampled.levels
         start = carried(fit, points, levels)
         fit = improve(points, weights, start, exact, _MOST_PASSES, _SETTLED, levels)
-        model = _mixture(
-            sampled, shape, fit.gaussians, fit.sizes / sampled.sketch.coverage, fit.level_logs
-        )
+        sizes = fit.sizes / sampled.sketch.coverage
+        model = _mixture(sampled, shape, fit.gaussians, sizes, fit.level_logs)
         cost = sampled.unit_cost(fit) - fit.log_likelihood / weights.sum()
         census = labelled(rows, sampled, request, model, ColumnSums, fewest)
         return Fitted(sampled, census, census.rule.model, shape.name, [cost], parameters)
@@ -92,10 +91,8 @@ def _searched(
     floor = sampled.steps**2 / 12 * (not request.count)
     prior = math.inf if shape.pooled else 0.0
     design = Design(floor, CHI_SQUARED, prior, 0.0, shape.family, True, thinnest)
-    finalists, moves = (
-        1 + starts // _STARTS_PER_FINALIST,
-        Effort().moves + starts // _STARTS_PER_MOVE,
-    )
+    finalists = 1 + starts // _STARTS_PER_FINALIST
+    moves = Effort().moves + starts // _STARTS_PER_MOVE
     effort = Effort(starts, finalists, moves, *_EXACT) if complete else Effort(starts, finalists)
     size = _searched_rows(shape, width, request.count)
     search = sampled.search(request, design, effort, fewest, size)
@@ -110,11 +107,8 @@ def _searched(
         """Single rows matter to small clusters, and may fill one that is too small."""
         count = len(found.fit.sizes)
         small = found.lacking or len(search.points) < _SMALL_CLUSTER * count
-        if (
-            count != request.count
-            or not small
-            or not (done := Polisher(search, shape).polished(found.fit))
-        ):
+        wanted = small and count == request.count
+        if not (wanted and (done := Polisher(search, shape).polished(found.fit))):
             return found
         start, nats = Start(np.eye(count)[:, done[0].labels]), done[1][-1] * search.weights.sum()
         fit = replace(search.improve(start, design, 1), start=start, log_likelihood=-nats)

@@ -1,9 +1,9 @@
 """What clustering returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,28 +16,24 @@ from mahalo.rows.arrays import Array, Floats, Indices
 from mahalo.tasks.cluster.labelling import Labeller
 
 
-class Portrait(NamedTuple):
-    """A sample of all the columns, and the `rule` that labels it by the `chosen` ones."""
+def portrait(table: Table, chosen: Indices, rule: Labeller, sizes: Floats) -> tuple[Finding, ...]:
+    """From a sample of all the columns, and the `rule` that labels it by the `chosen` ones.
 
-    table: Table
-    chosen: Indices
-    rule: Labeller
-
-    def findings(self, sizes: Floats) -> tuple[Finding, ...]:
-        """Columns that were left out get their own say, since they explain what the others made."""
-        others = np.setdiff1d(np.arange(self.table.width), self.chosen)
-        labels, found = self.rule(self.table.select(self.chosen)), []
-        sides = [side for side in (self.chosen, others) if len(side)]
-        for label, size in enumerate(sizes.tolist()):
-            apart = tuple(
-                trait if self.table.columns else trait._replace(column=int(side[int(trait.column)]))
-                for side in sides
-                for trait in traits(self.table.select(side), labels == label)
-            )
-            figures = {"label": label, "share": size / float(sizes.sum())}
-            columns = tuple(trait.column for trait in apart)
-            found.append(Finding("cluster", columns, round(size), figures, traits=apart))
-        return tuple(found)
+    Columns that were left out get their own say, since they explain what the others made.
+    """
+    others = np.setdiff1d(np.arange(table.width), chosen)
+    labels, found = rule(table.select(chosen)), []
+    sides = [side for side in (chosen, others) if len(side)]
+    for label, size in enumerate(sizes.tolist()):
+        apart = tuple(
+            trait if table.columns else trait._replace(column=int(side[int(trait.column)]))
+            for side in sides
+            for trait in traits(table.select(side), labels == label)
+        )
+        figures = {"label": label, "share": size / float(sizes.sum())}
+        columns = tuple(trait.column for trait in apart)
+        found.append(Finding("cluster", columns, round(size), figures, traits=apart))
+    return tuple(found)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,13 +82,13 @@ class Clustering(Printable):
     parameters: int
     dropped: float
     _wild_count: float
-    _portrait: Portrait | None
+    _portrait: Callable[[Floats], tuple[Finding, ...]] | None
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """For each cluster, the `traits` that set it apart. Each prints as a sentence."""
         assert self._portrait
-        return self._portrait.findings(self.sizes)
+        return self._portrait(self.sizes)
 
     def __getstate__(self) -> dict[str, object]:
         """The portrait holds rows of the table, which a pickle must not."""

@@ -21,11 +21,11 @@ from mahalo.model.indicators import INDICATOR_RIDGE, Indicators
 from mahalo.model.laws import Law
 from mahalo.model.mixture import Mixture
 from mahalo.rows import Rows, Table
-from mahalo.rows.arrays import Array, Floats, Indices, Mask, any_in_row, to_host
+from mahalo.rows.arrays import Array, Floats, Indices, Mask, any_in_row, to_device, to_host
 from mahalo.rows.sampling import Sample
 from mahalo.sketch import Profile, Sketch
 from mahalo.sketch.profile import FEW_VALUES
-from mahalo.sketch.support import ordinary_row, shared_support
+from mahalo.sketch.support import ordinary_row
 from mahalo.tasks.cluster.request import SMALLEST_GROUP, Request
 from mahalo.tasks.cluster.shapes import FixedFamily
 
@@ -69,9 +69,8 @@ class Sampled:
             # A small, far group or a rare break of a relation may have escaped the sample.
             support = found.support.support if found.support else None
             about = (found.numbers, support, found.anchor) if support else None
-            strays = Sample.of_chosen(
-                rows, _MOST_STRAYS, functools.partial(_strays, profile.fences, about)
-            )
+            is_stray = functools.partial(_strays, profile.fences, about)
+            strays = Sample.of_chosen(rows, _MOST_STRAYS, is_stray)
             if len(strays.values):
                 found = cls._tamed(sketch.including(strays), profile, rows.columns, family)
             else:
@@ -111,10 +110,7 @@ class Sampled:
         """The numbers' constants and, if the clusters have correlations, their relations."""
         if isinstance(self.family, FixedFamily) or not len(self.numbers):
             return None
-        sketch, order = self.sketch, self.sketch.order
-        order = self.numbers.searchsorted(order[np.isin(order, self.numbers)])
-        values, precision = sketch.values[:, self.numbers], sketch.precision[self.numbers]
-        return shared_support(values, precision, self.family is FULL, order)
+        return self.sketch.select(self.numbers).support(self.family is FULL)
 
     @cached_property
     def anchor(self) -> Floats:
@@ -159,10 +155,14 @@ class Sampled:
         return np.clip(self.points, *limits) if len(self.kept) else self.points
 
     @cached_property
+    def indicators(self) -> Indicators:
+        return Indicators.of(self.sketch.table(), self.sketch.order)
+
+    @cached_property
     def levels(self) -> Levels | None:
-        table = self.sketch.table()
-        indicators = Indicators.of(table, self.sketch.order) if table.schema else None
-        return Levels.of(indicators, table) if indicators else None
+        if not (self.sketch.schema and self.indicators):
+            return None
+        return Levels.of(self.indicators, self.sketch.table())
 
     def _check(self) -> None:
         """Refuse rows in which nothing varies, and warn of the columns that do not count."""
@@ -230,13 +230,8 @@ class Sampled:
         """With a cluster for each of these means of the `points`."""
         encoding, names = None, self.names
         if schema := self.sketch.schema:
-            indicators = (
-                self.levels.indicators if self.levels else Indicators.of(self.sketch.table())
-            )
-            joint = not len(self.kept)
-            encoding = Encoding(
-                names, len(self.sketch.order), schema, indicators, joint, level_logs
-            )
+            width, joint = len(self.sketch.order), not len(self.kept)
+            encoding = Encoding(names, width, schema, self.indicators, joint, level_logs)
             names = encoding.names
         if len(self.kept):
             means, covariances = self._on_support(means, covariances)
@@ -267,14 +262,15 @@ class Sampled:
         return lifted(means, support, self.anchor), [widened[id(each)] for each in covariances]
 
 
-def wild_rows(fences: Floats | None, table: Table) -> Mask:
+def wild_rows(fences: Floats | None, table: Table) -> Array:
+    """A mask that lies where the table does."""
     if fences is None:
-        return np.zeros(table.count, bool)
+        return to_device(np.zeros(table.count, bool), table.values)
 
     def mark(block: Table, out: Array) -> None:
-        out[...] = block.xp.asarray(_beyond(fences, block.to_host()), device=out.device)
+        out[...] = to_device(_beyond(fences, block.to_host()), out)
 
-    return to_host(table.fill(mark, dtype=np.dtype(bool)))
+    return table.fill(mark, dtype=np.dtype(bool))
 
 
 def _weighs(table: Table) -> Mask:
@@ -309,7 +305,7 @@ def _past_groups(values: Floats, copies: Floats, fences: Floats) -> Floats:
 
 def _strays(fences: Floats, about: tuple[Indices, Support, Floats] | None, table: Table) -> Mask:
     """Rows beyond the fences, or off a support of some columns that passes through a point."""
-    strays = wild_rows(fences, table)
+    strays = to_host(wild_rows(fences, table))
     if about:
         columns, support, anchor = about
         strays |= support.broken(table.select(columns), anchor, SEARCHED_ROWS) >= 0

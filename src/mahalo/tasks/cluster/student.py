@@ -25,7 +25,8 @@ from mahalo.tasks.cluster.sampled import SEARCHED_ROWS, Sampled
 
 # The search must see about so many rows of each cluster that is asked for.
 ROWS_PER_CLUSTER = 20
-# The chosen fit goes on for up to so many steps, until one gains under so many nats a row.
+# The chosen fit goes on for up to so many steps, until one gains under so many nats a row. Where
+# clusters overlap, EM crawls, and the search's own tolerance would leave their centres far off.
 _LAST_STEPS, _SETTLED = 100, 1e-5
 # Fewer held-out rows than this say less about the tails than the Student law itself.
 _FEWEST_HELD_OUT = 30
@@ -47,10 +48,8 @@ def student_clusters(rows: Rows, request: Request, size: int, low_rank: bool) ->
     owners = np.arange(len(fit.sizes)) if request.count or axes else lumps(search, fit)
 
     weights = sampled.sketch.weights / sampled.sketch.weights.sum()
-    counts, start = (
-        weights * max(fit.sizes.sum(), len(points)),
-        carried(fit, points, sampled.levels),
-    )
+    counts = weights * max(fit.sizes.sum(), len(points))
+    start = carried(fit, points, sampled.levels)
     last = _LastStep(sampled, counts, start, fit.design, request.total, request.count)
     fit, model = last.taken(points, axes)
     census = labelled(rows, sampled, request, regrouped(model, owners), ColumnSums, 1)
@@ -60,13 +59,9 @@ def student_clusters(rows: Rows, request: Request, size: int, low_rank: bool) ->
     nats += 0.0 if axes else sampled.unit_cost(fit)
     width = points.shape[1] if len(sampled.kept) else 0
     parameters = len(owners) * (1 + width + FULL.parameters(width)) - 1
-    family, calibration = (
-        "low-rank" if axes else "auto",
-        functools.partial(last.membership, low_rank),
-    )
-    return Fitted(
-        sampled, census, census.rule.model, family, [float(nats)], parameters, calibration
-    )
+    family, model = "low-rank" if axes else "auto", census.rule.model
+    calibration = functools.partial(last.membership, low_rank)
+    return Fitted(sampled, census, model, family, [float(nats)], parameters, calibration)
 
 
 def _search(
