@@ -91,9 +91,9 @@ def choose_warps(rows: Rows, joint: bool = True, quick: bool = False) -> Choice:
         parts = [(np.array([column]), observed[column]) for column in np.flatnonzero(free)]
     poles, saving = np.full(len(cells), np.nan), 0.0
     with threads.single_threaded_blas(), np.errstate(all="ignore"):
-        for columns, rows in parts:
+        for columns, seen in parts:
             if free[columns].any():
-                cost = _Cost.of(cells[columns], rows, weights[rows], groups[rows], free[columns])
+                cost = _Cost.of(cells[columns], seen, weights[seen], groups[seen], free[columns])
                 price = math.log(cost.count * free.sum() ** 2) / cost.count / 2
                 bends = _quick_bends(cost, price) if quick else _cheapest_bends(cost, price)
                 poles[columns], saving = cost.poles(bends), saving + cost(0 * bends) - cost(bends)

@@ -249,11 +249,9 @@ class _Pasts:
 
         def among(rows: int, last: int) -> Indices:
             """For each row, the cells of so many rows, of which the last is this much later."""
-            ends, lacking = (
-                totals[:, reach + last + 1 :][:, :count],
-                max(rows - reach - last - 1, 0),
-            )
-            counts, first = ends.copy(), reach + last + 1 - rows + lacking
+            counts = totals[:, reach + last + 1 :][:, :count].copy()
+            lacking = max(rows - reach - last - 1, 0)
+            first = reach + last + 1 - rows + lacking
             counts[:, lacking:] -= totals[:, first : first + max(count - lacking, 0)]
             return counts
 
@@ -369,10 +367,8 @@ def _window_sums(spans: Floats, past: int, origins: Floats) -> Floats:
 
     # The leaving rows in reverse, beside the entering rows, share one pass of running sums.
     ends = np.zeros((width, size, 2 * blocks))
-    ends[..., :blocks], ends[:, 1:, blocks:] = (
-        shifted(slice(size - 1, None, -1)),
-        shifted(slice(past, -1)),
-    )
+    ends[..., :blocks] = shifted(slice(size - 1, None, -1))
+    ends[:, 1:, blocks:] = shifted(slice(past, -1))
     products = _outer(ends)
     if size < past:
         staying = np.ascontiguousarray(shifted(slice(size, past)).transpose(2, 0, 1))

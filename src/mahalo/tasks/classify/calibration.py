@@ -37,11 +37,8 @@ def calibrated(
 ) -> Membership | None:
     """None if too few rows can be left out."""
     count, width, outer = len(parts), len(parts.target), parts.family.sums.outer
-    work = (
-        (1 if shrinkage.pooled == 1 else count) * width**2
-        if outer
-        else _COLUMN_WORK * count * width
-    )
+    covariances = 1 if shrinkage.pooled == 1 else count
+    work = covariances * width**2 if outer else _COLUMN_WORK * count * width
     most = max(min(_MOST_ROWS, _MOST_PAIRS // count, int(_BUDGET / work)), _FEWEST_ROWS)
     points = points.take(np.flatnonzero(parts.counts[labels_of(points)] >= 2)[:most])
     if len(points) < 4:

@@ -140,9 +140,8 @@ def prepare(
     frame = Frame.of(parts, columns, None if plain else points().order)
     parts = parts.only_pooled() if (given.pooled == 1 if given else parts.must_pool) else parts
     parts = parts.in_columns(frame.support.kept)
-    return Training(
-        classes, encoding, frame, fences, parts, rows, functools.cache(lambda: frame.kept(points()))
-    )
+    framed = functools.cache(lambda: frame.kept(points()))
+    return Training(classes, encoding, frame, fences, parts, rows, framed)
 
 
 def completed(points: Sketch, family: Family, floor: Floats) -> Sketch:
@@ -158,20 +157,16 @@ def completed(points: Sketch, family: Family, floor: Floats) -> Sketch:
     centres, scale = alone.means[labels], np.sqrt(alone.target)
     steps = ((points.values - centres) / np.where(scale > 0, scale, 1))[:, order]
     rounding = np.where(floor > 0, floor / alone.target, RIDGE)[order]
-    design, some = (
-        Design(rounding, prior_rows=len(order), family=family),
-        max(_FILLING_CELLS // len(order), 3 * len(order)),
-    )
+    design = Design(rounding, prior_rows=len(order), family=family)
+    some = max(_FILLING_CELLS // len(order), 3 * len(order))
     start = Start(np.ones((1, len(steps[:some]))))
     within = improve(steps[:some], points.weights[:some], start, design, 1).gaussians
     noise, whitener = np.random.default_rng(0).normal(size=steps.shape), within.whiteners[0]
     noise = noise @ np.linalg.inv(whitener).T if family.sums.outer else noise / whitener
     # What a draw's own cells leave unexplained is a draw of what the row's leave.
     steps = noise + Conditionals(within, steps - noise, Holes(np.isnan(steps))).completed(0)
-    # A constant stays one.
-    drawn = centres + steps[:, order.argsort()] * scale * (
-        np.fmax.reduce(points.values) > np.fmin.reduce(points.values)
-    )
+    varying = np.fmax.reduce(points.values) > np.fmin.reduce(points.values)
+    drawn = centres + steps[:, order.argsort()] * scale * varying  # A constant stays one.
     return replace(points, values=np.where(missing, drawn, points.values))
 
 

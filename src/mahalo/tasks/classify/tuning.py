@@ -39,6 +39,7 @@ _LEAST_LOG_ODDS = -300
 NATS = 2
 # A walk along the strengths goes on past one that costs less than this more than the best.
 _PATIENCE = 0.5
+_COST = attrgetter("cost")
 
 
 class Trial(NamedTuple):
@@ -142,12 +143,10 @@ class Tuner:
             self._trial(Shrinkage(float(move), amount), each, _WHILE_TUNING)
             for amount, each in zip(amounts.tolist(), found, strict=True)
         )
-        return min(trials, key=attrgetter("cost"))
+        return min(trials, key=_COST)
 
     def _with_best_tails(self, shrinkage: Shrinkage, distances: Distances) -> Trial:
-        best = min(
-            (self._trial(shrinkage, distances, law) for law in _TAILS), key=attrgetter("cost")
-        )
+        best = min((self._trial(shrinkage, distances, law) for law in _TAILS), key=_COST)
         if self.parts.counts.sum() < _PLENTY:
             return best
         plain = self._trial(shrinkage, distances, CHI_SQUARED)

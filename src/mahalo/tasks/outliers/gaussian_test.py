@@ -97,11 +97,8 @@ class GaussianTest(OutlierTest):
         return len(self.law.reference) if isinstance(self.law, HeldOut) else 0
 
     def distance_tail(self, squared: Floats, rank: float, fitted: bool) -> Floats | None:
-        if (
-            self.gaussian.shrinkage
-            or not (count := self.gaussian.count)
-            or rank > self.gaussian.rank
-        ):
+        count = self.gaussian.count
+        if self.gaussian.shrinkage or not count or rank > self.gaussian.rank:
             return None
         tail = NewRow.of(count, self.ddof).p_value(squared, rank)
         if not fitted:

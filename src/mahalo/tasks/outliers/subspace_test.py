@@ -25,6 +25,7 @@ from mahalo.rows.kernels.maps import by_parts
 from mahalo.sketch import Sketch
 from mahalo.tasks.outliers import verdicts as codes
 from mahalo.tasks.outliers.base import OutlierTest
+from mahalo.tasks.outliers.explanation import record_drivers
 from mahalo.tasks.outliers.subspaces import (
     TRIMMED,
     Parts,
@@ -118,11 +119,8 @@ class SubspaceTest(OutlierTest):
     def limits(self, p_value: float) -> tuple[float, float]:
         """The T² and the Q past either of which a new row has at most this p-value."""
         each = self._level_of_each(p_value)
-        along = (
-            self.along.radius(np.array(1 - each), rank) ** 2
-            if (rank := self.subspace.rank)
-            else np.inf
-        )
+        rank = self.subspace.rank
+        along = self.along.radius(np.array(1 - each), rank) ** 2 if rank else np.inf
         return float(along), self.off.at(each)
 
     def _level_of_each(self, p_value: float) -> float:
@@ -160,23 +158,17 @@ class SubspaceTest(OutlierTest):
         if explain:
             variances = covariance.conditional_variances
             gaps = covariance.solve(self.subspace.deviations(values)) * variances
-            cells = (
-                np.arange(len(values)),
-                np.where(missing, -1, gaps**2 / variances).argmax(axis=1),
-            )
-            out["observed"], out["expected"] = values[cells], values[cells] - gaps[cells]
-            out["driver"] = np.where(missing[cells], -1, self.used[cells[1]])
+            drivers = np.where(missing, -1, gaps**2 / variances).argmax(axis=1)
+            cells = np.arange(len(values)), drivers
+            record_drivers(values, drivers, values[cells] - gaps[cells], self.used, out)
 
 
 def fit_subspace_test(rows: Rows, alpha: float = 0.001) -> SubspaceTest:
     """Start from the rows that stand out least, and take back all that then pass the test."""
     sketch = Sketch.of(rows, int(np.clip(_SAMPLE_CELLS // rows.width, *_SAMPLE_ROWS)))
     usable, columns = _usable(sketch)
-    values, weights, precision = (
-        usable.values[:, columns],
-        usable.weights,
-        sketch.precision[columns],
-    )
+    values, precision = usable.values[:, columns], sketch.precision[columns]
+    weights = usable.weights
     holes = np.isnan(values)
     filled = np.where(holes, np.nanmedian(values, axis=0), values) if holes.any() else values
     with threads.single_threaded_blas(), np.errstate(all="ignore"):

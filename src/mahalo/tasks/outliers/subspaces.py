@@ -208,10 +208,8 @@ class ResidualLaw:
 
     def log_p_values(self, distances: Floats, trust: Floats, among: bool = False) -> Floats:
         """`trust` scales the steps of noisier rows. Rows `among` the fitted are first taken out."""
-        steps, count = (
-            (_logs(distances, self.shift) - self.centre) / self.spread * trust,
-            self.count,
-        )
+        steps = (_logs(distances, self.shift) - self.centre) / self.spread * trust
+        count = self.count
         if among:
             room = np.maximum((count - 1) ** 2 - count * steps**2, 1e-9)
             squared, freedom = steps**2 * count * (count - 2) / room, count - 2

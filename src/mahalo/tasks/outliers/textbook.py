@@ -10,11 +10,7 @@ from mahalo.errors import Remedy, name_columns, quietly, warn
 from mahalo.fitting.cross_fitting import cross_fit
 from mahalo.fitting.estimate import Estimate, estimator_for
 from mahalo.fitting.estimate.base import warn_of_rank
-from mahalo.fitting.estimate.robust import (
-    Robust,
-    RobustEstimate,
-    TooFewRows,
-)
+from mahalo.fitting.estimate.robust import Robust, RobustEstimate, TooFewRows
 from mahalo.fitting.estimate.shrinkage import shrunk
 from mahalo.model.gaussian import Gaussian
 from mahalo.model.laws import FittedRow, HeldOut, NewRow
@@ -60,14 +56,8 @@ class TextbookOptions:
             f"{counted(count, 'row')} are too few for p-values in {counted(width, 'column')}"
             ", so these rows are only ranked by distance: none is flagged, and none is cleared."
         )
-        return GaussianTest(
-            found.gaussian(ddof=self.ddof),
-            used,
-            described(SHRUNK, self.ddof),
-            count,
-            None,
-            self.ddof,
-        )
+        gaussian, words = found.gaussian(ddof=self.ddof), described(SHRUNK, self.ddof)
+        return GaussianTest(gaussian, used, words, count, None, self.ddof)
 
 
 def _exact_test(

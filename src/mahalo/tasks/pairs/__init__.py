@@ -99,7 +99,8 @@ def match_pairs(
         )
 
     is_treated, is_control = covariates.treatment(role(treated), treated_value)
-    measured = {} if outcome is None else {_name(outcome): covariates.outcomes(role(outcome))}
+    outcome_name = outcome if isinstance(outcome, str) else "outcome"
+    measured = {} if outcome is None else {outcome_name: covariates.outcomes(role(outcome))}
     limits = dict(caliper) if isinstance(caliper, Mapping) else {None: caliper}
     longest = limits.pop(None, None)
     gates = named([key for key in limits if key is not None])
@@ -140,9 +141,8 @@ def match_pairs(
     pairs = np.flatnonzero(group)[at], found[at, slot]
     weights = np.bincount(rows[pairs[1]], 1 / np.bincount(at)[at], len(complete)).astype(float)
     weights[rows[pairs[0]]] = 1.0
-    encoded, names = covariates.encode(
-        chosen, rows
-    )  # Again, as keeping it would double the memory.
+    # They are encoded again, as keeping them would double the memory.
+    encoded, names = covariates.encode(chosen, rows)
     balance = tuple(
         Balance.of(name, cells, group, weights[rows]) for name, cells in encoded.items()
     )
@@ -169,10 +169,6 @@ def match_pairs(
         outcome=next(iter(measured), None),
         _effect=effect,
     )
-
-
-def _name(outcome: PerRow) -> str:
-    return outcome if isinstance(outcome, str) else "outcome"
 
 
 def _calipers(

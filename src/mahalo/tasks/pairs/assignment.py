@@ -114,11 +114,8 @@ class Assignment:
         _, firsts, row_of = np.unique(
             np.hstack(self.treated), axis=0, return_index=True, return_inverse=True
         )
-        rows, gated, count = (
-            self.treated.take(firsts),
-            self.controls.gated,
-            len(self.controls.values),
-        )
+        rows, gated = self.treated.take(firsts), self.controls.gated
+        count = len(self.controls.values)
         distances, found = self._neighbours(rows.values, min(self.k + _SPARE_CANDIDATES, count))
         bounds = np.where(distances[:, -1] > self.calipers[-1], np.inf, distances[:, -1])
         distances[self._barred(distances, rows.gated[:, None], gated[found])] = np.inf

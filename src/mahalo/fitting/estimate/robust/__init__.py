@@ -57,14 +57,14 @@ class Robust(Estimator):
 
     def estimate(self, rows: Rows) -> RobustEstimate:
         rows, seen = self._checked(rows)
-        return self._fit(rows, seen, _as_it_is, self._plain)
+        return self._fit(rows, seen, {}, self._plain)
 
     def within_groups(self, rows: Rows) -> RobustEstimate:
         rows, seen = self._checked(rows)
         draw = functools.partial(Sample.draw, size=_sample_size(rows), by_label=True)
-        centred = functools.partial(_centred, _centres(rows.reduce(draw, add, numbered=True)))
+        centres = _centres(rows.reduce(draw, add, numbered=True))
         inner = ExpectationMaximisation() if self.missing == "em" else Classical(missing="drop")
-        return self._fit(rows, seen, centred, inner.within_groups)
+        return self._fit(rows, seen, centres, inner.within_groups)
 
     def _plain(self, rows: Rows) -> Estimate:
         if self.missing == "em":
@@ -88,10 +88,11 @@ class Robust(Estimator):
         self,
         rows: Rows,
         seen: Statistics,
-        centred: Callable[[Table], Table],
+        centres: dict[Label, Floats],
         estimate: Callable[[Rows], Estimate],
     ) -> RobustEstimate:
-        """Screen the rows as they are once `centred`, and `estimate` from those that pass."""
+        """Screen the rows about any groups' `centres`, and `estimate` from those that pass."""
+        centred = functools.partial(_centred, centres)
         size, source = _sample_size(rows), View(rows, centred)
         sample = Sample.of(source, size)
         if seen.incomplete or sample.weights is not None or np.isnan(sample.values).any():
@@ -149,10 +150,6 @@ def _passes(
     return fences.passes(table) & (screen.passes(table) if screen else True)
 
 
-def _as_it_is(table: Table) -> Table:
-    return table
-
-
 def _centres(sample: Sample) -> dict[Label, Floats]:
     """Each group's mean, without the cells that lie far from its median.
 
@@ -174,6 +171,8 @@ def _centres(sample: Sample) -> dict[Label, Floats]:
 
 def _centred(by_label: dict[Label, Floats], table: Table) -> Table:
     """Each row less its group's centre. A row with no group becomes empty."""
+    if not by_label:
+        return table
     centres = own_centres(by_label, table, np.nan)
     return table.with_values(to_device(table.to_host() - centres, table.values))
 

@@ -15,7 +15,8 @@ from mahalo.moments.sums import PairSums
 from mahalo.rows import Table, threads
 from mahalo.rows.arrays import Floats, Indices, Mask
 
-_MOST_TIED = 0.25
+# A value or a relation in over this share of the rows is a tie. So many steps close in on its rows.
+_MOST_TIED, _TIGHTENING_STEPS = 0.25, 3
 # Each round lets back rows that the one before wrongly left out. More would let outliers creep in.
 _ROUNDS = 2
 
@@ -73,10 +74,9 @@ def _search(table: Table) -> tuple[Indices, Indices]:
     kept, quarter = independent(best.members[0]), int(_MOST_TIED * table.count)
     if len(kept) == table.width and quarter > max(3 * table.width, 12):
         # A relation that holds in a little under half the rows makes the best half a sliver.
-        few = points[best.members[0]]
-        tightest = (
-            best.concentrate(few, quarter).concentrate(few, quarter).concentrate(few, quarter)
-        )
+        few, tightest = points[best.members[0]], best
+        for _ in range(_TIGHTENING_STEPS):
+            tightest = tightest.concentrate(few, quarter)
         kept = independent(best.members[0][tightest.members[0]])
     return best.members[0], kept
 

@@ -105,8 +105,7 @@ def _hashes(values: Floats) -> Hashes:
     bits = np.add(values, 0.0, order="C").view(np.uint64)  # Adding 0 makes -0.0 plain 0.0.
     # Round numbers differ only in their high bits, which a product alone would shift out.
     bits ^= bits >> np.uint64(32)
-    bits *= (
-        np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) * 2 + 1
-    )
+    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64)
+    bits *= 2 * factors + 1
     bits ^= bits >> np.uint64(29)
     return np.einsum("ij->i", bits)  # type: ignore[no-any-return]

@@ -110,7 +110,7 @@ class SeriesTest(OutlierTest):
         return Table(cells, table.columns, start=table.start, precision=table.precision)
 
     def verdicts(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
-        out, cells = np.empty(table.count, VERDICT), self._own(table)
+        out, cells = np.empty(table.count, VERDICT), table.select(self.used)
         plain, warps = self.gaussian._without_warps, self.gaussian._warps
         for span, test, smoothed in self._pieces(table, fitted):
             out[span] = test.verdicts(smoothed, False, "ignore", explain)
@@ -150,11 +150,8 @@ class SeriesTest(OutlierTest):
             yield slice(first, stop), test, series.smoothed(block)
             series = series.after(series.stretch(block))
 
-    def _own(self, table: Table) -> Table:
-        return table if len(self.used) == table.width else table.select(self.used)
-
     def _warped(self, table: Table) -> Table:
-        cells, warps = self._own(table), self.gaussian._warps
+        cells, warps = table.select(self.used), self.gaussian._warps
         cells = cells if cells.labels is None else cells.with_labels(None)
         return warps.apply(cells) if warps else cells
 
