@@ -161,6 +161,16 @@ def first_largest(scores: Array) -> Array:
     return len(scores) - 1 - largest.astype(np.intp)
 
 
+def row_hashes(values: Floats) -> AnyArray:
+    """64 bits for each row of float64 cells, which are equal if the cells are, or are missing."""
+    bits = np.fmax(values + 0.0, -np.inf).view(np.uint64)  # Adding 0 makes -0.0 plain 0.0.
+    # Round numbers differ only in their high bits, which a product alone would shift out.
+    bits ^= bits >> np.uint64(32)
+    bits *= 2 * np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64) + 1
+    bits ^= bits >> np.uint64(29)
+    return np.asarray(np.einsum("ij->i", bits))
+
+
 def frozen(values: AnyArray) -> AnyArray:
     """Mark an array read-only, so that what was derived from it cannot go stale."""
     values.setflags(write=False)

@@ -33,7 +33,7 @@ _PLAIN_REACH = 2
 _HEIGHT = (
     math.exp(math.lgamma(TAIL_FREEDOM / 2 + 0.5) - math.lgamma(TAIL_FREEDOM / 2)) / math.pi**0.5
 )
-_CACHED_CELLS, _DRAWN_CELLS = 1 << 13, 1 << 15
+_BLOCK_CELLS, _DRAWN_CELLS = 1 << 16, 1 << 15
 # So many cells × components repay the waking of a thread.
 _SHARED_WORK = 1 << 16
 _BISECTIONS = 30
@@ -143,7 +143,8 @@ class Committee:
         return Opinions(numbers[0], numbers[1], numbers[2], chances)
 
     def laws(self, values: Floats, fits: Indices) -> Laws:
-        blocks = threads.spans(len(values), _CACHED_CELLS // values.shape[1] + 1)
+        width = self.numbers + len(self.choices.values)
+        blocks = threads.spans(len(values), _BLOCK_CELLS // width + 1)
         parts = [self.pooled(values[at], self.opinions(values[at], fits[at])) for at in blocks]
         return Laws(
             *(np.concatenate([x.mT for x in each], -1).mT for each in zip(*parts, strict=True))
@@ -154,16 +155,14 @@ class Committee:
         votes, weights = self.votes[: self.numbers], self.scale_weights
         by_scale = votes[..., None] * np.eye(2)[SCALES]
         means = (said.densities @ by_scale).T
-        logs = _dot(np.log(said.densities + 1e-300), votes) + weights[WARPED] * np.log(
-            warped / plain
-        )
+        logs = _dot(np.log(said.densities), votes) + weights[WARPED] * np.log(warped / plain)
         densities = (1 - _CONSENSUS) * (means[PLAIN] * plain + means[WARPED] * warped)
         densities += _CONSENSUS * plain * np.exp(logs)
         by_scale /= weights.T[:, None]
         moments = ((each @ by_scale).transpose(2, 0, 1).copy().mT for each in said[1:3])
 
         votes, belongs = self.votes[self.numbers + self.choices.owners], self.choices.belongs
-        agreed = np.exp(_dot(np.log(said.chances + 1e-300), votes))
+        agreed = np.exp(_dot(np.log(said.chances), votes))
         agreed *= _CONSENSUS / (agreed @ belongs @ belongs.T)
         chances = (1 - _CONSENSUS) * _dot(said.chances, votes) + agreed
         if self.sharpness is not None:
@@ -289,8 +288,10 @@ class Committee:
         levels = spans, numbers + choices.axes, choices.places, squares, level_heights
         owners = np.append(np.arange(numbers), numbers + choices.axis_owners)
         ends = np.column_stack([owners.searchsorted(owners), owners.searchsorted(owners, "right")])
-        means, heights = np.ascontiguousarray(self.means), np.ascontiguousarray(heights)
-        return (means, precisions, heights, ends), levels
+        means, deviations = loops.room(2, *self.means.shape[:-1])
+        means[...], deviations[...] = self.means, np.einsum("fkaam->fkam", precisions) ** -0.5
+        heights = np.ascontiguousarray(heights)
+        return (means, precisions, deviations, heights, ends), levels
 
 
 def points_of(gauge: Gauge, choices: Choices, values: Floats) -> Floats:

@@ -9,9 +9,8 @@ from mahalo.fitting.cells import SURE, CellFit
 from mahalo.model.cells.committee import Laws
 from mahalo.model.cells.faults import Faults
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, any_in_row
+from mahalo.rows.arrays import Floats, any_in_row, row_hashes
 from mahalo.rows.sources.replacing import Replacements
-from mahalo.tasks.cells import judging
 from mahalo.tasks.cells.fitted import FittedCells, by_blocks
 
 # A row is searched for wrong cells if one is this many times less likely than it might be.
@@ -99,7 +98,7 @@ def quantiles(share: float, faults: Faults, values: Floats) -> Floats:
 def draws(seed: int, faults: Faults, values: Floats) -> Floats:
     """The rows with their holes drawn together: each in turn, given those before it."""
     # A partition need not know where it starts, so its cells give it a stream of its own.
-    rng = np.random.default_rng([seed, int(judging.keys(values).sum())])
+    rng = np.random.default_rng([seed, int(row_hashes(values).sum())])
     known, lacking = _laws(faults, values)[0], np.isnan(values)
     while len(rows := np.flatnonzero(any_in_row(lacking))):
         first = lacking[rows].argmax(axis=1)

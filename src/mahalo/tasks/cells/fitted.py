@@ -17,7 +17,8 @@ from mahalo.sketch import Profile
 from mahalo.tasks.cells.spellings import intended
 from mahalo.tasks.outliers import OutlierModel
 
-_BLOCK_CELLS = 1 << 16
+# Smaller blocks fit the cache better, but their threads would wait for the interpreter.
+_BLOCK_CELLS = 1 << 17
 
 
 class FittedCells:
@@ -105,5 +106,7 @@ def by_blocks(table: Table, fill: Callable[[Table, AnyArray], None], out: AnyArr
             fill(table.block(span), out[span])
 
     table.refuse_infinity()
-    threads.run(of_span, threads.spans(table.count, _BLOCK_CELLS // table.width))
+    workers = threads.thread_count() if table.count * table.width > _BLOCK_CELLS // 4 else 1
+    spans = threads.balanced_spans(table.count, _BLOCK_CELLS // table.width, workers)
+    threads.run(of_span, spans)
     return out

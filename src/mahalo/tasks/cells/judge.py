@@ -9,7 +9,7 @@ from mahalo.fitting.cells import CellFit
 from mahalo.model.cells.faults import Faults
 from mahalo.model.conditionals import WRONG_SHARE
 from mahalo.rows import Table
-from mahalo.rows.arrays import AnyArray, Floats, any_in_row
+from mahalo.rows.arrays import AnyArray, Floats, any_in_row, row_hashes
 from mahalo.rows.sources.replacing import Replacements
 from mahalo.rows.types import Native
 from mahalo.tasks.cells import filling, judging
@@ -75,7 +75,7 @@ class Judge:
     def _fill(self, block: Table, out: AnyArray) -> None:
         model = self.model
         out["value"] = given = block.to_host()
-        out["key"], known = judging.keys(given), np.array(given)
+        out["key"], known = row_hashes(given), np.array(given)
         unseen = np.zeros(given.shape, bool)
         for column, levels in model._known.levels.items():
             unseen[:, column] = given[:, column] >= len(levels)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mahalo.fitting.cells import CellFit
 from mahalo.model.cells.committee import Laws
 from mahalo.model.cells.faults import Faults, Judgement, Way
-from mahalo.rows.arrays import DType, Floats, Indices, any_in_row
+from mahalo.rows.arrays import DType, Floats, Indices, any_in_row, row_hashes
 
 # A cell is worth a look above the first probability, and is repaired above the second.
 WRONG, REPAIRED = 0.25, 0.5
@@ -34,17 +34,6 @@ def record(width: int) -> DType:
     return np.dtype([*cells, *row, ("reason", np.int8, (width,))], align=True)
 
 
-def keys(values: Floats) -> NDArray[np.uint64]:
-    """A hash of each row."""
-    bits = np.fmax(values + 0.0, -np.inf).view(np.uint64)
-    # A float's first bits vary most, and a product only carries them further up.
-    bits ^= bits >> np.uint64(32)
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> np.uint64(29)
-    factors = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
-    return np.asarray(np.einsum("nd,d->n", bits, 2 * factors + 1))
-
-
 class HeldOutRows(NamedTuple):
     """The `keys` of the sampled rows, in order, and their `places` in the sample of a `fit`."""
 
@@ -54,11 +43,11 @@ class HeldOutRows(NamedTuple):
 
     @classmethod
     def of(cls, fit: CellFit) -> "HeldOutRows":
-        return cls(*np.unique(keys(fit.sample.values), return_index=True), fit)
+        return cls(*np.unique(row_hashes(fit.sample.values), return_index=True), fit)
 
     def find(self, values: Floats) -> tuple[Indices, Laws | None]:
         """The fit that left each row out, or else the first; and their laws, if all are known."""
-        found = self.keys[:-1].searchsorted(own := keys(values))
+        found = self.keys[:-1].searchsorted(own := row_hashes(values))
         places, sampled, laws = self.places[found], self.keys[found] == own, self.fit.laws
         known = sampled.all() and places.max() < len(laws.densities)
         return self.fit.fits[places] * sampled, laws.take(places) if known else None

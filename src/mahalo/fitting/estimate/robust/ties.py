@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mahalo.rows import Table
-from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, to_device
+from mahalo.rows.arrays import DOUBLE, Array, Floats, Indices, Mask, row_hashes, to_device
 
 Hashes = NDArray[np.uint64]
 
@@ -30,7 +30,7 @@ class Repeats:
 
     @classmethod
     def of(cls, values: Floats, weights: Floats | None) -> "Repeats":
-        hashes, first, which = np.unique(_hashes(values), return_index=True, return_inverse=True)
+        hashes, first, which = np.unique(row_hashes(values), return_index=True, return_inverse=True)
         counts = np.bincount(which, weights).astype(float)
         ascending = np.sort(counts)
         usual = ascending[int(0.9 * (len(counts) - 1))]
@@ -51,7 +51,7 @@ class Repeats:
             return table.weights
 
         def fill(block: Table, out: Floats) -> None:
-            hashes = _hashes(block.to_host())
+            hashes = row_hashes(block.to_host())
             places = np.searchsorted(self.capped, hashes).clip(max=len(self.capped) - 1)
             shares = np.where(self.capped[places] == hashes, self.shares[places], 1.0)
             out[...] = to_device(shares, out)
@@ -99,13 +99,3 @@ def value_counts(values: Floats) -> tuple[Indices, Floats]:
     distinct = starts.sum(axis=1)
     runs = np.diff(np.flatnonzero(starts), append=starts.size)
     return distinct, np.maximum.reduceat(runs, np.cumsum(distinct) - distinct) / len(values)
-
-
-def _hashes(values: Floats) -> Hashes:
-    bits = np.add(values, 0.0, order="C").view(np.uint64)  # Adding 0 makes -0.0 plain 0.0.
-    # Round numbers differ only in their high bits, which a product alone would shift out.
-    bits ^= bits >> np.uint64(32)
-    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64)
-    bits *= 2 * factors + 1
-    bits ^= bits >> np.uint64(29)
-    return np.einsum("ij->i", bits)  # type: ignore[no-any-return]

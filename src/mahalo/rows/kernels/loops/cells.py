@@ -15,6 +15,8 @@ from mahalo.rows.kernels.loops.members import get, put, root, same
 from mahalo.rows.kernels.loops.simd import Vector, kernel, step
 
 _TINY = 1e-200
+# It is added to each result, which then has a logarithm.
+_NEARLY_0 = 1e-300
 # What `laws` holds for each cell and component.
 _WEIGHT, _CENTRE, _VARIANCE, _SPREAD, _FACTS = range(5)
 
@@ -144,17 +146,12 @@ def _power(base: Vector, exponent: int) -> Vector:
 
 
 @step
-def _weigh(laws: Floats, first: int, count: int, exponent: int) -> Vector:
-    """Multiply some components' heights by their Student kernels. Return 1 over the sum."""
-    least, total = get(laws, first * _FACTS + _SPREAD), same(0.0)
-    for k in range(first + 1, first + count):
-        least = min(least, get(laws, k * _FACTS + _SPREAD))
-    for k in range(first, first + count):
-        kernel = _power(least / get(laws, k * _FACTS + _SPREAD), exponent)
-        weight = max(get(laws, k * _FACTS), same(_TINY)) * kernel
-        put(laws, k * _FACTS, weight)
-        total += weight
-    return same(1.0) / total
+def _least_spread(laws: Floats, first: int, last: int) -> Vector:
+    """Of the facts between two places. Relative to it, no Student kernel overflows."""
+    least = get(laws, first + _SPREAD)
+    for at in range(first + _FACTS, last, _FACTS):
+        least = min(least, get(laws, at + _SPREAD))
+    return least
 
 
 @kernel
@@ -222,7 +219,7 @@ def opine(
     warped: Floats,
     chosen: Indices,
     folds: Indices,
-    components: tuple[Floats, Floats, Floats, Indices],
+    components: tuple[Floats, Floats, Floats, Floats, Indices],
     levels: tuple[Indices, Indices, Floats, Floats, Floats],
     freedom: int,
     room: tuple[Floats, Floats, Floats, Floats],
@@ -231,24 +228,33 @@ def opine(
 ) -> bool:
     """The law of each cell of the `chosen` rows, by the components of the row's fold.
 
-    Each component's part is left in the last array of `room`, which has one row or all.
+    `deviations` are those of each axis given all others. Each component's part in a number's law is
+    left in the last array of `room`, which has one row or all.
     """
-    (means, precisions, heights, ends), (x, table, block, laws) = components, room
+    (means, precisions, deviations, heights, ends), (x, table, block, laws) = components, room
     spans, axes, places, own_squares, level_heights = levels
     (_, rows, width), count, numbers = points.shape, heights.shape[1], numbers_out.shape[1]
     size, zero, one, least = width + 1, same(0.0), same(1.0), same(freedom)
     for row in chosen:
         cells, start = points[0, row], row % len(laws) * laws.shape[1]
         _read(points, row, warped, x)
+        complete = True
+        for j in range(width):
+            complete &= cells[j] == cells[j]
         for k in range(count):
             component = folds[row] * count + k
             factor = _tabulate(cells, x, (means, precisions), component, ends, table)
             height, whole = get(heights, component) * factor, get(table, size * size - 1) + least
+            for j in range(numbers if complete else 0):
+                put(block, j, get(deviations, component * width + j))
+            for j in range(0 if complete else numbers):
+                put(block, j, root(one / get(table, j * size + j)))
             for j in range(numbers):
                 diagonal, pull = get(table, j * size + j), get(table, width * size + j)
                 if cells[j] == cells[j]:
-                    variance = one / diagonal
-                    weight, centre = height * root(variance), get(x, j) - pull * variance
+                    deviation = get(block, j)
+                    variance = deviation * deviation
+                    weight, centre = height * deviation, get(x, j) - pull * variance
                     spread = max(whole - pull * pull * variance, least)
                 else:
                     weight, centre, variance = height, zero - pull, zero - diagonal
@@ -287,36 +293,45 @@ def opine(
                     put(laws, at + _WEIGHT, weight * get(level_heights, own))
                     put(laws, at + _SPREAD, max(spread - get(own_squares, own), least))
 
-        dimensions = freedom
+        dimensions, run = freedom, count * _FACTS
         for j in range(numbers):
             dimensions += cells[j] == cells[j]
         for choice in range(len(spans) - 1):
             dimensions += cells[spans[choice, 0]] == cells[spans[choice, 0]]
         for j in range(numbers):
-            others, first = dimensions - (cells[j] == cells[j]), (start + j) * count
-            scale, shrink = _weigh(laws, first, count, others // 2), same(1 / (others - 2))
-            density, shift, second = zero, zero, zero
-            for at in range(first * _FACTS, (first + count) * _FACTS, _FACTS):
-                weight, variance = get(laws, at) * scale, get(laws, at + _VARIANCE) * shrink
+            others, first = dimensions - (cells[j] == cells[j]), (start + j) * run
+            nearest, shrink = _least_spread(laws, first, first + run), same(1 / (others - 2))
+            total = density = shift = second = zero
+            for at in range(first, first + run, _FACTS):
+                spread, variance = get(laws, at + _SPREAD), get(laws, at + _VARIANCE) * shrink
+                away, reach = get(laws, at + _CENTRE) - get(x, j), variance * same(TAIL_FREEDOM - 2)
+                # Divisions take the longest, so one serves for two.
+                far = reach + away * away
+                both = one / (far * spread)
+                near, kernel = both * spread, _power(nearest * far * both, others // 2)
+                weight = max(get(laws, at + _WEIGHT), same(_TINY)) * kernel
                 put(laws, at + _WEIGHT, weight)
                 put(laws, at + _VARIANCE, variance)
-                away, reach = get(laws, at + _CENTRE) - get(x, j), variance * same(TAIL_FREEDOM - 2)
-                near = one / (reach + away * away)
+                total += weight
                 density += weight * root(near) * _power(reach * near, TAIL_FREEDOM // 2)
                 shift += weight * away
                 second += weight * (variance + away * away)
-            put(numbers_out, j * rows + row, density)
+            scale = one / total
+            shift *= scale
+            put(numbers_out, j * rows + row, density * scale + same(_NEARLY_0))
             put(numbers_out, (numbers + j) * rows + row, get(x, j) + shift)
-            put(numbers_out, (2 * numbers + j) * rows + row, second - shift * shift)
+            put(numbers_out, (2 * numbers + j) * rows + row, second * scale - shift * shift)
         for choice in range(len(spans) - 1):
-            first, last = spans[choice, 1], spans[choice + 1, 1]
+            first, last, own = spans[choice, 1], spans[choice + 1, 1], start + numbers
             others = dimensions - (cells[spans[choice, 0]] == cells[spans[choice, 0]])
-            scale = _weigh(
-                laws, (start + numbers + first) * count, (last - first) * count, others // 2
-            )
+            nearest, total = _least_spread(laws, (own + first) * run, (own + last) * run), zero
             for level in range(first, last):
                 chance = zero
-                for k in range(count):
-                    chance += get(laws, ((start + numbers + level) * count + k) * _FACTS)
-                put(levels_out, level * rows + row, chance * scale)
+                for at in range((own + level) * run, (own + level + 1) * run, _FACTS):
+                    kernel = _power(nearest / get(laws, at + _SPREAD), others // 2)
+                    chance += max(get(laws, at + _WEIGHT), same(_TINY)) * kernel
+                put(levels_out, level * rows + row, chance)
+                total += chance
+            for at in range(first * rows + row, last * rows + row, rows):
+                put(levels_out, at, get(levels_out, at) / total + same(_NEARLY_0))
     return True
