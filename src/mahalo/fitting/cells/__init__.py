@@ -21,8 +21,8 @@ from mahalo.rows.arrays import Floats, Indices
 _FOLDS = 10
 # The components of the members on each scale. Rows beyond the sample make time count.
 _COARSE, _FINE, _STREAMED = (1, 3, 4, 4), (1, 4, 12, 24), (1, 3, 6, 6)
-# All have one if several gain no column so many nats a row.
-_SINGLE, _LUMPY_NATS = (1, 1, 1, 1), 0.008
+# All have one if several gain no column so many nats a row, which chance gives to Gaussian rows.
+_SINGLE, _LUMPY_NATS = (1, 1, 1, 1), 0.015
 # A member has no more components than leave each so many rows, or make so many covariances' cells.
 _ROWS_PER_COMPONENT, _MOST_COVARIANCE_CELLS = 5, 1 << 15
 # Before any row is judged, numbers beyond so many deviations of the warped scale are set aside.
