@@ -488,3 +488,26 @@ def test_codes_are_named_as_categories_and_chunks_agree(rng):
     assert_allclose(mahalo.outliers([frame[:7], frame[7:]]).p_value, expected)
     with pytest.raises(mahalo.DataError, match="only categories"):
         mahalo.outliers(frame[["species"]])
+
+
+def test_wild_values_that_are_a_population_do_not_vouch_for_a_lone_one():
+    def is_found(rng):
+        X = rng.normal(size=(30, 4))
+        X[:6, 0] = 100 * rng.normal(size=6) + 300 * np.array([-1, 1] * 3)
+        X[:6, 1] *= 8
+        X[-1, 1:] = 0, 0, 25
+        return mahalo.outliers(X).outlier[-1]
+
+    assert np.mean(draws(is_found, 30)) > 0.95
+
+
+@pytest.mark.parametrize("count", [6, 7, 8])
+def test_a_gap_among_a_handful_of_gaussian_rows_is_seldom_an_error(count):
+    def flags(rng):
+        X = rng.normal(size=(count, 2))
+        spoilt = X.copy()
+        spoilt[0, 0] = 999
+        return mahalo.outliers(X).outlier.any(), mahalo.outliers(spoilt).outlier[0]
+
+    false_alarms, found = np.mean(draws(flags, 150), axis=0)
+    assert false_alarms < 0.035 and found == 1

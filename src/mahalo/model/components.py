@@ -17,7 +17,7 @@ from mahalo.model.scoring import checked
 from mahalo.model.screen import ComponentScreen
 from mahalo.model.warps import Warps
 from mahalo.persistence import saved_as
-from mahalo.rows import Table
+from mahalo.rows import Table, threads
 from mahalo.rows.arrays import (
     DOUBLE,
     Array,
@@ -248,7 +248,8 @@ class Components:
     @cached_property
     def _shared(self) -> "_SharedMetric | None":
         if self.covariance and (len(self) - 1) * self.covariance.rank >= _FEWEST_SHARED:
-            return _SharedMetric.of(self.covariance, self.means)
+            with threads.algebra(self.covariance.rank):
+                return _SharedMetric.of(self.covariance, self.means)
         return None
 
     @cached_property

@@ -47,7 +47,7 @@ class Warps:
     def apply(self, block: Table) -> Table:
         """The same rows, warped, in float64."""
         cells = _by_column(block.values)
-        whole = len(self.columns) == len(cells) and self._is_in_order
+        whole = len(self.columns) == block.width and self._is_in_order
         warped = self._logs(cells if whole else self._picked(cells))
         scale, shift = _beside(cells, self._line)
         warped *= scale

@@ -15,8 +15,9 @@ FEW_VALUES = 12
 _WILD_GAP_OF_A_DESIGN = 20
 # Wild values that no error explains are a population, if they are over this share and this count.
 MOST_UNEXPLAINED, FEW_WILD = 0.1, 2
-# Fewer values than this have such gaps by chance.
-_FEWEST = 6
+# Few values fall short of their law's extent, so the gap needed doubles beyond so many of them, and
+# falls back as this power of their number. A column with fewer in all has no wild value.
+_FEWEST, _SHORTFALL_POWER = 6, 3
 # Rounding is never taken to be finer than this part of a column's variance, so that all can be
 # factored.
 RIDGE = 1e-8
@@ -222,7 +223,8 @@ def _wild_count(values: Floats, start: int, most: float, mirrored: bool = False)
     # Up to half of the values can be wild if they are one stuck value in a fine column.
     stuck = (places == places[-1:]) & (len(places) > FEW_VALUES)
     few = count - 1 - places <= np.maximum(np.where(stuck, 0.5, most) * count + 1e-9, FEW_WILD)
-    for index in np.flatnonzero((gaps > WILD_GAP * extents) & few):
+    needed = WILD_GAP * (1 + (_FEWEST / np.maximum(within, 1)) ** _SHORTFALL_POWER * ~constant)
+    for index in np.flatnonzero((gaps > needed * extents) & few):
         beyond = count - 1 - places[index]
         # A few values beside a mass of ties, such as zeros, say nothing of the column's extent.
         if 0 < others[index] < beyond and len(places) - index > 1:

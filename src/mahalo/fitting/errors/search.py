@@ -89,7 +89,7 @@ def explain(
     kinds: tuple[type[Error], ...] = KINDS,
 ) -> Explanation:
     """The first few rows must be a fair sample. `codes` are their categories, if they have any."""
-    first, wild = slice(_SEARCHED_ROWS), any_in_row(profile.wild(cells))
+    first, wild = slice(_SEARCHED_ROWS), any_in_row(wild_cells := profile.wild(cells))
     search = _ErrorSearch(cells[first], profile, steps, codes[first], wild[first], kinds)
     search.find_copy()
     while len(search.errors) < _MOST_ERRORS and (search.find_one() or search.look_past_refused()):
@@ -105,12 +105,13 @@ def explain(
     if search.density and WrongFactor in kinds and any(map(is_vague, errors)):
         errors, causes = named(errors, causes, cells, profile, search.core, search.density)
         shares = np.bincount(causes + 1, minlength=len(errors) + 1)[1:] / len(causes)
-    wild &= causes < 0
-    if (
-        wild.sum() > max(MOST_UNEXPLAINED * len(cells), FEW_WILD)
-        or (wild[first] & (search.groups > 0)).any()
-    ):
-        groups, wild = np.where(wild & (groups == 0), groups.max() + 1, groups), wild & False
+    wild_cells &= (causes < 0)[:, None]
+    wild, most = any_in_row(wild_cells), max(MOST_UNEXPLAINED * len(cells), FEW_WILD)
+    if wild.sum() > most or (wild & (groups > 0)).any():
+        # They are a population, which cannot vouch for a value that is alone in another column.
+        alone = any_in_row(wild_cells[:, wild_cells.sum(axis=0) == 1]) & (groups == 0)
+        alone &= alone.sum() <= FEW_WILD
+        groups, wild = np.where(wild & (groups == 0), groups.max() + 1, groups), alone
     kept = (causes < 0) & ~wild
     fits = search.fits if len(cells) <= _SEARCHED_ROWS else RobustFits(cells, steps)
     return Explanation(errors, shares, causes, kept, groups, fits)

@@ -38,6 +38,7 @@ _STRAY = 1e-2
 _RAREST = 0.2
 # A row is judged again without its worst cell if that has these odds of being wrong.
 _FOLLOWED = 0.1
+# That goes on up to so many wrong cells. A fit needs only to know that they are `_MANY`.
 _MOST_WRONG = 8
 # A level is at most so many times as common among wrong cells as among all, or a few true yeses
 # would pass for wrong noes. The first holds while the errors' share is learnt, which would grow to
@@ -133,9 +134,12 @@ class Faults:
     ) -> Judgement:
         """Several cells of a row can be wrong."""
         evidence = self.evidence(values, fits) if evidence is None else evidence
-        found, _, alone = self._judged(values, fits, evidence, _MOST_WRONG)
+        found, _, alone = self._judged(
+            values, fits, evidence, _MANY if self.learning else _MOST_WRONG
+        )
         # Many far cells would pass for one far row, which heavy tails allow.
-        far = _many_far(alone)
+        far = alone > _FAR_ALONE
+        far &= far.sum(axis=1, keepdims=True) >= _MANY
         found.probabilities[far] = np.maximum(found.probabilities[far], 1 - 1 / alone[far])
         # A cell that was set aside early may fit well, once those that were found later are gone.
         likely = found.probabilities > 0.5
@@ -198,7 +202,7 @@ class Faults:
                 alone[rows] > _FOLLOWED, _SUREST * (2 + np.log1p(alone[rows])), odds[rows]
             )
             rest, worst, each = values[rows], doubts.argmax(axis=1), np.arange(len(rows))
-            rest[each, worst] = rest[_many_far(alone[rows])] = np.nan
+            rest[each, worst] = np.nan
             deeper, more, _ = self._judged(
                 rest, fits[rows], self.evidence(rest, fits[rows]), depth - 1
             )
@@ -295,11 +299,6 @@ class Faults:
             )
             lumps[:, tied] *= np.maximum(ties, _RAREST)
         return lumps
-
-
-def _many_far(alone: Floats) -> Mask:
-    far = alone > _FAR_ALONE
-    return np.asarray(far & (far.sum(axis=1, keepdims=True) >= _MANY))
 
 
 def _broad_density(points: Floats) -> Floats:
