@@ -40,6 +40,10 @@ _MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18
 _SMALL_ERRORS, _SMALL_STRAYS = 0.15, 0.002
 # A column with less of a bend than this is as good as symmetric.
 _LEAST_BEND = 0.2
+# A mean counts as no nearer to an end than this part of the range, which bounds the bend.
+_NEAREST_END = 0.1
+# In percent of the rows: those that a gap may hold, and the least on either side of it.
+_STRAGGLERS, _LEAST_SIDE = 2, 10
 
 
 @dataclass(frozen=True)
@@ -189,8 +193,8 @@ def fit_closely(cells: Floats, whole: Floats, most: int = _MOST_CLEAN_COMPONENTS
 def _parted_at_gaps(cells: Floats, profile: Profile, steps: Floats, groups: Indices) -> Indices:
     """The groups, cut at the widest gap that parts a column in two, which no long axis may show."""
     quantiles = profile.quantiles[1:-1]
-    # A gap may hold two stragglers in a hundred, and has at least a tenth on either side.
-    below, above = quantiles[9:-12], quantiles[12:-9]
+    first, last = _LEAST_SIDE - 1, _LEAST_SIDE + _STRAGGLERS
+    below, above = quantiles[first:-last], quantiles[last:-first]
     extents = np.maximum(below - quantiles[0], quantiles[-1] - above)
     gaps = (above - below - steps) / (extents + profile.scale / 100)
     place, column = np.unravel_index(gaps.argmax(), gaps.shape)
@@ -206,7 +210,7 @@ def gentle_warps(profile: Profile) -> Warps | None:
     """
     low, high = profile.tamed(profile.quantiles[[0, -1]])
     width = np.where(high > low, high - low, np.inf)
-    means = np.clip((profile.centre - low) / width, 0.1, 0.9)
+    means = np.clip((profile.centre - low) / width, _NEAREST_END, 1 - _NEAREST_END)
     bends = (1 - 2 * means) / means**2
     if not len(columns := np.flatnonzero((np.abs(bends) > _LEAST_BEND) & (profile.levels > 2))):
         return None

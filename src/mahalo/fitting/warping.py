@@ -28,6 +28,8 @@ _FEWEST_VALUES = 10
 # A value is wild beyond this many times the step from the median to the 5% or 95% point, both as
 # it is and on the logarithmic scale that makes those steps equal. That is 5.8 Gaussian deviations.
 _WILD = 3.5
+# The logarithm of the ratio of those steps has this standard error, over √n.
+_SKEW_ERROR = 2.5
 _TRIED = np.array([0.3, 0.7, 1.3, 2, 3, 4, 5.5, 7.5, 10, 14])
 _MOST_BEND = 25.0
 # The formula is 0 / 0 for a straight column, so this bend stands in for none.
@@ -40,6 +42,8 @@ _STEP_BUDGET = 4e9  # In multiply-adds, for all the steps of one descent.
 _MARGIN = 0.5
 # The pole stays so many rounding steps clear of that.
 _CLEAR_STEPS = 4
+# A bend under this changes no slope by over a hundredth, and is dropped.
+_LEAST_BEND = 0.01
 
 
 class Choice(NamedTuple):
@@ -117,7 +121,7 @@ def _blank_wild_values(column: Floats) -> bool:
     down, up = middle - levels[trimmed], levels[-1 - trimmed] - middle
     # On a logarithmic scale, each further step along the long side is this many times longer.
     # That is taken less two standard errors, or chance skew would excuse a wild value.
-    growth = max(up / down, down / up) * math.exp(-5 / math.sqrt(len(levels)))
+    growth = max(up / down, down / up) * math.exp(-2 * _SKEW_ERROR / math.sqrt(len(levels)))
     far = min((growth**_WILD - 1) / (growth - 1), 1e30) if growth > 1 + 1e-6 else _WILD
     below, above = (_WILD, far) if up > down else (far, _WILD)
     column[(column < middle - below * down) | (column > middle + above * up)] = np.nan
@@ -288,4 +292,4 @@ def _descended(cost: _Cost, bends: Floats, most: int = _MOST_STEPS) -> Floats:
     found = minimize(
         cost.with_gradient, bends, jac=True, method="L-BFGS-B", bounds=limits.T, options=options
     )
-    return np.where(np.abs(found.x) > 1e-2, found.x, 0.0)
+    return np.where(np.abs(found.x) > _LEAST_BEND, found.x, 0.0)

@@ -28,6 +28,8 @@ _LARGEST = 1e280
 _FEWEST_SQUARED = 256
 # In deviations. Squares of this still leave room for the digits of a row's other cells.
 _FARTHEST = 1e5
+# The formula for leaving a row out fails for one that alone makes a direction, or a component.
+_MOST_LEVERAGE, _MOST_PULL = 0.95, 0.5
 
 
 class Scored(NamedTuple):
@@ -91,7 +93,8 @@ class Density:
         pulls, prior = memberships * LAW.pull(squared, self.width), PRIOR_ROWS * self.width
         sizes = self.rows * self.components.shares[:, None]
         leverage = pulls * squared * ((1 + prior / self.rows) / (sizes + prior))
-        left = (1 - np.minimum(leverage, 0.95)) * (1 - np.minimum(pulls / sizes, 0.5)) ** 2
+        left = 1 - np.minimum(leverage, _MOST_LEVERAGE)
+        left *= (1 - np.minimum(pulls / sizes, _MOST_PULL)) ** 2
         return np.asarray(squared / left)
 
     def drivers(self, warped: Table, nearest: Indices) -> tuple[Indices, Floats]:

@@ -12,6 +12,8 @@ from mahalo.rows.labels import Label
 # by this much, and by more than chance would.
 _LEAST_CONTRAST, _SURE_DEVIATIONS = 0.3, 2.0
 _MOST_TRAITS = 3
+# A contrast of this much counts even in a handful of rows.
+_PLAIN_CONTRAST = 0.9
 
 
 class Trait(NamedTuple):
@@ -43,7 +45,7 @@ def traits(table: Table, members: Mask) -> tuple[Trait, ...]:
             contrast = inside[best] - outside[best]
             trait = Trait(name, level, float(inside[best]), float(outside[best]))
         chance = np.sqrt(sum(1 / np.count_nonzero(side) for side in sides))
-        if contrast > max(_LEAST_CONTRAST, min(_SURE_DEVIATIONS * chance, 0.9)):
+        if contrast > max(_LEAST_CONTRAST, min(_SURE_DEVIATIONS * chance, _PLAIN_CONTRAST)):
             found.append((-round(contrast, 9), str(name), trait))
     return tuple(trait for *_, trait in sorted(found, key=lambda each: each[:2])[:_MOST_TRAITS])
 

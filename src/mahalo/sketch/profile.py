@@ -29,6 +29,8 @@ _NINES = np.sort([(10**n - 1) / 10**k for n in range(1, 16) for k in range(min(n
 _CODE_GAP, _NEIGHBOURS = 0.1, 5
 _FARTHEST = 1e12
 SHARES = np.linspace(0, 1, 101)
+# A value is a level of a design if it has so many rows, and this part of the levels' mean count.
+_LEVEL_ROWS, _LEVEL_PART = 5, 0.25
 
 
 @saved_as(
@@ -230,7 +232,8 @@ def _wild_count(values: Floats, start: int, most: float, mirrored: bool = False)
         if 0 < others[index] < beyond and len(places) - index > 1:
             continue
         # A level as common as the others belongs to a design, unless it is spelled like a code.
-        level = len(places) < FEW_VALUES and beyond >= max(count / (4 * (len(places) + 1)), 5)
+        common = beyond >= max(_LEVEL_PART * count / (len(places) + 1), _LEVEL_ROWS)
+        level = common and len(places) < FEW_VALUES
         sign = -1 if mirrored else 1
         coded = is_code(sign * values[places[index] + 1], sign * values[places[index]])
         if not level or coded or gaps[index] > _WILD_GAP_OF_A_DESIGN * extents[index]:

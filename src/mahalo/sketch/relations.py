@@ -21,6 +21,10 @@ _TRIMMED_TO = 0.8
 # More exceptions than this share of the rows are a part of the table.
 _MOST_BROKEN = 0.05
 _MOST_DIRECTIONS, _MOST_ROWS, _MOST_COLUMNS, _ROWS_PER_COLUMN = 6, 1000, 100, 5
+# A search needs so many rows beyond those for each column, or chance would give relations.
+_SPARE_ROWS = 20
+# A column that lacks more of its cells would leave too few complete rows.
+_MOST_MISSING = 0.3
 
 
 @saved_as(
@@ -52,7 +56,9 @@ class Relations:
 
         They are sought in the first of the `sound` rows, which must be a fair sample.
         """
-        columns = columns[(profile.levels[columns] > 1) & (profile.missing[columns] < 0.3)]
+        columns = columns[
+            (profile.levels[columns] > 1) & (profile.missing[columns] < _MOST_MISSING)
+        ]
         if not 1 < len(columns) <= _MOST_COLUMNS:
             return None
         values, profile = values[:, columns], profile.select(columns)
@@ -111,7 +117,9 @@ def _residuals(cells: Floats, weights: Floats, constant: float) -> Floats:
 def _exact_relations(points: Floats) -> Iterator[tuple[int, Floats, float]]:
     """The lead, weights and constant of those that most standardised rows keep."""
     active = np.arange(width := points.shape[1])
-    for _ in range(_MOST_DIRECTIONS if len(points) >= _ROWS_PER_COLUMN * width + 20 else 0):
+    for _ in range(
+        _MOST_DIRECTIONS if len(points) >= _ROWS_PER_COLUMN * width + _SPARE_ROWS else 0
+    ):
         if len(active) < 2 or (thinnest := _thinnest(points[:, active])) is None:
             return
         axes, is_exact = thinnest

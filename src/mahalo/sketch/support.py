@@ -12,6 +12,8 @@ _NEIGHBOURS = 3
 # Most tables show in so many rows for each column that they have no relation: their least variance
 # is many times what rounding to six digits could add.
 _ROWS_PER_COLUMN, _MARGIN, _COARSEST_WRITTEN = 4, 100, 1e-5
+# A column's rounding is taken at this quantile of its sizes, which a wild value does not set.
+_LARGE = 0.95
 
 
 def shared_support(
@@ -50,7 +52,7 @@ def shared_support(
     usual = np.take_along_axis(sizes, (sizes < np.inf).sum(axis=0)[None] // 4, axis=0)[0]
     lengths = np.abs(steps / usual).max(axis=1, keepdims=True)
     steps /= np.maximum(lengths / np.quantile(lengths, 0.25), 1.0) if len(steps) else 1.0
-    largest = np.nanquantile(np.abs(values), 0.95, axis=0)
+    largest = np.nanquantile(np.abs(values), _LARGE, axis=0)
     found = Full(steps.T @ steps / max(len(steps), 1), np.maximum(precision * largest, dead))
     if found.support is None:
         return found

@@ -28,6 +28,8 @@ _DEPTHS = (0.02, 0.15, 0.55)
 # So is a logarithm of the values' sizes, for a column that spans many orders of magnitude. It is
 # straight below this percentile of them.
 _STRAIGHT_BELOW = 10
+# Such a logarithm turns straight only within this part of its origin's depth.
+_LOG_KNEE = 0.1
 
 
 class Arrangement(NamedTuple):
@@ -131,7 +133,7 @@ def gauge_of(numbers: Floats, margins: Margins, trimmed: int) -> Gauge:
         tried += [(pivot, np.maximum(knee * scale, margins.steps[own])) for knee in _KNEES]
     for depth in _DEPTHS:
         below = np.maximum(depth * (middle - low), margins.steps[own])
-        tried.append((low - below, below / 10))
+        tried.append((low - below, _LOG_KNEE * below))
     small = np.sort(np.where(usual == 0, np.inf, np.abs(usual)), axis=0)[_STRAIGHT_BELOW]
     tried.append((0 * scale, np.minimum(np.maximum(small, margins.steps[own]), scale)))
     pivots, knees = np.array(tried).transpose(1, 0, 2)

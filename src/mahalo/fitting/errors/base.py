@@ -26,7 +26,10 @@ SEED_SHARES = (0.01, 0.03, 0.08)
 # A cell is suspect if it lies this many squared deviations from what the others predict.
 _SUSPECT_SQUARE = 6
 _MOST_SUSPECT_COLUMNS = 4
-_SHARE_STEPS = 8
+# EM takes an error's share from a usual one, and keeps it under the clean rows'.
+_SHARE_STEPS, _USUAL_SHARE, _MOST_SHARE = 8, 0.03, 0.45
+# Beyond these, a row surely lacks an error or has it.
+_LOG_RATIOS = -50, 200
 
 
 class Suspects:
@@ -131,6 +134,10 @@ class Error(ABC):
         """The rows as they were, if the error tells that."""
         return None
 
+    def may_be_true(self, profile: Profile) -> bool:
+        """Whether the columns could well hold its values, so that each is judged by itself."""
+        return False
+
     def marks(self, table: Table) -> Mask | bool:
         """The rows that may have it although they lie among the others."""
         return False
@@ -172,11 +179,11 @@ def log_ratios(error: Error, rows: Likelihoods) -> Floats:
 def gains_of(ratios: Floats, count: int) -> tuple[Floats, Mask]:
     """What errors add to the log-likelihood of `count` rows, each at its likeliest share; and the
     rows that then likelier have it. Rows without a log-ratio cannot have it."""
-    capped = np.minimum(np.maximum(ratios, -50), 200)
-    odds, share = np.exp(capped), np.full((*ratios.shape[:-1], 1), 0.03)
+    capped = ratios.clip(*_LOG_RATIOS)
+    odds, share = np.exp(capped), np.full((*ratios.shape[:-1], 1), _USUAL_SHARE)
     for _ in range(_SHARE_STEPS):
         chances = odds / (odds + (1 / share - 1))
-        share = np.minimum(chances.sum(axis=-1, keepdims=True) / count + 1e-9, 0.45)
+        share = np.minimum(chances.sum(axis=-1, keepdims=True) / count + 1e-9, _MOST_SHARE)
     gains = np.log1p(odds * (share / (1 - share))) + np.maximum(ratios - capped, 0)
     return gains.sum(axis=-1) + count * np.log1p(-share[..., 0]), chances > 0.5
 

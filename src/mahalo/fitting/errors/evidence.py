@@ -55,9 +55,15 @@ _LEAST_GAIN_A_ROW = 1
 # own law's extent.
 _FEW_ROWS = 30
 # In one of so many the bulk counts twice, and far more below: a handful can lie apart by chance.
-_FEW_ROWS_FOR_BULK = 200
+_FEW_ROWS_FOR_BULK, _FEW_ROWS_POWER = 200, 1.5
 # Rows are those of some levels if both this share of them has those, and they fill as much of them.
 _MOST_OF_A_LEVEL = 0.7
+# The quantile of the other rows' scores that ends a span, and so marks the end of their tail.
+_SPAN_END = 0.99
+# The median of how far one random row's rank would seem from a half, by the normal approximation.
+_CHANCE_SHIFT = 0.2
+# Gaps count if over this share of the columns have one, as a tail leads out in only a few.
+_GAPPED_COLUMNS = 0.6
 
 
 def separation(scores: Floats, rows: Mask, others: Mask, share: float) -> float:
@@ -71,7 +77,8 @@ def _spans(scores: Floats, others: Mask) -> Floats:
     rest = np.sort(scores[others])
     # Of errors in bulk, some have been missed, and must not set the span.
     missed = _MISSED * max(1 - others.mean() - _BULK, 0)
-    middle, top = rest[len(rest) // 2], rest[min(int((0.99 - missed) * len(rest)), len(rest) - 2)]
+    end = min(int((_SPAN_END - missed) * len(rest)), len(rest) - 2)
+    middle, top = rest[len(rest) // 2], rest[end]
     return np.asarray((scores - middle) / (top - middle + 1))
 
 
@@ -83,8 +90,7 @@ def displacement(rows: Floats, others: Floats) -> float:
         own, rest = own[own == own], rest[rest == rest]
         if len(own) and len(rest):
             ranks = int((rest.searchsorted(own) + rest.searchsorted(own, "right")).sum()) / len(own)
-            # The second term is the median of the first for rows drawn at random.
-            shifts[column] = abs(ranks / len(rest) - 1) / 2 - 0.2 / len(own) ** 0.5
+            shifts[column] = abs(ranks / len(rest) - 1) / 2 - _CHANCE_SHIFT / len(own) ** 0.5
     return float(median(shifts))
 
 
@@ -98,7 +104,9 @@ def gaps(cells: Floats, rows: Mask, others: Mask, profile: Profile) -> float:
         _ends(cells[rows], _ONE_OF_THE_GROUP_IN),
     )
     empty = np.fmax(np.maximum(first - high, low - last) - profile.steps - (last - first), 0)
-    return float((empty / (high - low + profile.scale / 100)).sum() * ((empty > 0).mean() > 0.6))
+    if (empty > 0).mean() <= _GAPPED_COLUMNS:
+        return 0.0
+    return float((empty / (high - low + profile.scale / 100)).sum())
 
 
 def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
@@ -109,9 +117,8 @@ def _ends(cells: Floats, one_in: int) -> tuple[Floats, Floats]:
 
 def _caution(bulk: float, count: int) -> float:
     """The factor on the evidence needed, in a table of so many rows."""
-    return float(
-        1 + _FEW_ROWS / count + bulk**_BULK_POWER * (1 + (_FEW_ROWS_FOR_BULK / count) ** 1.5)
-    )
+    chance = 1 + (_FEW_ROWS_FOR_BULK / count) ** _FEW_ROWS_POWER
+    return float(1 + _FEW_ROWS / count + bulk**_BULK_POWER * chance)
 
 
 def _is_zero(error: Error) -> bool:

@@ -27,6 +27,10 @@ _WILD_SCALES = (10, 30, 1000)
 _FEWEST_FOR_A_SLOPE = 8
 # Rows seed a group if the cosine of their directions from the core is over this.
 _ALIGNED = 0.75
+# No wrong value's law is narrower than this part of its column's deviation, or ties would win.
+_NARROWEST = 0.1
+# The deviations that lie between a Gaussian's first and last deciles.
+_BETWEEN_DECILES = 2.5
 
 
 @saved_as("code: error[d]", column="index[d]", value="float", step="float")
@@ -80,6 +84,12 @@ class Code(Error):
     def columns(self) -> tuple[int, ...]:
         return (self.column,)
 
+    def may_be_true(self, profile: Profile) -> bool:
+        """So are zeros that the other values reach down to."""
+        sizes = np.abs(profile.quantiles[:, self.column])
+        least = sizes.min(where=sizes > 0, initial=np.inf)
+        return bool(self.value == 0 and least < profile.deviations[self.column])
+
     def marks(self, table: Table) -> Mask:
         cells = table.column(self.column)
         return np.asarray(np.abs(cells - self.value) <= 1e-6 * self.step)
@@ -107,7 +117,7 @@ class Displaced(Error):
     @classmethod
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
         for column, values, expected in suspects.by_column:
-            least = float(suspects.profile.deviations[column]) / 10
+            least = _NARROWEST * float(suspects.profile.deviations[column])
             if len(values) > 1:
                 scale = max(float(values.std()), least)
                 yield cls(column, float(median(values)), scale, usual=float(expected.mean()))
@@ -157,7 +167,8 @@ class WildCells(Error):
     def proposals(cls, suspects: Suspects) -> Iterator[Self]:
         low, middle, high = suspects.profile.quantiles[[10, 50, 90]]
         deviations = np.maximum(
-            (high - low) / 2.5 + suspects.profile.steps, suspects.profile.scale / 10
+            (high - low) / _BETWEEN_DECILES + suspects.profile.steps,
+            _NARROWEST * suspects.profile.scale,
         )
         return (cls(middle, times * deviations) for times in _WILD_SCALES)
 

@@ -40,7 +40,7 @@ _SAME_ROWS = 0.4
 # The rows of a trial and the density of the others are found in turn, until they settle.
 _MOST_FITS, _SETTLED = 2, 0.9
 # The core is fitted afresh once this share of its rows has changed.
-_ALIKE = 0.04
+_STALE = 0.04
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
 _CROWDING = 0.04
 # The share of the rows in a core that errors in bulk stay out of, and the least that those have.
@@ -153,7 +153,7 @@ class _ErrorSearch:
     def find_one(self) -> bool:
         """Try the proposals that gain most, until one stands or too many have been refused."""
         others = self._open & ~self._cleared & self._tame
-        if np.mean(others != self._in_core) > _ALIKE:
+        if np.mean(others != self._in_core) > _STALE:
             self.core = fit_core(self._cells[others], self._profile, self._steps, True)
             self._in_core = others
         cases = self._proposals(self.core, CORE_SHARE, self._kinds)

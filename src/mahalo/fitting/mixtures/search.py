@@ -39,6 +39,8 @@ _APART, _CLEAR_DROP = 0.001, 0.8
 _FILLING_COUNT = 6
 # Hard components share no rows, so this law says which they would share.
 _SOFTENED = Student(6)
+# A random tree has from 1 to so many rows for each component, so that starts differ in kind.
+_MOST_ROWS_EACH = 5
 
 
 class Effort(NamedTuple):
@@ -253,7 +255,7 @@ class Search:
         """A tree of the `whole` view or of a few random rows, and how it divides them all."""
         rows = np.arange(len(view))
         if not whole:
-            each = self.rng.integers(1, 6)
+            each = self.rng.integers(1, _MOST_ROWS_EACH + 1)
             rows = self.rng.permutation(rows)[: each * (self.count or _USUAL_COUNT)]
         tree = WardTree(view[rows], self.least * len(rows) / self.row_counts.sum())
         if len(tree.branches) + 1 < (self.count or 0):

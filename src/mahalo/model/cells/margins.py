@@ -36,6 +36,10 @@ _FEW_OTHERS = 2, 50
 _MOST_DECIMALS = 12
 # Values that were once kept in single precision are off their digits by this much of a deviation.
 _NOISE = 1e-5
+# The share of a column's values that must keep to its digits, as a few may be wrong or filled.
+_ON_GRID = 0.9
+# The root of a count has a deviation of a half, and is cut by so many of those for chance.
+_CHANCE_DEVIATIONS = 2.4
 
 
 @saved_as(
@@ -149,14 +153,14 @@ def _end(ordered: Floats, step: float, sign: int) -> tuple[float, float]:
 
 
 def _decimals(ordered: Floats, counts: Indices, precision: Floats, deviations: Floats) -> Indices:
-    """The fewest that nine tenths of each column's values need, as a few may be wrong or filled."""
+    """The fewest that most of each column's values need."""
     spread = (np.linspace(0, 1, 64) * (counts[:, None] - 1)).astype(np.intp)
     values, tried = np.take_along_axis(ordered, spread, 1), np.arange(_MOST_DECIMALS + 1)
     powers, noise = 10.0 ** tried[:, None, None], _NOISE * deviations[:, None]
     scaled = np.abs(values) * powers
     slack = np.minimum(2 * precision[:, None] * scaled + noise * powers, 0.01)
     whole = np.abs(scaled - np.rint(scaled)) <= slack
-    enough = (whole & (scaled > 0.5)).sum(axis=2) >= 0.9 * np.count_nonzero(values, axis=1)
+    enough = (whole & (scaled > 0.5)).sum(axis=2) >= _ON_GRID * np.count_nonzero(values, axis=1)
     return np.where(enough.any(axis=0), enough.argmax(axis=0), _MOST_DECIMALS + 1)
 
 
@@ -229,5 +233,6 @@ class Ties:
 
 
 def _spikes(counts: Floats, smooth: Floats) -> Floats:
-    """The least ratio of counts to their smooth ones, less 2.4 deviations for chance."""
-    return np.asarray(np.maximum(np.sqrt(counts) - 1.2, 0) ** 2 / (smooth + 1e-300))
+    """The least ratio of counts to their smooth ones that chance allows."""
+    roots = np.maximum(np.sqrt(counts) - _CHANCE_DEVIATIONS / 2, 0)
+    return np.asarray(roots**2 / (smooth + 1e-300))

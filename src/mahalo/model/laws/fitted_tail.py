@@ -22,6 +22,11 @@ _STAGES = ((0.5, 0.1), (0.2, 0.04), (0.1, 0.02))
 _EXPLAINED = 0.03
 # Distances are shortened if their median is under this part of that of χ², down to this part.
 _SHORTENED, _SHORTEST = 0.7, 0.05
+# In few rows, a stage moves inward until so many lie beyond its ends, but not past these shares.
+_FEWEST_BEYOND, _INNERMOST = (20, 4), (0.5, 0.25)
+# A rise taken from few rows is uncertain, and too low an estimate costs more than too high. So it
+# is raised by this over their number.
+_CAUTION = 1.5
 
 
 @saved_as("fitted tail: law", scale="float", freedom="float", least="float")
@@ -85,12 +90,10 @@ def _between(
 ) -> tuple[float, float]:
     """Match the mean rise of ln D² over a range of its quantiles."""
     count = len(descending)
-    shares, laws = _ladder(
-        min(max(20 / count, first), 0.5), min(max(4 / count, last), 0.25), numerator
-    )
+    ends = np.clip(np.divide(_FEWEST_BEYOND, count), (first, last), _INNERMOST)
+    shares, laws = _ladder(ends[0], ends[1], numerator)
     seen = np.interp(shares * (count + 1) - 1, np.arange(count), descending)
-    # A rise taken from few rows is uncertain, and too low an estimate costs more than too high.
-    rise = (seen.mean() - seen[0]) * (1 + 1.5 / (shares[0] * count))
+    rise = (seen.mean() - seen[0]) * (1 + _CAUTION / (shares[0] * count))
     freedom = math.exp(np.interp(-rise, laws, np.log(_FREEDOMS)))
     middle = np.log(scipy.special.fdtri(numerator, freedom, 1 - shares)).mean()
     return math.exp(seen[0] + rise - middle), freedom

@@ -15,6 +15,8 @@ from mahalo.tasks.cells.judging import REPAIRED, WRONG, Reason
 # Duplicates are sought among so many rows, whose hashes take 160 MB.
 MOST_COMPARED = 20_000_000
 _EXAMPLES = 2
+# Related columns agree more often than independent ones, by up to about this factor.
+_RELATED = 10
 
 
 class Cell(NamedTuple):
@@ -151,8 +153,7 @@ class CellLog:
             )
         keys.sort()
         count = int(np.count_nonzero((keys[1:] == keys[:-1]) & (keys[1:] != 0)))
-        # Related columns agree more often than independent ones, so this leaves wide room.
-        if count > 10 * self._model._agreement * len(keys) ** 2 / 2:
+        if count > _RELATED * self._model._agreement * len(keys) ** 2 / 2:
             yield Finding("duplicates", (), count, {"share": count / len(keys)}, rows)
 
 

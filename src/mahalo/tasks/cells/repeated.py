@@ -4,12 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahalo.fitting.errors import Error
-from mahalo.fitting.errors.odd_cells import Code
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats
 from mahalo.tasks.outliers import OutlierModel
-from mahalo.tasks.outliers.table_test import TableTest
 from mahalo.tasks.outliers.verdicts import Verdicts, unjudged
 
 
@@ -29,26 +26,12 @@ class Corrections(NamedTuple):
 
 def corrections(model: OutlierModel | None, table: Table, fitted: bool) -> Corrections:
     values = np.array(table.to_host(), order="C")
-    probabilities, test = np.zeros(values.shape), model and model._tests[None]
-    if model is None or not isinstance(test, TableTest) or not model._findings[None]:
+    probabilities = np.zeros(values.shape)
+    if model is None or not model._findings[None]:
         return Corrections(unjudged(table.count), values, probabilities)
     verdicts = model._verdicts(table, fitted, "ignore", explain=False)
-    causes = verdicts["finding"].astype(np.intp) - 1 - test._populations
-    for place, error in enumerate(test.errors.errors if test.errors else ()):
-        assert test.errors is not None
-        rows = np.flatnonzero((causes == place) & (verdicts["p_value"] <= model.alpha))
-        if error.columns and len(rows) and not _is_natural_zero(error, test):
-            cells, own = values[np.ix_(rows, test.measured)], list(error.columns)
-            where, undone = np.ix_(rows, test.measured[own]), error.undo(cells)
-            probabilities[where] = -np.expm1(test.errors.causes(cells)[1])[:, None]
-            values[where] = np.nan if undone is None else undone[:, own]
+    causes = verdicts["finding"].astype(np.intp) * (verdicts["p_value"] <= model.alpha)
+    for repair in model._tests[None].repairs(table, causes):
+        cells = np.ix_(repair.rows, repair.columns)
+        values[cells], probabilities[cells] = repair.values, repair.probabilities[:, None]
     return Corrections(verdicts, values, probabilities)
-
-
-def _is_natural_zero(error: Error, test: TableTest) -> bool:
-    """Zeros that the other values reach down to may well be true, so each is judged by itself."""
-    if not isinstance(error, Code) or error.value:
-        return False
-    column = test.measured[error.column]
-    sizes = np.abs(test.profile.quantiles[:, column])
-    return bool(sizes.min(where=sizes > 0, initial=np.inf) < test.profile.deviations[column])

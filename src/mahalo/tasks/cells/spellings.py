@@ -12,6 +12,8 @@ from mahalo.rows.schema import Levels, spelling
 _RARE = 0.02
 # Shorter words differ by one letter, or by their case, too often by design: "Type A", "Aa".
 _SHORTEST_CASED, _SHORTEST_TYPED, _SHORTEST_MISTYPED = 3, 4, 6
+# A level with fewer rows may as well be the misspelt one.
+_FEWEST_INTENDED = 5
 
 
 def intended(levels: Levels, counts: Floats) -> Indices:
@@ -23,7 +25,9 @@ def intended(levels: Levels, counts: Floats) -> Indices:
     meant = np.arange(len(levels))
     for rank, place in enumerate(order):
         for other in order[:rank] if isinstance(levels[place], str) else ():
-            rare = counts[other] >= 5 and counts[place] <= max(_RARE * counts[other], 1)
+            rare = counts[other] >= _FEWEST_INTENDED and counts[place] <= max(
+                _RARE * counts[other], 1
+            )
             if plain[place] == plain[other]:
                 cased = texts[place].strip() != texts[other].strip()
                 same = rare or not cased or sum(map(str.isalpha, plain[place])) >= _SHORTEST_CASED

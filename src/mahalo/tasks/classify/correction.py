@@ -27,6 +27,8 @@ _MOST_CELLS = 1 << 19
 _LEAST_FACTOR = 1e-3
 # An edge lies not quite midway, where a new value on the same grid could fall to either side.
 _EDGE = 0.4999
+# Newton's step is tried at these lengths, unless it promises under so many nats.
+_LENGTHS, _SETTLED = (1, 0.5, 0.2, 0.05), 0.05
 
 
 def corrected(
@@ -118,7 +120,7 @@ class _Regression:
             slopes, roots = self._derivatives(features, posterior)
             slopes -= factors - unit[0]
             step = np.linalg.solve(roots @ roots.T + unit, slopes)
-            for length in (1, 0.5, 0.2, 0.05) if step @ slopes > 0.1 else ():
+            for length in _LENGTHS if step @ slopes / 2 > _SETTLED else ():
                 moved = np.maximum(factors + length * step, _LEAST_FACTOR)
                 if (tried := self.loss(features, moved))[0] < loss:
                     factors, (loss, posterior) = moved, tried

@@ -57,6 +57,8 @@ _ROWS_PER_COLUMN, _MOST_BREACHING_ROWS = 10, 16
 _SURELY_GAUSSIAN = 200
 # The range of p-values under which a row may have an error that was found.
 _SUSPECT = 0.01, 0.1
+# A wide table's own test draws its rows. So many more place the fences of its columns.
+_WIDE_ROWS = 200
 
 
 def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float) -> OutlierTest:
@@ -68,7 +70,9 @@ def adapted_test(rows: Rows, plain: TextbookOptions, novelty: bool, alpha: float
             f"{name_columns(range(rows.width), rows.columns)}."
         )
     wide, numeric = len(numbers) > MOST_ROBUST_COLUMNS, selected(rows, numbers)
-    sketch = Sketch.of(rows, 200 if wide else max(PROFILED_ROWS, _ROWS_PER_COLUMN * len(numbers)))
+    sketch = Sketch.of(
+        rows, _WIDE_ROWS if wide else max(PROFILED_ROWS, _ROWS_PER_COLUMN * len(numbers))
+    )
     holes = np.isnan(sketch.values[:, numbers])
     sketch = sketch.take(holes.sum(axis=1) < (1 if plain.missing == "drop" else len(numbers)))
     # EM is worth its passes only where the rows are few enough for each to matter.

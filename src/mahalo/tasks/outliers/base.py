@@ -1,6 +1,8 @@
 """What every outlier test of one group of rows can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,16 @@ from mahalo.model.laws import CHI_SQUARED
 from mahalo.rows import Table
 from mahalo.rows.arrays import Floats, Indices
 from mahalo.tasks.outliers.verdicts import Verdicts
+
+
+class Repair(NamedTuple):
+    """Some cells of `rows` that have an error with these `probabilities`, and their `values`
+    without it: NaN if it cannot be undone."""
+
+    rows: Indices
+    columns: Indices
+    probabilities: Floats
+    values: Floats
 
 
 class OutlierTest(ABC):
@@ -46,6 +58,10 @@ class OutlierTest(ABC):
     def wrong_cells(self, table: Table) -> list[list[tuple[int, float, float]]]:
         """For each odd row: the column, value and expected value of its wrong cells, if known."""
         return [[] for _ in range(table.count)]
+
+    def repairs(self, table: Table, causes: Indices) -> Iterator[Repair]:
+        """For the errors that name their cells. `causes` are the rows' findings, or else 0."""
+        return iter(())
 
     def distance_tail(self, squared: Floats, rank: float, fitted: bool) -> Floats | None:
         """The share of Gaussian rows that would lie beyond these D², or None if no law gives it."""

@@ -20,6 +20,8 @@ _LEAST_EXPLAINED = 0.1
 _CUT, _STEPS = 2.0, 6
 # What no effect at all is worth, in rows.
 _PRIOR_ROWS = 0.02
+# The quantile that is a residual's usual size, and those that the first step clips the points to.
+_USUAL, _TAME = 0.9, (0.01, 0.99)
 
 
 @saved_as(
@@ -45,7 +47,7 @@ class Effects:
     def of(cls, table: Table, order: Indices, points: Floats) -> "Effects | None":
         """From rows with these `points`, by robust regression. None if no category is of use."""
         indicators = Indicators.of(table, order, _FEWEST_OF_A_LEVEL)
-        ends = np.nanquantile(points, [0.01, 0.99], axis=0) if len(indicators) else (0, 0)
+        ends = np.nanquantile(points, _TAME, axis=0) if len(indicators) else (0, 0)
         design, tame = indicators.of_rows(table), points.clip(*ends)
         if not (used := _useful(indicators, design, tame)).any():
             return None
@@ -56,7 +58,7 @@ class Effects:
         effects = solver @ np.nan_to_num(tame)
         for _ in range(_STEPS):
             residuals = np.nan_to_num(points - design @ effects)
-            reach = _CUT * np.quantile(np.abs(residuals), 0.9, axis=0)
+            reach = _CUT * np.quantile(np.abs(residuals), _USUAL, axis=0)
             effects += solver @ residuals.clip(-reach, reach)
         leverage = float(np.einsum("in,ni->", solver, design)) / len(design)
         return cls(

@@ -48,6 +48,8 @@ _FEWEST_FOLDS, _FOLDED_ROWS = 10, 1600
 
 # What is found for each row. `off` is Q as it is tested, and `squared` is T² plus the plain Q.
 MEASURES = np.dtype([(name, float) for name in ("squared", "along", "off", "log_along", "log_off")])
+# Q is shifted down by at most this part of this low quantile, so that it keeps a logarithm.
+_MOST_SHIFT, _LOW = 0.8, 0.05
 
 
 @saved_as(
@@ -269,7 +271,7 @@ def _cross_validated(
     trained = max(float(kept.sum() ** 2 / (kept @ kept)), fit.rank + 4.0)
     members = members[parts.seen[members] > 0]
     off = _tested_off(parts, trained)[members]
-    shift = max(whole.shift(filled[clean]) * np.median(off), -0.8 * np.quantile(off, 0.05))
+    shift = max(whole.shift(filled[clean]) * np.median(off), -_MOST_SHIFT * np.quantile(off, _LOW))
     off_law, in_off = ResidualLaw.of(off, weights[members], float(shift))
     along_law = score_law(parts.along[members], weights[members], fit.rank, trained)
     used = fit.covariance.kept

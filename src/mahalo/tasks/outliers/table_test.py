@@ -1,5 +1,6 @@
 """The default test of a whole table: its numbers given its categories, and its errors."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, one_in_each_ro
 from mahalo.sketch.curves import Curves
 from mahalo.sketch.profile import WILD_GAP, Profile
 from mahalo.sketch.relations import Relations
-from mahalo.tasks.outliers.base import OutlierTest
+from mahalo.tasks.outliers.base import OutlierTest, Repair
 from mahalo.tasks.outliers.categories import Effects
 from mahalo.tasks.outliers.explanation import record_drivers
 from mahalo.tasks.outliers.verdicts import (
@@ -159,6 +160,17 @@ class TableTest(OutlierTest):
             [(int(self.measured[j]), cells[i, j], expected[i, j]) for j in np.flatnonzero(row)]
             for i, row in enumerate(wrong)
         ]
+
+    def repairs(self, table: Table, causes: Indices) -> Iterator[Repair]:
+        if not self.errors:
+            return
+        for finding, error in enumerate(self.errors.errors, self._populations + 1):
+            rows, own = np.flatnonzero(causes == finding), list(error.columns)
+            if own and len(rows) and not error.may_be_true(self.profile.select(self.measured)):
+                cells = table.take(rows).select(self.measured).to_host()
+                undone, log_clean = error.undo(cells), self.errors.causes(cells)[1]
+                values = (np.nan * cells if undone is None else undone)[:, own]
+                yield Repair(rows, self.measured[own], -np.expm1(log_clean), values)
 
     def _by_numbers(self, table: Table, fitted: bool, off_support: str, explain: bool) -> Verdicts:
         out = self.plain.verdicts(table.select(self.numbers), fitted, off_support, explain)

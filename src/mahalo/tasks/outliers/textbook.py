@@ -24,7 +24,7 @@ from mahalo.tasks.outliers.gaussian_test import FittedLaws, GaussianTest, descri
 
 SHRUNK = "the sample mean and a shrunk covariance (OAS)"
 
-_MOST_REFERENCE_CELLS = 1 << 24
+_MOST_REFERENCE_CELLS, _MOST_REFERENCE_ROWS = 1 << 24, 200_000
 _FOLDS = 10
 
 
@@ -99,7 +99,9 @@ def _robust_test(found: RobustEstimate) -> GaussianTest:
 
 def _held_out(test: GaussianTest, rows: Rows) -> GaussianTest:
     """The test, calibrated on complete rows' distances from fits that they took no part in."""
-    sample = Sample.of(rows.repeatable(), min(_MOST_REFERENCE_CELLS // rows.width, 200_000))
+    sample = Sample.of(
+        rows.repeatable(), min(_MOST_REFERENCE_CELLS // rows.width, _MOST_REFERENCE_ROWS)
+    )
     table, rank = sample.table(), test.gaussian.rank
     table = table.take(~table.incomplete())
     if (laws := test.fitted_laws) is None:

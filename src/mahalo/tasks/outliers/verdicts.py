@@ -31,6 +31,8 @@ SERIES_VERDICT = np.dtype([*VERDICT.descr, ("series", np.int64)])
 _LEADING = np.dtype([("verdict", VERDICT), ("series", np.int64)])
 Verdicts: TypeAlias = NDArray[np.void]
 _UNJUDGED = np.array((*[np.nan] * 6, -1, 0, 0), VERDICT)
+# Flags are worth a remark from so many times chance, this share of the rows and this count on.
+_TIMES_CHANCE, _SHARE, _COUNT = 5, 0.02, 4
 
 
 def unjudged(count: int) -> Verdicts:
@@ -68,5 +70,5 @@ class Tally:
     def exceeds_chance(self, threshold: float) -> bool:
         """Whether flags are far more than chance would give, and enough to matter."""
         chance = self.tested * threshold
-        many = self.flagged > max(5 * chance, 0.02 * self.tested, 4)
+        many = self.flagged > max(_TIMES_CHANCE * chance, _SHARE * self.tested, _COUNT)
         return many and scipy.special.pdtrc(self.flagged - 1, chance) <= 1e-6

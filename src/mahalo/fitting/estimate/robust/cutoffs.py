@@ -16,10 +16,13 @@ import scipy
 
 from mahalo.fitting.estimate.robust.search import half
 
+# Reweighting gives up a share in this range. Few rows cannot spare the usual 2.5%.
+_TRIMMED, _ROWS_FOR_MOST = (0.01, 0.025), 35
+
 
 def trimmed_share(rows: int) -> float:
-    """The share of clean rows that reweighting gives up: the usual 2.5%, less where few."""
-    return min(max(rows / 1400, 0.01), 0.025)
+    """The share of clean rows that reweighting gives up."""
+    return min(max(_TRIMMED[1] * rows / _ROWS_FOR_MOST, _TRIMMED[0]), _TRIMMED[1])
 
 
 def truncation_factor(kept: float, width: int) -> float:

@@ -12,6 +12,8 @@ Hashes = NDArray[np.uint64]
 
 # For Gaussian values, this puts the fences 9 deviations out.
 _FENCE_RANGES = 3
+# Rows repeat as usual up to this quantile of their counts.
+_USUAL_COUNTS = 0.9
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Repeats:
         hashes, first, which = np.unique(row_hashes(values), return_index=True, return_inverse=True)
         counts = np.bincount(which, weights).astype(float)
         ascending = np.sort(counts)
-        usual = ascending[int(0.9 * (len(counts) - 1))]
+        usual = ascending[int(_USUAL_COUNTS * (len(counts) - 1))]
         cap = 2 * usual - ascending[0]
         order, over = np.argsort(first), counts > cap
         return cls(first[order], np.minimum(counts, cap)[order], hashes[over], cap / counts[over])

@@ -20,7 +20,7 @@ from mahalo.tasks.outliers.textbook import SHRUNK
 # EM stops when no mean or covariance moves by this part of its own standard error.
 _SETTLED = 0.25
 # So many rows make guesses nearly as good as all would.
-_MOST_ROWS = 5000
+_MOST_ROWS, _ROWS_PER_COLUMN = 5000, 20
 
 
 @dataclass
@@ -98,7 +98,7 @@ def _raised(second: Floats, least: Floats) -> Floats:
 def _filled(table: Table, kept: Mask) -> tuple[Table, Floats]:
     """All rows with their expected cells, by the Gaussian of those `kept`; and the uncertainty."""
     cells, rows = table.to_host(), np.flatnonzero(kept)
-    some = spread_evenly(rows).argsort()[: max(_MOST_ROWS, 20 * table.width)]
+    some = spread_evenly(rows).argsort()[: max(_MOST_ROWS, _ROWS_PER_COLUMN * table.width)]
     # A column that was seldom recorded must not be left without a cell.
     some = rows[np.union1d(some, np.isnan(cells)[rows].argmin(axis=0))]
     with quietly():
