@@ -38,13 +38,13 @@ _LEAST_GAIN = 1
 # Proposals are rivals for the same rows if they have this share of their rows in common.
 _SAME_ROWS = 0.4
 # The rows of a trial and the density of the others are found in turn, until they settle.
-_MOST_FITS, _SETTLED = 2, 0.9
+_MOST_FITS, _SETTLED = 3, 0.9
 # The core is fitted afresh once this share of its rows has changed.
 _STALE = 0.04
 # A true subgroup with this share of the rows can crowd errors out of the suspects.
 _CROWDING = 0.04
 # The share of the rows in a core that errors in bulk stay out of, and the least that those have.
-_MAJORITY, _BULK_COPY = 0.55, 0.15
+_MAJORITY, _BULK_COPY = 0.55, 0.18
 
 
 @dataclass(frozen=True)
@@ -157,13 +157,15 @@ class _ErrorSearch:
             self.core = fit_core(self._cells[others], self._profile, self._steps, True)
             self._in_core = others
         cases = self._proposals(self.core, CORE_SHARE, self._kinds)
-        for gain, case in cases:
+        # One that has no chance is refused last, as it would take its rivals with it.
+        hopes = [(case.has_a_chance(gain), case) for gain, case in cases]
+        for hopeful, case in sorted(hopes, key=lambda each: not each[0]):
             # One that is glaring gets a trial even after others have used up theirs.
             if len(self._refused) >= _MOST_REFUSALS + case.is_glaring:
                 continue
             if not any(_overlap(case.taken, rows) > 1 - _SAME_ROWS for rows in self._refused):
                 rivals = [c.error for _, c in cases if _overlap(c.taken, case.taken) > _SAME_ROWS]
-                if case.has_a_chance(gain) and self._accept(case.taken, rivals):
+                if hopeful and self._accept(case.taken, rivals):
                     return True
                 self._refused.append(case.taken)
         return False
