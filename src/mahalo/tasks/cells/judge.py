@@ -50,9 +50,10 @@ class Judge:
         return by_blocks(table.on_host(), self._fill, out)
 
     def replacements(self, records: AnyArray) -> Replacements:
-        suggestions = records["suggestion"]
-        chosen = (records["probability"] > judging.REPAIRED) & (suggestions != records["value"])
-        chosen &= ~np.isnan(suggestions)
+        suggestions, chosen = records["suggestion"], records["probability"] > judging.REPAIRED
+        cells = np.divmod(np.flatnonzero(chosen), chosen.shape[1])
+        new = suggestions[cells]
+        chosen[cells] = (new != records["value"][cells]) & ~np.isnan(new)
         return Replacements(suggestions, chosen, self.model.columns, self.model._schema)
 
     def of_chunk(self, chunk: Native) -> Replacements:
