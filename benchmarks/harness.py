@@ -14,6 +14,8 @@ import threadpoolctl
 
 selection = ""
 CORES = os.cpu_count()
+# The first touch of new memory can stall one call in two, on either side.
+TURNS = 6
 
 
 def table(rows, width, dtype="float64", seed=0):
@@ -41,19 +43,29 @@ def size(values):
 
 def timed(job, budget=1.5):
     """The result of a warm-up call, and the best time of the calls after it."""
-    # BLAS threads spin for a while after the previous contestant's work.
-    time.sleep(0.12)
-    start = time.perf_counter()
-    result = job()
-    times = [time.perf_counter() - start]
-    began = time.perf_counter()
-    # The first touch of new memory can stall one call in two, on either side.
-    fewest = 5 if times[0] < 1.5 * budget else 2
-    while len(times) < fewest or (time.perf_counter() - began < budget and len(times) < 200):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return result, min(times[1:])
+    return timed_in_turn([job], budget)[0]
+
+
+def timed_in_turn(jobs, budget):
+    """Likewise for each of some jobs. They take turns, as a shared machine's speed drifts."""
+
+    def calls(job, seconds):
+        # BLAS threads spin for a while after the previous contestant's work.
+        time.sleep(0.12)
+        times = []
+        while not times or (sum(times) < seconds and len(times) < 200 / TURNS):
+            result = None  # Its memory is then free for the next.
+            start = time.perf_counter()
+            result = job()
+            times.append(time.perf_counter() - start)
+        return result, min(times)
+
+    warm, best = [calls(job, 0) for job in jobs], [np.inf] * len(jobs)
+    for turn in range(TURNS):
+        for place, job in enumerate(jobs):
+            if not turn or warm[place][1] < 1.5 * budget:
+                best[place] = min(best[place], calls(job, budget / TURNS)[1])
+    return [(result, seconds) for (result, _), seconds in zip(warm, best, strict=True)]
 
 
 def peak_megabytes(job):
@@ -153,10 +165,10 @@ def race(job, given, ours, peers, agree, target=1.0, floor=None, budget=1.5):
     """Print our time beside the fastest peer's. A time counts only if the results `agree`."""
     if not wanted(job, given):
         return None
-    result, seconds = timed(ours, budget)
+    (result, seconds), *others = timed_in_turn([ours, *peers.values()], budget)
     times = {}
-    for name, peer in peers.items():
-        theirs, times[name] = timed(peer, budget)
+    for name, (theirs, taken) in zip(peers, others, strict=True):
+        times[name] = taken
         if not agree(result, theirs):
             raise AssertionError(f"{job} on {given} disagrees with {name}")
     name = min(times, key=times.get)
