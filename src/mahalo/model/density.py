@@ -14,7 +14,7 @@ from mahalo.model.laws import Student
 from mahalo.model.near_zero import USUAL_SQUARE, NearZero
 from mahalo.persistence import saved_as
 from mahalo.rows import Table
-from mahalo.rows.arrays import Floats, Indices, Mask, first_largest, one_in_each_row
+from mahalo.rows.arrays import Floats, Indices, Mask, first_largest, half_power, one_in_each_row
 from mahalo.rows.labels import group_rows
 
 # Tails this heavy let no error pull a component, and cost Gaussian rows next to nothing.
@@ -25,7 +25,6 @@ PRIOR_ROWS = 2
 _LEAST_OWN_SHARE = 0.02
 _FREEDOM_PER_COLUMN = 2.0
 _LARGEST = 1e280
-_FEWEST_SQUARED = 256
 # In deviations. Squares of this still leave room for the digits of a row's other cells.
 _FARTHEST = 1e5
 # The formula for leaving a row out fails for one that alone makes a direction, or a component.
@@ -181,7 +180,7 @@ class Density:
         bases = squared + LAW.freedom
         bases *= factors
         least = bases.min(axis=0)
-        odds = _half_power(np.divide(least, bases, out=bases), twice_power)
+        odds = half_power(np.divide(least, bases, out=bases), twice_power)
         return least * odds.sum(axis=0) ** (-2 / twice_power) - LAW.freedom, odds
 
 
@@ -231,15 +230,3 @@ class Likelihoods:
     @cached_property
     def given(self) -> Conditionals:
         return Conditionals(self.density.stack, self.points.clip(-_FARTHEST, _FARTHEST))
-
-
-def _half_power(bases: Floats, twice: int) -> Floats:
-    """By repeated squaring, which is many times quicker than `**`. The bases are used up."""
-    if bases.size < _FEWEST_SQUARED:
-        return bases ** (twice / 2)
-    result = np.sqrt(bases) if twice % 2 else np.ones_like(bases)
-    while twice := twice // 2:
-        if twice % 2:
-            result *= bases
-        bases *= bases
-    return result

@@ -27,6 +27,7 @@ SINGLE: DType = np.dtype(np.float32)
 DOUBLE: DType = np.dtype(np.float64)
 _NUMPY_TYPES = (np.ndarray, np.generic)
 EPSILON = float(np.finfo(np.float64).eps)
+_FEWEST_SQUARED = 256
 _STEPS = {DOUBLE: EPSILON, SINGLE: float(np.finfo(SINGLE).eps)}
 
 
@@ -159,6 +160,18 @@ def first_largest(scores: Array) -> Array:
     marks = np.arange(len(scores), dtype=np.uint8)[::-1, None]
     largest = ((scores == scores.max(axis=0)).view(np.uint8) * marks).max(axis=0)
     return len(scores) - 1 - largest.astype(np.intp)
+
+
+def half_power(bases: Floats, twice: int) -> Floats:
+    """`bases ** (twice / 2)`, many times quicker by repeated squaring. The bases are used up."""
+    if bases.size < _FEWEST_SQUARED:
+        return bases ** (twice / 2)
+    result = np.sqrt(bases) if twice % 2 else np.ones_like(bases)
+    while twice := twice // 2:
+        if twice % 2:
+            result *= bases
+        bases *= bases
+    return result
 
 
 def row_hashes(values: Floats) -> AnyArray:

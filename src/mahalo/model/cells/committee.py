@@ -16,7 +16,7 @@ from mahalo.model.cells.choices import Choices
 from mahalo.model.cells.gauge import PLAIN, WARPED, Gauge
 from mahalo.persistence import saved_as
 from mahalo.rows import threads
-from mahalo.rows.arrays import Floats, Indices
+from mahalo.rows.arrays import Floats, Indices, half_power
 from mahalo.rows.kernels.compiled import cells as loops
 from mahalo.rows.kernels.compiled.cells import MEMBERS, TAIL_FREEDOM
 from mahalo.sketch.profile import RIDGE
@@ -74,9 +74,11 @@ class Laws(NamedTuple):
         return Laws(*(each.mT.take(rows, axis=-1).mT for each in self))
 
     def moments(self, rows: Indices, columns: Indices) -> tuple[Floats, Floats]:
-        places = columns * len(self.densities) + rows
-        centres, variances = (each.mT.reshape(2, -1) for each in (self.centres, self.variances))
-        return centres.take(places, axis=1), variances.take(places, axis=1)
+        centres, variances = (
+            np.array([scale[rows, columns] for scale in each])
+            for each in (self.centres, self.variances)
+        )
+        return centres, variances
 
 
 @saved_as(
@@ -192,7 +194,7 @@ class Committee:
         for points, slopes, centre, variance, weights in zip(
             *gauged, centres, variances, self.scale_weights, strict=True
         ):
-            total += _density((points - centre) ** 2, variance) * slopes * weights[columns]
+            total += _density((points - centre) ** 2, variance) * (slopes * weights[columns])
         return total
 
     def expected(
@@ -317,9 +319,8 @@ def _drawn(weights: Floats, rng: np.random.Generator) -> Indices:
 def _density(squared: Floats, variances: Floats) -> Floats:
     """Student's, at these squared steps from its centre."""
     reach = (TAIL_FREEDOM - 2) * variances
-    return np.asarray(
-        _HEIGHT / np.sqrt(reach) * (reach / (reach + squared)) ** (TAIL_FREEDOM / 2 + 0.5)
-    )
+    heights = half_power(reach / (reach + squared), TAIL_FREEDOM + 1)
+    return np.asarray(heights * (_HEIGHT / np.sqrt(reach)))
 
 
 def _mass(steps: Floats, variances: Floats) -> Floats:

@@ -12,6 +12,7 @@ from mahalo.model.cells.gauge import PLAIN, WARPED
 from mahalo.model.cells.margins import Margins, Ties
 from mahalo.model.conditionals import BROAD_SCALE
 from mahalo.persistence import saved_as
+from mahalo.rows import threads
 from mahalo.rows.arrays import Floats, Indices, Mask, any_in_row, first_largest
 
 
@@ -32,6 +33,8 @@ _CODES = np.array([-99999, -9999, -999, -99, -9, -1, 0, 9, 99, 999, 9999, 99999]
 # is about so likely to be a slip, over its being another row's value or anything. A lower bar would
 # try most cells of weakly related columns, which doubles the time.
 _SUSPECT, _UNTRIED = 0.5, 0.3
+# So many cells are tried at once, which then stay in the cache.
+_SLIPPED_CELLS = 1 << 13
 # The share of true values that lie where the sample has none. They thin out faster than errors.
 _STRAY = 1e-2
 # Among values that repeat, a new one keeps this much of its density: some rows' values are free.
@@ -232,17 +235,13 @@ class Faults:
         ratios[Way.CODED] = _code_chances(numbers) / self.margins.grains[columns]
         vaguely = (ratios[Way.MISPLACED] + ratios[Way.ANYTHING]) / 2
         ratios[Way.SLIPPED], out.factors[...] = _UNTRIED * vaguely * (numbers != 0), 1
-        rows, own = np.nonzero((vaguely > _SUSPECT * right) & (numbers != 0))
-        undone, (low, high) = numbers[rows, own] / _FACTORS[:, None], self.margins.bounds[:, own]
-        slips, tried = np.zeros(undone.shape), (low <= undone) & (undone <= high)
-        undone, cells = undone[tried], np.nonzero(tried)[1]
-        slips[tried] = (
-            committee.densities_at(undone, own[cells], *laws.moments(rows[cells], own[cells]))
-            * self._lumps(undone[None], own[cells], None, False)[0]
-        )
-        slips *= (_FACTOR_SHARES / np.abs(_FACTORS))[:, None]
-        ratios[Way.SLIPPED, rows, own] = slips.sum(axis=0)
-        out.factors[rows, own] = _FACTORS[first_largest(slips)]
+        own, rows = np.nonzero(((vaguely > _SUSPECT * right) & (numbers != 0)).T)
+        for at in threads.spans(len(rows), _SLIPPED_CELLS):
+            slips = self._slips(
+                numbers[cells := (rows[at], own[at])], own[at], laws.moments(*cells)
+            )
+            ratios[Way.SLIPPED][cells] = slips.sum(axis=0)
+            out.factors[cells] = _FACTORS[first_largest(slips)]
         np.divide(np.minimum(ratios, most, out=ratios), right, out=ratios)
         if not np.isnan(dominant := self.ties.dominant).all():
             # A few amounts among zeros are like a rare level.
@@ -251,6 +250,17 @@ class Faults:
         out.expected[...] = committee.expected(
             columns, laws.centres, laws.variances, self.margins.ends
         )
+
+    def _slips(self, numbers: Floats, columns: Indices, moments: tuple[Floats, Floats]) -> Floats:
+        """For each factor, its share times the density of single cells that slipped by it."""
+        undone, (low, high) = numbers / _FACTORS[:, None], self.margins.bounds.take(columns, axis=1)
+        tried = (low <= undone) & (undone <= high)
+        slips = self.committee.densities_at(undone, columns, *moments) * tried
+        lumpy = self.ties.listed[columns] | self.margins.beyond(undone, columns)
+        places = np.flatnonzero(tried & lumpy)
+        own = columns[places % len(columns)]
+        slips.ravel()[places] *= self._lumps(undone.take(places)[None], own, None, False)[0]
+        return np.asarray(slips * (_FACTOR_SHARES / np.abs(_FACTORS))[:, None])
 
     def _of_choices(self, cells: Floats, _: Indices, laws: Laws, out: CellEvidence) -> None:
         choices, each, ratios = self.committee.choices, np.arange(len(cells))[:, None], out.ratios
