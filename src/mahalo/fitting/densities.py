@@ -32,7 +32,7 @@ _MOST_COMPONENTS, _ROWS_PER_MEAN_CELL, _LEAST_SIZE = 6, 8, 3
 _POPULATION_GAP = 0.7
 # Further steps of EM would let components close in on groups of errors.
 _STEPS = 3
-# A fit whose rows differ by no more than this share is only moved, by one more step.
+# A fit that lacks no more than this share of the rows only takes one more step, with them.
 _ALIKE = 0.01
 # Rows that are known to be clean are followed closely, within a budget of covariance cells.
 _MOST_CLEAN_COMPONENTS, _CLEAN_SIZE, _CLEAN_CELLS, _CLEAN_RIDGE = 64, 5, 1 << 18, 1e-4
@@ -142,7 +142,8 @@ class RobustFits:
         """On plain columns, or on warped ones if one component is likelier there."""
         (count, width), steps = cells.shape, self._steps
         for known, profile, columns, fit in self._fresh:
-            if np.count_nonzero(known != labels) <= _ALIKE * len(labels):
+            # A component may have settled on a row, and would go on vouching for it.
+            if (added := known != labels).mean() <= _ALIKE and (known[added] < 0).all():
                 start = carried(fit, points := columns.points(cells))
                 return profile, columns, improve(points, np.ones(count), start, fit.design, 1)
         profile = Profile.of(cells, most_wild=MOST_UNEXPLAINED)
